@@ -1,0 +1,118 @@
+/// <reference path="./packages.d.ts" />
+import RedisParser from 'redis-parser';
+import { type ErrorDetails, SlotwiseError } from '../base/errors';
+
+/** A reply in the server's shape. An integer is a `bigint` only where a number would round it. */
+export type Reply = string | Buffer | number | bigint | null | Reply[];
+
+/** A reply as read: the server's errors are `Error`s, inside arrays too. */
+export type RawReply = string | Buffer | number | bigint | null | Error | RawReply[];
+
+export interface ReplySink {
+  /** `wide` is the first integer in the reply that only a `bigint` can hold, if there is one. */
+  onReply(reply: RawReply, wide: bigint | undefined): void;
+}
+
+const CR = 0x0d;
+const STATUS = 0x2b;
+/** No integer with fewer digits is past 2^53. */
+const WIDE_DIGITS = 16;
+
+/**
+ * Turns chunks into replies. It mends three things in redis-parser, by way of that package's parsing
+ * state (hence the exact version in package.json): integers are never rounded, status replies stay
+ * strings among `Buffer`s, and no reply shares memory with a chunk or with the package's pool.
+ */
+export class ReplyReader extends RedisParser {
+  private wide: bigint[];
+
+  constructor(private readonly sink: ReplySink) {
+    super({
+      returnReply: (reply) => this.deliver(reply as RawReply),
+      returnError: (error) => sink.onReply(error, undefined),
+      returnFatalError: (error) => {
+        throw new Error(error.message);
+      },
+    });
+    this.wide = [];
+  }
+
+  /** Whether bulk strings are read as `Buffer`s, from the next reply on. */
+  set buffers(buffers: boolean) {
+    this.optionReturnBuffers = buffers;
+  }
+
+  /** True between replies, when the chunks given so far may be overwritten. */
+  get idle(): boolean {
+    return this.buffer === null;
+  }
+
+  /** Throws if the bytes are not RESP2. */
+  read(chunk: Buffer): void {
+    const missing = this.bigStrSize - this.totalChunkSize;
+    if (this.bigStrSize === 0 || chunk.length < missing) {
+      this.execute(chunk);
+      return;
+    }
+    // This chunk ends a long bulk string. Left to join the pieces, the parser would grow a pool and
+    // start an interval that keeps the process alive, so it is handed all but the last byte in one piece.
+    const whole = Buffer.allocUnsafeSlow(this.bigStrSize - this.offset - 1);
+    let filled = 0;
+    let start = this.offset;
+    for (const piece of [...this.bufferCache, chunk]) {
+      filled += piece.copy(whole, filled, start);
+      start = 0;
+    }
+    this.bufferCache = [whole];
+    this.offset = 0;
+    this.totalChunkSize = whole.length;
+    this.bigStrSize = whole.length + 1;
+    this.execute(chunk.subarray(missing - 1));
+  }
+
+  /** The parser asks this just before it reads an integer: the moment to note one that it will round. */
+  protected override get optionStringNumbers(): boolean {
+    const buffer = this.buffer as Buffer;
+    let end = this.offset;
+    while (end < buffer.length && buffer[end] !== CR) end++;
+    if (end - this.offset >= WIDE_DIGITS && end + 1 < buffer.length) {
+      const exact = BigInt(buffer.toString('latin1', this.offset, end));
+      if (!Number.isSafeInteger(Number(exact))) this.wide.push(exact);
+    }
+    return false;
+  }
+
+  protected override set optionStringNumbers(_: boolean) {}
+
+  private deliver(reply: RawReply): void {
+    if (this.wide.length === 0) {
+      this.sink.onReply(this.optionReturnBuffers ? this.mend(reply) : reply, undefined);
+    } else {
+      const first = this.wide[0];
+      this.wide.reverse();
+      this.sink.onReply(this.mend(reply), first);
+    }
+  }
+
+  private mend(reply: RawReply): RawReply {
+    if (typeof reply === 'number') return Number.isSafeInteger(reply) ? reply : (this.wide.pop() ?? reply);
+    if (Array.isArray(reply)) return reply.map((item) => this.mend(item));
+    // Only a string that `read` joined starts its own memory; any other follows its header in a chunk.
+    if (!Buffer.isBuffer(reply) || reply.byteOffset === 0) return reply;
+    const before = new Uint8Array(reply.buffer, reply.byteOffset - 1, 1)[0];
+    return before === STATUS ? reply.toString() : Buffer.from(reply);
+  }
+}
+
+/** The first word of a server's error. A script's error may have none. */
+export function errorCode(error: Error): string {
+  return /^[A-Z][A-Z_-]+(?= |$)/.exec(error.message)?.[0] ?? 'ERR';
+}
+
+/** The parts of a server's error that repeat the caller's arguments, which may be secret. */
+const ECHOES =
+  /(?<=^ERR unknown command .*), with args beginning with.*|(?<=modifier|Invalid argument) '.*'/s;
+
+export function serverError(error: Error, details: ErrorDetails): SlotwiseError {
+  return new SlotwiseError(errorCode(error), error.message.replace(ECHOES, ''), details);
+}

@@ -1,0 +1,58 @@
+import calculateSlot from 'cluster-key-slot';
+import { invalidArgument, kindOf } from '../base/errors';
+import { type Argument, isArgument, toBytes } from './encode';
+
+export const SLOT_COUNT = 16_384;
+
+const OPEN = 0x7b;
+const CLOSE = 0x7d;
+
+/** One view for each length, so that hashing an everyday key allocates nothing. */
+const scratch = Buffer.alloc(256);
+const scratchViews: Buffer[] = [];
+
+/** The hash slot of a key, as `CLUSTER KEYSLOT` gives it. */
+export function keySlot(key: Argument): number {
+  if (typeof key === 'string' && key.length <= scratch.length) {
+    const { length } = key;
+    let allBits = 0;
+    let hasEmptyTag = false;
+    for (let i = 0, previous = 0; i < length; i++) {
+      const code = key.charCodeAt(i);
+      if (code === CLOSE && previous === OPEN) hasEmptyTag = true;
+      scratch[i] = code;
+      allBits |= code;
+      previous = code;
+    }
+    if (allBits < 0x80 && !hasEmptyTag) {
+      scratchViews[length] ??= scratch.subarray(0, length);
+      return calculateSlot(scratchViews[length]);
+    }
+  }
+  if (!isArgument(key))
+    throw invalidArgument(`A key must be a string, bytes or a number, not ${kindOf(key)}.`);
+  return slotOfBytes(toBytes(key));
+}
+
+function slotOfBytes(bytes: Buffer): number {
+  const open = bytes.indexOf(OPEN);
+  if (open === -1 || bytes[open + 1] !== CLOSE) return calculateSlot(bytes);
+  // After an empty tag the server hashes the whole key, while the package looks for a later tag.
+  // CRC16 is linear, so hash the high and the low nibbles apart: neither can hold a brace.
+  const nibbles = (mask: number): number => calculateSlot(bytes.map((byte) => byte & mask) as Buffer);
+  return nibbles(0xf0) ^ nibbles(0x0f);
+}
+
+/** A string that is equal for two keys exactly when their bytes are. */
+export function keyIdentity(key: Argument): string {
+  if (typeof key === 'string' && Buffer.byteLength(key) === key.length) return key;
+  return toBytes(key).toString('latin1');
+}
+
+/** The identity of the part of a key that is hashed: its tag, or else all of it. */
+export function hashedPart(key: Argument): string {
+  const identity = keyIdentity(key);
+  const open = identity.indexOf('{');
+  const close = open === -1 ? -1 : identity.indexOf('}', open);
+  return close > open + 1 ? identity.slice(open + 1, close) : identity;
+}
