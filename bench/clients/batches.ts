@@ -1,0 +1,44 @@
+import keySlot from 'cluster-key-slot';
+import type { Client, Step } from './client';
+
+type Pipeline = Client['pipeline'];
+
+/** A pipeline over all slots, for a client whose own reach only one node: one for each, all sent at once. */
+export function splitByNode(ownerOf: (slot: number) => unknown, runOnOneNode: Pipeline): Pipeline {
+  return async (steps) => {
+    const groups = new Map<unknown, { steps: Step[]; indexes: number[] }>();
+    steps.forEach((step, index) => {
+      const owner = ownerOf(keySlot(step.key));
+      const group = groups.get(owner);
+      if (group) {
+        group.steps.push(step);
+        group.indexes.push(index);
+      } else {
+        groups.set(owner, { steps: [step], indexes: [index] });
+      }
+    });
+
+    const results = new Array<unknown>(steps.length);
+    await Promise.all(
+      Array.from(groups.values(), async (group) => {
+        const replies = await runOnOneNode(group.steps);
+        group.indexes.forEach((index, position) => {
+          results[index] = replies[position];
+        });
+      }),
+    );
+    return results;
+  };
+}
+
+/** `mget` and `mset` as pipelines of `GET` and `SET`, which on untagged keys is every peer's fastest way. */
+export function batchesOn(pipeline: Pipeline): Pick<Client, 'mget' | 'mset' | 'pipeline'> {
+  return {
+    pipeline,
+    mget: (keys) => pipeline(keys.map((key) => ({ key, value: undefined }))),
+    async mset(entries) {
+      const replies = await pipeline(Object.keys(entries).map((key) => ({ key, value: entries[key] })));
+      return replies[0];
+    },
+  };
+}

@@ -1,0 +1,24 @@
+import { Cluster } from 'slotwise';
+import type { Client } from './client';
+
+export async function open(seeds: string[]): Promise<Client> {
+  const redis = new Cluster(seeds);
+  await redis.ready();
+  return {
+    call: (command, key, ...args) => redis.call(command, key, ...args),
+    get: (key) => redis.get(key),
+    set: (key, value) => redis.set(key, value),
+    hgetall: (key) => redis.hgetall(key),
+    mget: (keys) => redis.mget(keys),
+    mset: (entries) => redis.mset(entries),
+    pipeline(steps) {
+      const pipeline = redis.pipeline();
+      for (const { key, value } of steps) {
+        if (value === undefined) pipeline.get(key);
+        else pipeline.set(key, value);
+      }
+      return pipeline.exec();
+    },
+    close: () => redis.close(),
+  };
+}

@@ -1,0 +1,59 @@
+import { type ClientName, peerNames } from './clients';
+import type { Round } from './driver';
+import type { WorkloadName } from './workloads';
+
+export interface MeasuredRound extends Round {
+  readonly serverCpuUs: number;
+}
+
+/** One client on one workload. An operation is one awaited call, so a whole batch counts once. */
+export interface Figures {
+  readonly perSecond: number;
+  readonly perSecondByRound: number[];
+  readonly clientCpuUs: number;
+  readonly serverCpuUs: number;
+  readonly p50Us: number;
+  readonly p99Us: number;
+}
+
+export interface Result {
+  readonly workload: WorkloadName;
+  readonly figures: Partial<Record<ClientName, Figures>>;
+  /** Why each client that has no figures dropped out. */
+  readonly failures: Partial<Record<ClientName, string>>;
+}
+
+/** Interpolates between neighbours, so the median of an even count favours neither. */
+function quantile(values: number[], fraction: number): number {
+  const sorted = Float64Array.from(values).sort();
+  const position = (sorted.length - 1) * fraction;
+  const below = sorted[Math.floor(position)] ?? Number.NaN;
+  const above = sorted[Math.ceil(position)] ?? Number.NaN;
+  return below + (above - below) * (position % 1);
+}
+
+/** Rates and CPU are medians of the rounds. Latencies are pooled, since one round has few samples past its p99. */
+export function summarise(rounds: MeasuredRound[]): Figures {
+  const median = (values: number[]): number => quantile(values, 0.5);
+  const perSecondByRound = rounds.map((round) => (round.operations / round.elapsedMs) * 1000);
+  const latenciesUs = rounds.flatMap((round) => round.latenciesUs);
+  return {
+    perSecond: median(perSecondByRound),
+    perSecondByRound,
+    clientCpuUs: median(rounds.map((round) => round.clientCpuUs / round.operations)),
+    serverCpuUs: median(rounds.map((round) => round.serverCpuUs / round.operations)),
+    p50Us: median(latenciesUs),
+    p99Us: quantile(latenciesUs, 0.99),
+  };
+}
+
+export function bestPeer({ figures }: Result): ClientName | undefined {
+  const rate = (name: ClientName): number => figures[name]?.perSecond ?? 0;
+  return peerNames.filter((name) => figures[name]).sort((a, b) => rate(b) - rate(a))[0];
+}
+
+/** One client's throughput over another's, where both were measured. */
+export function ratio({ figures }: Result, of: ClientName, to: ClientName | undefined): number | undefined {
+  const [top, bottom] = [figures[of], to && figures[to]];
+  return top && bottom && top.perSecond / bottom.perSecond;
+}

@@ -1,0 +1,130 @@
+import type { Client, Hash, Step } from './clients/client';
+
+/** What the callers of a workload do. Inputs are built beforehand, so none of that work is timed. */
+export interface Task<Input = unknown, Reply = unknown> {
+  /** The callers take these in turn, over and over. */
+  readonly inputs: Input[];
+  /** How many keys the servers must have read or written for each operation. */
+  readonly keysPerOperation: number;
+  /** Set where some peers have a cross-slot method of their own, to be measured beside their fastest way. */
+  readonly hasBuiltIn?: boolean;
+  /** Stores what the task expects to find. */
+  seed(client: Client): Promise<unknown>;
+  run(client: Client, input: Input): Promise<Reply>;
+  isRight(reply: Reply, input: Input): boolean;
+}
+
+interface Entry {
+  readonly key: string;
+  readonly value: string;
+}
+
+const range = (length: number): number[] => Array.from({ length }, (_, index) => index);
+
+/** A value that starts with its label. It goes through a Buffer because V8 keeps a padded string as a rope. */
+const filled = (label: string, bytes: number): string => Buffer.alloc(bytes, `${label};`).toString();
+
+/** Untagged keys, each with a value of its own, so that a reply given to the wrong caller is noticed. */
+export function strings(count: number, bytes: number): Entry[] {
+  return range(count).map((index) => ({ key: `s${bytes}:${index}`, value: filled(String(index), bytes) }));
+}
+
+function chunks<Item>(items: Item[], size: number): Item[][] {
+  return range(Math.floor(items.length / size)).map((index) => items.slice(index * size, (index + 1) * size));
+}
+
+const toObject = (entries: Entry[]): Record<string, string> =>
+  Object.fromEntries(entries.map(({ key, value }) => [key, value]));
+
+const storing = (entries: Entry[]) => (client: Client) => client.mset(toObject(entries));
+
+function sameReplies(replies: unknown[], expected: string[]): boolean {
+  if (replies.length !== expected.length) return false;
+  for (let i = 0; i < expected.length; i++) if (replies[i] !== expected[i]) return false;
+  return true;
+}
+
+export function get(entries: Entry[]): Task<Entry> {
+  return {
+    inputs: entries,
+    keysPerOperation: 1,
+    seed: storing(entries),
+    run: (client, { key }) => client.get(key),
+    isRight: (reply, { value }) => reply === value,
+  };
+}
+
+export function set(entries: Entry[]): Task<Entry> {
+  return {
+    ...get(entries),
+    run: (client, { key, value }) => client.set(key, value),
+    isRight: (reply) => reply === 'OK',
+  };
+}
+
+export function mget(entries: Entry[], size: number): Task<{ keys: string[]; values: string[] }, unknown[]> {
+  return {
+    inputs: chunks(entries, size).map((chunk) => ({
+      keys: chunk.map(({ key }) => key),
+      values: chunk.map(({ value }) => value),
+    })),
+    keysPerOperation: size,
+    seed: storing(entries),
+    hasBuiltIn: true,
+    run: (client, { keys }) => client.mget(keys),
+    isRight: (replies, { values }) => sameReplies(replies, values),
+  };
+}
+
+export function mset(entries: Entry[], size: number): Task<Record<string, string>> {
+  return {
+    inputs: chunks(entries, size).map(toObject),
+    keysPerOperation: size,
+    seed: storing(entries),
+    hasBuiltIn: true,
+    run: (client, object) => client.mset(object),
+    isRight: (reply) => reply === 'OK',
+  };
+}
+
+/** `GET` and `SET` by turns. */
+export function pipeline(
+  entries: Entry[],
+  size: number,
+): Task<{ steps: Step[]; expected: string[] }, unknown[]> {
+  return {
+    inputs: chunks(entries, size).map((chunk) => ({
+      steps: chunk.map(({ key, value }, index) => ({ key, value: index % 2 ? value : undefined })),
+      expected: chunk.map(({ value }, index) => (index % 2 ? 'OK' : value)),
+    })),
+    keysPerOperation: size,
+    seed: storing(entries),
+    run: (client, { steps }) => client.pipeline(steps),
+    isRight: (replies, { expected }) => sameReplies(replies, expected),
+  };
+}
+
+/** Each hash is checked by one field, a different one from its neighbour's: looking up all would show in the figures. */
+export function hgetall(count: number, fields: number, bytes: number): Task<Entry & { field: string }, Hash> {
+  const keyOf = (hash: number): string => `h${fields}:${hash}`;
+  const pairOf = (hash: number, field: number): [string, string] => [
+    `field${field}`,
+    filled(`${hash}.${field}`, bytes),
+  ];
+  return {
+    inputs: range(count).map((hash) => {
+      const [field, value] = pairOf(hash, hash % fields);
+      return { key: keyOf(hash), field, value };
+    }),
+    keysPerOperation: 1,
+    seed: (client) =>
+      Promise.all(
+        range(count).map((hash) =>
+          client.call('HSET', keyOf(hash), ...range(fields).flatMap((field) => pairOf(hash, field))),
+        ),
+      ),
+    run: (client, { key }) => client.hgetall(key),
+    isRight: (hash, { field, value }) =>
+      (Array.isArray(hash) ? hash.find((pair) => pair.field === field)?.value : hash[field]) === value,
+  };
+}

@@ -1,0 +1,43 @@
+// The measured process: one client on one workload. It runs as compiled JavaScript, with no loader.
+import { writeFile } from 'node:fs/promises';
+import { Session } from 'node:inspector/promises';
+import { type ClientName, openClient } from './clients';
+import { Driver, type Round } from './driver';
+import { type WorkloadName, workloads } from './workloads';
+
+export interface Assignment {
+  readonly client: ClientName;
+  readonly workload: WorkloadName;
+  readonly seeds: string[];
+}
+
+export interface RoundRequest {
+  readonly durationMs: number;
+  /** Where to write a CPU profile of the round. */
+  readonly profilePath?: string;
+}
+
+async function profiled(path: string, run: () => Promise<Round>): Promise<Round> {
+  const session = new Session();
+  session.connect();
+  await session.post('Profiler.enable');
+  await session.post('Profiler.setSamplingInterval', { interval: 250 });
+  await session.post('Profiler.start');
+  const round = await run();
+  const { profile } = await session.post('Profiler.stop');
+  await writeFile(path, JSON.stringify(profile));
+  return round;
+}
+
+process.on('disconnect', () => process.exit());
+
+const assignment: Assignment = JSON.parse(process.argv[2] ?? '');
+const { task, callers } = workloads[assignment.workload];
+const driver = new Driver(await openClient(assignment.client, assignment.seeds), task(), callers);
+
+// A failed call or a wrong reply is left unhandled: Node prints it and exits, which the parent reports.
+process.on('message', async ({ durationMs, profilePath }: RoundRequest) => {
+  const run = () => driver.round(durationMs);
+  process.send?.(await (profilePath ? profiled(profilePath, run) : run()));
+});
+process.send?.('ready');
