@@ -1,5 +1,6 @@
 /** No keyword or number is this long, so a larger argument is a value and is not worth decoding. */
 const LONGEST_TOKEN = 64;
+const PRINTABLE_ASCII = /^[ -~]*$/;
 
 function textOf(arg: unknown): string {
   if (typeof arg === 'string') return arg.length > LONGEST_TOKEN ? '' : arg;
@@ -9,7 +10,9 @@ function textOf(arg: unknown): string {
 
 /** The argument in upper case, to compare with keywords; `''` if it cannot be one. */
 export function keywordOf(arg: unknown): string {
-  return textOf(arg).toUpperCase();
+  const text = textOf(arg);
+  // Some other letters have an ASCII capital, such as the long s, but not for the server.
+  return PRINTABLE_ASCII.test(text) ? text.toUpperCase() : '';
 }
 
 /** The number that the argument spells, or `NaN`. */

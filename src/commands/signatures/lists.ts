@@ -1,7 +1,6 @@
 import type {
   Count,
   CountedKeys,
-  Decimal,
   Integer,
   Key,
   KeysAndTimeout,
@@ -9,6 +8,7 @@ import type {
   Mode,
   Options,
   Result,
+  Seconds,
   Token,
   Value,
 } from './vocabulary';
@@ -22,14 +22,14 @@ type MaxLength = [option: Token<'MAXLEN'>, length: Integer];
 /** The keys of one call must be in one slot. A blocking call gives `null` when its time is up. */
 export interface ListCommands<M extends Mode> {
   /** `lmove` that waits for an item; 0 seconds is without limit. */
-  blmove(source: Key, destination: Key, from: End, to: End, seconds: Decimal): Result<M, M['bulk'] | null>;
+  blmove(source: Key, destination: Key, from: End, to: End, seconds: Seconds): Result<M, M['bulk'] | null>;
   /** `lmpop` that waits for an item; 0 seconds is without limit. */
-  blmpop(seconds: Decimal, ...args: PopFromFirst): Result<M, Popped<M>>;
+  blmpop(seconds: Seconds, ...args: PopFromFirst): Result<M, Popped<M>>;
   /** Takes the head of the first list that has one, and waits if none has. */
   blpop(...args: KeysAndTimeout): Result<M, [key: M['bulk'], item: M['bulk']] | null>;
   /** Takes the tail of the first list that has one, and waits if none has. */
   brpop(...args: KeysAndTimeout): Result<M, [key: M['bulk'], item: M['bulk']] | null>;
-  brpoplpush(source: Key, destination: Key, seconds: Decimal): Result<M, M['bulk'] | null>;
+  brpoplpush(source: Key, destination: Key, seconds: Seconds): Result<M, M['bulk'] | null>;
   lindex(key: Key, index: Integer): Result<M, M['bulk'] | null>;
   /** Gives the new length; -1 if the pivot is missing, 0 if the key is. */
   linsert(key: Key, side: Token<'BEFORE' | 'AFTER'>, pivot: Value, item: Value): Result<M, number>;

@@ -14,6 +14,7 @@ import type {
   Options,
   Page,
   Result,
+  Seconds,
   Token,
   Uncounted,
   Value,
@@ -54,7 +55,7 @@ type RankAndScore<M extends Mode> = [rank: number, score: M['bulk']] | null;
  */
 export interface SortedSetCommands<M extends Mode> {
   /** `zmpop` that waits for a member; 0 seconds is without limit. */
-  bzmpop(seconds: Decimal, ...args: PopFromFirst): Result<M, Popped<M>>;
+  bzmpop(seconds: Seconds, ...args: PopFromFirst): Result<M, Popped<M>>;
   /** Takes the highest member of the first set that has one, and waits if none has. */
   bzpopmax(...args: KeysAndTimeout): Result<M, PoppedOne<M>>;
   /** Takes the lowest member of the first set that has one, and waits if none has. */

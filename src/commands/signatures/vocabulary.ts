@@ -19,6 +19,9 @@ export type Result<M extends Mode, T> = (M & { value: T })['result'];
 
 export type Integer = number | bigint | `${number}`;
 
+/** A blocking command's timeout. It may have a fraction; 0 is without limit. */
+export type Seconds = number | bigint | `${number}`;
+
 /** Any string will do, because that is how the server returns these, and how it spells `'(1'` and `'-inf'`. */
 export type Decimal = number | bigint | string;
 
@@ -59,8 +62,7 @@ export type ExpiryCondition = Flag<'NX' | 'XX' | 'GT' | 'LT'>;
 export type CountedKeys<Rest extends unknown[]> =
   [numkeys: Integer, keys: readonly Key[], ...rest: Rest] | [numkeys: Integer, ...keys: Key[], ...rest: Rest];
 
-/** Keys, then how many seconds to wait; 0 is without limit. */
-export type KeysAndTimeout = [keys: readonly Key[], seconds: Decimal] | [...keys: Key[], seconds: Decimal];
+export type KeysAndTimeout = [keys: readonly Key[], seconds: Seconds] | [...keys: Key[], seconds: Seconds];
 
 /** One step of a scan. It is over when the cursor is `'0'`. */
 export type Page<M extends Mode> = [cursor: M['bulk'], items: M['bulk'][]];
