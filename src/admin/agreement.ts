@@ -1,0 +1,47 @@
+import type { Member } from './member';
+import { readViews, type View, type Views } from './view';
+import { type Obstacle, waitFor } from './wait';
+
+/** Waits until the reachable members agree and, if given, `findObstacle` finds nothing either. */
+export async function awaitAgreement(
+  members: readonly Member[],
+  findObstacle?: (views: Views) => Obstacle | Promise<Obstacle>,
+  timeoutMs?: number,
+): Promise<Views> {
+  let views: Views = new Map();
+  const check = async (): Promise<Obstacle> => {
+    views = await readViews(members);
+    return findDisagreement(views) ?? findObstacle?.(views);
+  };
+  await waitFor('the cluster to settle', check, timeoutMs);
+  return views;
+}
+
+/**
+ * Epochs are compared too. A primary that takes a slot raises its epoch without asking anyone, and a
+ * move that starts before the new epoch has spread can lose to the claim that it was meant to replace.
+ */
+export function findDisagreement(views: Views): Obstacle {
+  const epochs = new Set<number>();
+  for (const [subject, ownView] of views) {
+    const { self } = ownView;
+    const slotMap = describeSlots(ownView);
+    for (const [observer, view] of views) {
+      const seen = view.entry(subject.id);
+      if (!seen) return `${observer} does not know ${subject}`;
+      if (seen.flags.some((flag) => flag.startsWith('fail'))) return `${observer} thinks ${subject} is down`;
+      if (seen.primaryId !== self.primaryId) return `${observer} does not know the role of ${subject}`;
+      if (!self.primaryId && seen.epoch !== self.epoch) return `${observer} has an old epoch for ${subject}`;
+      if (describeSlots(view) !== slotMap) return `${observer} and ${subject} differ on who owns the slots`;
+    }
+    if (self.primaryId) continue;
+    if (epochs.has(self.epoch)) return `${subject} shares its epoch with another primary`;
+    epochs.add(self.epoch);
+  }
+  return undefined;
+}
+
+function describeSlots({ entries }: View): string {
+  const owners = entries.filter(({ ranges }) => ranges.length > 0);
+  return String(owners.map(({ id, ranges }) => `${id} ${ranges}`).sort());
+}

@@ -1,0 +1,177 @@
+import { randomInt } from 'node:crypto';
+import { mkdtempSync } from 'node:fs';
+import { join } from 'node:path';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { Member } from '../admin/member';
+import { formatAddress } from '../base/address';
+import { invalidArgument } from '../base/errors';
+import type { Argument } from '../protocol/encode';
+import type { Reply } from '../protocol/replies';
+import type { StartOptions } from './options';
+import { Relay } from './relay';
+import { HARNESS_USER, HOST, renderConfig } from './server-config';
+import { ServerProcess } from './server-process';
+import type { Workspace } from './workspace';
+
+export interface TestNode {
+  readonly id: string;
+  readonly host: string;
+  readonly port: number;
+  /** `host:port`, as the cluster announces it. */
+  readonly address: string;
+  /** Changes with each restart. */
+  readonly pid: number;
+  /** Runs a command on this server and no other, on a connection that cuts and silences spare. */
+  call(...command: Argument[]): Promise<Reply>;
+}
+
+/** What the nodes of one cluster have in common. */
+export interface Blueprint {
+  workspace: Workspace;
+  program: string;
+  options: StartOptions;
+  /** The password of the harness's user. */
+  secret: string;
+}
+
+/**
+ * These and their bus ports lie below the ports that systems give to outgoing connections, so that one
+ * stays free while its node is down. Asking whether a port is free would race: a server just tries it.
+ */
+const randomPort = (): number => randomInt(12_000, 22_000);
+const PORT_ATTEMPTS = 10;
+
+export class LocalNode implements TestNode {
+  readonly host = HOST;
+  readonly port: number;
+  readonly address: string;
+  /** Set by `launch`, like `cutter`. */
+  member!: Member;
+  /** Idle between cuts, so that the server always turns to it after the clients that wrote earlier. */
+  private cutter!: Member;
+  private readonly serverPort = randomPort();
+  private readonly server: ServerProcess;
+  private readonly relay: Relay | undefined;
+  private cutting: Promise<void> | undefined;
+
+  private constructor({ workspace, program, options, secret }: Blueprint) {
+    this.port = options.proxy ? randomPort() : this.serverPort;
+    this.address = formatAddress(this);
+    const folder = mkdtempSync(join(workspace.folder, `${this.port}-`));
+    const config = renderConfig(options, secret, { folder, port: this.serverPort, announcedPort: this.port });
+    this.server = new ServerProcess(workspace, program, folder, config);
+    this.relay = options.proxy ? new Relay(this.port, this.serverPort) : undefined;
+  }
+
+  static async launch(blueprint: Blueprint): Promise<LocalNode> {
+    const settings = { credentials: () => ({ username: HARNESS_USER, password: blueprint.secret }) };
+    for (let attempt = 1; ; attempt++) {
+      blueprint.workspace.requireOpen();
+      const node = new LocalNode(blueprint);
+      try {
+        await node.start();
+        const address = { host: HOST, port: node.serverPort };
+        node.cutter = await Member.open(address, settings);
+        node.member = await Member.open(address, settings);
+        return node;
+      } catch (error) {
+        await node.kill();
+        if ((error as NodeJS.ErrnoException).code !== 'EADDRINUSE' || attempt === PORT_ATTEMPTS) throw error;
+      }
+    }
+  }
+
+  get id(): string {
+    return this.member.id;
+  }
+
+  get pid(): number {
+    return this.server.pid;
+  }
+
+  /** Neither stopped nor frozen. The brief freeze of a cut does not count. */
+  get running(): boolean {
+    return this.server.alive && (!this.server.frozen || this.cutting !== undefined);
+  }
+
+  call(...command: Argument[]): Promise<Reply> {
+    return this.member.call(...command);
+  }
+
+  async kill(): Promise<void> {
+    await this.server.kill();
+    this.relay?.close();
+    this.member?.disconnect();
+    this.cutter?.disconnect();
+  }
+
+  async shutDown(): Promise<void> {
+    await this.server.shutDown();
+    await this.kill();
+  }
+
+  async restart(): Promise<void> {
+    await this.shutDown();
+    await this.start();
+    await this.cutter.call('PING');
+    await this.restCutter();
+  }
+
+  async freeze(): Promise<void> {
+    if (this.cutting) await this.cutting;
+    this.requireAlive();
+    this.server.freeze();
+  }
+
+  thaw(): void {
+    this.requireAlive();
+    this.server.thaw();
+  }
+
+  /** Replies are lost from the moment of the call, before anything is awaited. */
+  cut(afterMs: number): Promise<void> {
+    if (!this.running) throw this.member.refusal('is not running');
+    if (this.relay) return this.relay.cut(afterMs);
+    this.cutting ??= this.cutDirectly(afterMs).finally(() => {
+      this.cutting = undefined;
+    });
+    return this.cutting;
+  }
+
+  silence(): void {
+    if (!this.relay) throw invalidArgument('silenceConnections needs startCluster({ proxy: true }).');
+    this.relay.silence();
+  }
+
+  /**
+   * A server runs the requests of all ready connections, in order of arrival, before it writes any reply.
+   * So requests gather while it is frozen, and a `CLIENT KILL` that arrives last discards their replies.
+   */
+  private async cutDirectly(afterMs: number): Promise<void> {
+    this.server.freeze();
+    await sleep(afterMs);
+    const killed = this.cutter.call('CLIENT', 'KILL', 'USER', 'default');
+    // Two turns of the event loop put the command on its socket.
+    await Promise.race([killed, nextTurn().then(nextTurn)]);
+    this.server.thaw();
+    await killed;
+    for (const user of (await this.cutter.call('ACL', 'USERS')) as string[]) {
+      if (user !== 'default' && user !== HARNESS_USER) await this.cutter.call('CLIENT', 'KILL', 'USER', user);
+    }
+    await this.restCutter();
+  }
+
+  /** Until the server has polled its sockets again, the one that it last served keeps its place in line. */
+  private async restCutter(): Promise<void> {
+    await this.member.call('PING');
+  }
+
+  private async start(): Promise<void> {
+    await this.server.start();
+    await this.relay?.open();
+  }
+
+  private requireAlive(): void {
+    if (!this.server.alive) throw this.member.refusal('is not running');
+  }
+}

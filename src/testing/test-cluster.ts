@@ -1,0 +1,251 @@
+import { randomUUID } from 'node:crypto';
+import { awaitAgreement } from '../admin/agreement';
+import { identifyServer, type ServerKind } from '../admin/atomic-migration';
+import { failover } from '../admin/failover';
+import { awaitHealth } from '../admin/health';
+import { keysInSlot } from '../admin/key-migration';
+import type { Member } from '../admin/member';
+import { createCluster, forgetNode, joinNode } from '../admin/membership';
+import { type MoveOptions, moveSlots, openSlot, rebalance } from '../admin/reshard';
+import { type NodeEntry, readViews } from '../admin/view';
+import { invalidArgument, quoteKeys, SlotwiseError } from '../base/errors';
+import { keySlot } from '../protocol/slot';
+import { findServer } from './find-server';
+import { type Blueprint, LocalNode, type TestNode } from './local-node';
+import {
+  check,
+  checkOptions,
+  DURATION,
+  KEYS,
+  MOVE_RULES,
+  type Rule,
+  SLOT,
+  SLOTS,
+  START_RULES,
+  type StartOptions,
+} from './options';
+import { Workspace } from './workspace';
+
+export interface HeldSlot {
+  /** Moves the remaining keys and hands the slot over. May be called twice. */
+  release(): Promise<void>;
+}
+
+const DEFAULT_CUT_MS = 50;
+
+/** Starts real servers on free loopback ports, and resolves once they are a healthy cluster. */
+export async function startCluster(options: StartOptions = {}): Promise<TestCluster> {
+  checkOptions('startCluster', options, START_RULES);
+  const { primaries = 3, replicas = 0 } = options;
+  const program = findServer(options.server);
+  const blueprint = { program, options, secret: randomUUID(), workspace: new Workspace() };
+  const launches = Array.from({ length: primaries * (1 + replicas) }, () => LocalNode.launch(blueprint));
+  try {
+    const nodes = await Promise.all(launches);
+    const members = nodes.map(({ member }) => member);
+    const spare = members.splice(primaries);
+    await createCluster(members.map((primary) => ({ primary, replicas: spare.splice(0, replicas) })));
+    return new TestCluster(blueprint, nodes, await identifyServer(members[0] as Member));
+  } catch (error) {
+    await blueprint.workspace.close();
+    await Promise.allSettled(launches.map(async (launch) => (await launch).kill()));
+    throw error;
+  }
+}
+
+export class TestCluster {
+  private lastChange: Promise<unknown> = Promise.resolve();
+  private readonly nodeRule: Rule = [
+    'one of cluster.nodes',
+    (node) => this.localNodes.includes(node as LocalNode),
+  ];
+
+  constructor(
+    private readonly blueprint: Blueprint,
+    private localNodes: LocalNode[],
+    readonly server: ServerKind,
+  ) {}
+
+  /** The first primaries, their replicas, then added nodes. Killed nodes stay; removed ones do not. */
+  get nodes(): TestNode[] {
+    return [...this.localNodes];
+  }
+
+  get seeds(): string[] {
+    return this.localNodes.map(({ address }) => address);
+  }
+
+  /** The first node's URL, with the password if there is one. */
+  get url(): string {
+    const { password } = this.blueprint.options;
+    return `redis://${password ? `:${encodeURIComponent(password)}@` : ''}${this.seeds[0]}`;
+  }
+
+  /** The running primaries, with or without slots. */
+  async primaries(): Promise<TestNode[]> {
+    return this.select(({ primaryId }) => primaryId === undefined);
+  }
+
+  async replicasOf(node: TestNode): Promise<TestNode[]> {
+    const { id } = this.own(node);
+    return this.select(({ primaryId }) => primaryId === id);
+  }
+
+  /** A number is taken as a slot. A dead primary is the owner until it has been replaced. */
+  async ownerOf(slotOrKey: number | string | Uint8Array): Promise<TestNode> {
+    const slot = typeof slotOrKey === 'number' ? slotOrKey : keySlot(slotOrKey);
+    check('The slot', slot, SLOT);
+    const views = await readViews(this.members());
+    const claims = [...views.values()].flatMap((view) => view.ownerOf(slot) ?? []);
+    const [newest] = claims.sort((a, b) => b.epoch - a.epoch);
+    const owner = this.localNodes.find(({ id }) => id === newest?.id);
+    if (owner) return owner;
+    throw new SlotwiseError('CLUSTER_STATE', `No node owns slot ${slot}.`, { outcome: 'not-applied' });
+  }
+
+  async moveSlots(slots: readonly number[], to: TestNode, options: MoveOptions = {}): Promise<void> {
+    check('The slots', slots, SLOTS);
+    checkOptions('moveSlots', options, MOVE_RULES);
+    const { member } = this.own(to);
+    await this.inTurn(() => moveSlots(this.members(), slots, member, options));
+  }
+
+  /** Leaves a slot half migrated, with the keys in `move` (by default half of them) already on `to`. */
+  async holdSlot(
+    slot: number,
+    to: TestNode,
+    options: { move?: readonly (string | Uint8Array)[] | undefined } = {},
+  ): Promise<HeldSlot> {
+    check('The slot', slot, SLOT);
+    checkOptions('holdSlot', options, { move: KEYS });
+    const strays = options.move?.filter((key) => keySlot(key) !== slot) ?? [];
+    if (strays.length > 0) throw invalidArgument(`Slot ${slot} is not the slot of ${quoteKeys(strays)}.`);
+    const { member } = this.own(to);
+
+    return this.inTurn(async () => {
+      const { source, migration } = await openSlot(this.members(), slot, member);
+      const count = Number(await source.call('CLUSTER', 'COUNTKEYSINSLOT', slot));
+      await migration.moveKeys(options.move ?? (await keysInSlot(source, slot, Math.ceil(count / 2))));
+      let released: Promise<void> | undefined;
+      const finish = async (): Promise<void> => {
+        await migration.moveAllKeys();
+        await migration.finish();
+        await awaitAgreement(this.members());
+      };
+      return { release: () => (released ??= this.inTurn(finish)) };
+    });
+  }
+
+  /** Adds a replica, or else a primary that owns no slots. */
+  async addNode(options: { replicaOf?: TestNode | undefined } = {}): Promise<TestNode> {
+    checkOptions('addNode', options, { replicaOf: this.nodeRule });
+    const primary = options.replicaOf && this.own(options.replicaOf).member;
+    const node = await LocalNode.launch(this.blueprint);
+    try {
+      return await this.inTurn(async () => {
+        await joinNode(this.members(), node.member, primary);
+        this.localNodes.push(node);
+        return node;
+      });
+    } catch (error) {
+      await node.kill();
+      throw error;
+    }
+  }
+
+  /** Evens out the slots over the running primaries. */
+  async rebalance(options: MoveOptions = {}): Promise<void> {
+    checkOptions('rebalance', options, MOVE_RULES);
+    await this.inTurn(() => rebalance(this.members(), options));
+  }
+
+  /** Moves the node's slots and replicas to other primaries, has the cluster forget it, and stops it. */
+  async removeNode(node: TestNode, options: MoveOptions = {}): Promise<void> {
+    checkOptions('removeNode', options, MOVE_RULES);
+    const leaver = this.own(node);
+    await this.inTurn(async () => {
+      const owners = await this.select(({ ranges }) => ranges.length > 0);
+      if (owners.includes(leaver)) await rebalance(this.members(), options, leaver.member);
+      await forgetNode(this.members(), leaver.member);
+      this.localNodes = this.localNodes.filter((other) => other !== leaver);
+      await leaver.shutDown();
+    });
+  }
+
+  /** A planned failover, which loses no write. */
+  async failover(replica: TestNode): Promise<void> {
+    await failover(this.members(), this.own(replica).member);
+  }
+
+  async kill(node: TestNode): Promise<void> {
+    await this.own(node).kill();
+  }
+
+  /** Resolves once the server listens again, on the same ports and files. `healthy` waits for the rest. */
+  async restart(node: TestNode): Promise<void> {
+    await this.own(node).restart();
+  }
+
+  /** Suspends the process. Its connections stay open, and new ones are accepted but not answered. */
+  async freeze(node: TestNode): Promise<void> {
+    await this.own(node).freeze();
+  }
+
+  async thaw(node: TestNode): Promise<void> {
+    this.own(node).thaw();
+  }
+
+  /** Waits until the running nodes agree, say `cluster_state:ok`, and have replaced any lost primary. */
+  async healthy(options: { timeoutMs?: number | undefined } = {}): Promise<void> {
+    checkOptions('healthy', options, { timeoutMs: DURATION });
+    await awaitHealth(this.members(), options.timeoutMs);
+  }
+
+  /** Requests of the next `afterMs` run but get no reply; then the clients' connections close. */
+  async cutConnections(node: TestNode, options: { afterMs?: number | undefined } = {}): Promise<void> {
+    checkOptions('cutConnections', options, { afterMs: DURATION });
+    await this.own(node).cut(options.afterMs ?? DEFAULT_CUT_MS);
+  }
+
+  /** Clients' open connections stay open and carry nothing more. New ones work. Needs `proxy: true`. */
+  async silenceConnections(node: TestNode): Promise<void> {
+    this.own(node).silence();
+  }
+
+  /** Kills the servers and removes their files. May be called twice. */
+  async stop(): Promise<void> {
+    await this.blueprint.workspace.close();
+    await Promise.all(this.localNodes.map((node) => node.kill()));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.stop();
+  }
+
+  private own(node: TestNode): LocalNode {
+    this.blueprint.workspace.requireOpen();
+    check('The node', node, this.nodeRule);
+    return node as LocalNode;
+  }
+
+  private members(): Member[] {
+    this.blueprint.workspace.requireOpen();
+    return this.localNodes.filter(({ running }) => running).map(({ member }) => member);
+  }
+
+  /** The running nodes whose account of themselves passes `test`. */
+  private async select(test: (self: NodeEntry) => boolean): Promise<TestNode[]> {
+    const views = await readViews(this.members());
+    return this.localNodes.filter(({ member }) => {
+      const view = views.get(member);
+      return view !== undefined && test(view.self);
+    });
+  }
+
+  /** Changes of ownership run one at a time, because two at once can raise conflicting epochs. */
+  private inTurn<T>(change: () => Promise<T>): Promise<T> {
+    const result = this.lastChange.then(change);
+    this.lastChange = result.catch(() => {});
+    return result;
+  }
+}
