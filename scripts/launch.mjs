@@ -1,0 +1,40 @@
+// Runs a task on a clone that may have nothing but Node, so it imports no package.
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { packageProgram, ROOT, run, stop, succeeds } from './programs.mjs';
+import { ensureServer } from './servers.mjs';
+
+const TASKS = {
+  build: { builds: true },
+  test: { command: ['vitest', 'run'] },
+  demo: { builds: true, command: ['tsx', 'examples/demo.ts'] },
+  bench: { builds: true, command: ['tsx', 'bench/run.ts'] },
+};
+
+function ensurePackages() {
+  const { dependencies, devDependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+  const names = Object.keys({ ...dependencies, ...devDependencies });
+  if (names.every((name) => existsSync(join(ROOT, 'node_modules', name, 'package.json')))) return;
+  console.error('Installing the npm packages.');
+  // `npm pack --dry-run` hands its flag down through the environment.
+  const flags = ['--include=dev', '--no-save', '--no-audit', '--no-fund', '--no-dry-run'];
+  if (!succeeds('npm', ['install', ...flags]))
+    stop('The npm packages could not be installed. Run this, then try again:\n\n  npm install\n');
+}
+
+function build() {
+  console.error('Building slotwise.');
+  if (!succeeds(packageProgram('tsup'), ['--silent'])) stop('The build failed.');
+}
+
+const [name, ...extraArguments] = process.argv.slice(2);
+if (!Object.hasOwn(TASKS, name)) stop(`Name one task: ${Object.keys(TASKS).join(', ')}.`);
+const { builds, command } = TASKS[name];
+
+ensurePackages();
+const server = command && ensureServer();
+if (builds) build();
+if (command) {
+  const [program, ...args] = command;
+  process.exitCode = run(packageProgram(program), [...args, ...extraArguments], { SLOTWISE_SERVER: server });
+}
