@@ -16,6 +16,8 @@ export interface CommandFacts {
   readonly word: string;
   /** It changes nothing, so it may be resent after a lost reply. */
   readonly repeatable: boolean;
+  /** An error from it proves that it changed nothing. A script, or a module's command, may fail midway. */
+  readonly atomic: boolean;
   /** A replica may serve it. */
   readonly readOnly: boolean;
   /** Its only key is argument 0. */
@@ -43,6 +45,8 @@ const SHAPES: Readonly<Record<string, CommandFacts['shape']>> = {
   INCR: 'counter',
   INCRBY: 'counter',
 };
+
+const FAILS_MIDWAY = new Set(['EVAL', 'EVALSHA', 'FCALL', 'MIGRATE']);
 
 /** Commands that only servers send to each other, or that test the server itself. */
 const INTERNAL = new Set(['PFDEBUG', 'PFSELFTEST', 'RESTORE-ASKING', 'XIDMPRECORD']);
@@ -79,6 +83,11 @@ export function factsFromServer(entry: Reply): CommandFacts {
   return derive(word, undefined, row);
 }
 
+/** Cautious facts for a command that nothing is known of: a write, whose first argument may be its key. */
+export function assumedFacts(word: string): CommandFacts {
+  return derive(word.toUpperCase(), undefined, { keys: [{ at: 0 }] });
+}
+
 /** The only place that makes facts, so that they all share one hidden class. */
 function derive(word: string, subcommand: string | undefined, row: Row): CommandFacts {
   const name = subcommand === undefined ? word : `${word} ${subcommand}`;
@@ -91,6 +100,7 @@ function derive(word: string, subcommand: string | undefined, row: Row): Command
     name,
     word,
     repeatable: isRepeatable(word, subcommand, row),
+    atomic: row.readOnly === true || (word in table && !FAILS_MIDWAY.has(word)),
     readOnly: row.readOnly === true,
     singleKey: findKeys === undefined && keys.length === 1 && keys.every(isFirstArgument),
     blocking: blockingOf(name, row),

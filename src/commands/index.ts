@@ -1,6 +1,6 @@
 export { type Blocking, blockingMs } from './blocking';
 export { expand } from './expand';
-export { type CommandFacts, commandNames, factsFromServer, lookup, resolve } from './facts';
+export { assumedFacts, type CommandFacts, commandNames, factsFromServer, lookup, resolve } from './facts';
 export { keyPositions } from './keys';
 export type { Commands } from './signatures/commands';
 export type { Key, Mode, Result, Value } from './signatures/vocabulary';

@@ -8,6 +8,7 @@ const READ_FROM = `${CHANGES_CONNECTION}: use the readFrom option`;
 const CACHE = `${CHANGES_CONNECTION}: use the cache option`;
 const NAME = `${CHANGES_CONNECTION}: use the name option`;
 const OWN_CONNECTION = `${CHANGES_CONNECTION}: use a connection of its own, such as redis-cli's`;
+const HTTP = 'looks like HTTP to the server, which would close a connection that other calls share';
 const REPLICATION = `${TAKES_CONNECTION}: it is for servers that replicate; for a snapshot, use redis-cli --rdb`;
 
 /** Commands that change their connection's state, or break the rule of one reply for each request. */
@@ -29,8 +30,10 @@ const REASONS: Readonly<Record<string, string>> = {
   DISCARD: `${CHANGES_CONNECTION}: use multi(), which sends nothing until its exec() is called`,
   EXEC: TRANSACTION,
   HELLO: `${CHANGES_CONNECTION}: use the username, password and name options; the protocol is always RESP2`,
+  'HOST:': HTTP,
   MONITOR: `${TAKES_CONNECTION}: run redis-cli monitor against the node`,
   MULTI: TRANSACTION,
+  POST: HTTP,
   PSUBSCRIBE: `${TAKES_CONNECTION}: use psubscribe(patterns, listener)`,
   PSYNC: REPLICATION,
   PUNSUBSCRIBE: UNSUBSCRIBE,

@@ -54,6 +54,7 @@ export class Connection implements ReplySink, ChunkReader {
   /** The rest of a payload too large for one write. */
   private upload: Buffer | undefined = undefined;
   private flushDue = false;
+  private finishing = false;
   /** The replies so far to an exchange that earns several. */
   private collected: RawReply[] = [];
   private collectedWide: bigint | undefined = undefined;
@@ -78,6 +79,17 @@ export class Connection implements ReplySink, ChunkReader {
     }
     this.unsent.push(exchange);
     if (!this.flushDue) this.scheduleFlush();
+  }
+
+  /** Ends the connection once it is idle. */
+  finish(): void {
+    this.finishing = true;
+    if (this.idle) this.destroy();
+  }
+
+  /** Tells the server that no more will come, and reads what it has already sent. */
+  halfClose(): void {
+    this.socket.end();
   }
 
   /** Ends the connection at once, and tells each exchange, oldest first. */
@@ -109,6 +121,7 @@ export class Connection implements ReplySink, ChunkReader {
       const message = `${this.label} sent what cannot be read as a reply: ${(cause as Error).message}.`;
       this.destroy(new SlotwiseError('PROTOCOL', message, { outcome: 'unknown', node: this.label, cause }));
     }
+    if (this.finishing) this.finish();
     return this.reader.idle;
   }
 
@@ -180,6 +193,7 @@ export class Connection implements ReplySink, ChunkReader {
     }
     if (text !== '') socket.write(text);
     socket.uncork();
+    if (this.finishing) this.finish();
     if (room <= 0 && !socket.writableNeedDrain) this.scheduleFlush();
   };
 

@@ -1,3 +1,4 @@
+import { LONGEST_TIMER_MS } from '../base/deadlines';
 import { SlotwiseError } from '../base/errors';
 import type { Argument } from '../protocol/encode';
 import { ask } from './ask';
@@ -19,7 +20,7 @@ export function isRejection(failure: SlotwiseError): boolean {
 export async function handshake(connection: Connection, settings: ConnectionSettings): Promise<void> {
   const { connectTimeoutMs } = settings;
   const giveUp = (): void => connection.destroy(connection.lost(`no answer within ${connectTimeoutMs} ms`));
-  const timer = setTimeout(giveUp, Math.min(connectTimeoutMs, 2 ** 31 - 1)).unref();
+  const timer = setTimeout(giveUp, Math.min(connectTimeoutMs, LONGEST_TIMER_MS)).unref();
   try {
     await greet(connection, settings);
   } catch (error) {

@@ -1,0 +1,53 @@
+import { closest } from 'fastest-levenshtein';
+import { invalidArgument, kindOf, quote } from './errors';
+
+/** Gives the clean form of an option's value, or throws. `name` is for the message. */
+export type Check<T> = (value: unknown, name: string) => T;
+
+export type Checks<T> = { [Name in keyof T]-?: Check<Exclude<T[Name], undefined>> };
+
+export function expecting<T>(expected: string, accepts: (value: unknown) => boolean): Check<T> {
+  return (value, name) => {
+    if (accepts(value)) return value as T;
+    const given = typeof value === 'number' ? String(value) : kindOf(value);
+    throw invalidArgument(`The option ${name} must be ${expected}, not ${given}.`);
+  };
+}
+
+/** Also takes the number as text, which is how environment variables hold it. */
+function numeric(expected: string, accepts: (value: number) => boolean): Check<number> {
+  const check = expecting<number>(expected, (value) => typeof value === 'number' && accepts(value));
+  return (value, name) => check(typeof value === 'string' && Number(value) ? Number(value) : value, name);
+}
+
+export const flag = expecting<boolean>('true or false', (value) => typeof value === 'boolean');
+export const text = expecting<string>('a string', (value) => typeof value === 'string');
+export const duration = numeric('a number of milliseconds above 0', (ms) => ms > 0);
+export const limit = numeric('a whole number above 0', (n) => n > 0 && Math.floor(n) === n);
+export const wholeNumber = numeric('a whole number above 0', (n) => n > 0 && Number.isSafeInteger(n));
+
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** Checks an object of options. One that is `undefined` counts as absent. */
+export function checkOptions<T>(given: unknown, checks: Checks<T>, prefix = ''): Partial<T> {
+  const checked: Partial<T> = {};
+  if (given === undefined) return checked;
+  if (!isObject(given)) throw invalidArgument(`Options must be an object, not ${kindOf(given)}.`);
+  for (const name of Object.keys(given)) {
+    if (!Object.hasOwn(checks, name)) {
+      const nearest = closest(name.slice(0, 100), Object.keys(checks));
+      throw invalidArgument(`Unknown option ${quote(prefix + name)}. Did you mean "${prefix}${nearest}"?`);
+    }
+    const value = given[name];
+    if (value !== undefined) checked[name as keyof T] = checks[name as keyof T](value, prefix + name);
+  }
+  return checked;
+}
+
+/** A check for an option that is itself an object of options. */
+export function group<T>(checks: Checks<T>): Check<Partial<T>> {
+  const object = expecting('an object', isObject);
+  return (value, name) => checkOptions(object(value, name), checks, `${name}.`);
+}

@@ -1,0 +1,117 @@
+/** Something with a deadline. The fields are the links of the queue that it is in. */
+export interface Timed<T extends Timed<T>> {
+  deadline: number;
+  queue: DeadlineQueue<T> | undefined;
+  earlier: T | undefined;
+  later: T | undefined;
+}
+
+/** Milliseconds on a monotonic clock, rounded up so that no deadline comes early. */
+export function now(): number {
+  return Math.ceil(performance.now());
+}
+
+/** A longer delay makes `setTimeout` fire at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** Items given the same duration expire in the order added, so a list and one timer serve them all. */
+class DeadlineQueue<T extends Timed<T>> {
+  first: T | undefined = undefined;
+  last: T | undefined = undefined;
+  timer: NodeJS.Timeout | undefined = undefined;
+
+  constructor(readonly durationMs: number) {}
+
+  insert(item: T, earlier: T | undefined): void {
+    const later = earlier?.later;
+    item.queue = this;
+    item.earlier = earlier;
+    item.later = later;
+    if (earlier === undefined) this.first = item;
+    else earlier.later = item;
+    if (later === undefined) this.last = item;
+    else later.earlier = item;
+  }
+
+  remove(item: T): void {
+    const { earlier, later } = item;
+    if (earlier === undefined) this.first = later;
+    else earlier.later = later;
+    if (later === undefined) this.last = earlier;
+    else later.earlier = earlier;
+    item.queue = undefined;
+    item.earlier = undefined;
+    item.later = undefined;
+  }
+}
+
+export type { DeadlineQueue };
+
+/** Tracks any number of deadlines without a timer, or an allocation, for each. */
+export class Deadlines<T extends Timed<T>> {
+  private readonly queues = new Map<number, DeadlineQueue<T>>();
+  private recent: DeadlineQueue<T> | undefined = undefined;
+
+  constructor(private readonly onExpiry: (item: T) => void) {}
+
+  add(item: T, durationMs: number, start: number): void {
+    const queue = this.recent?.durationMs === durationMs ? this.recent : this.queueFor(durationMs);
+    item.deadline = start + durationMs;
+    queue.insert(item, queue.last);
+  }
+
+  /** Gives an item the same deadline as one that is already here. */
+  share(item: T, other: T): void {
+    item.deadline = other.deadline;
+    other.queue?.insert(item, other);
+  }
+
+  remove(item: T): void {
+    item.queue?.remove(item);
+  }
+
+  items(): T[] {
+    const items: T[] = [];
+    for (const queue of this.queues.values()) {
+      for (let item = queue.first; item; item = item.later) items.push(item);
+    }
+    return items;
+  }
+
+  stop(): void {
+    for (const queue of this.queues.values()) clearTimeout(queue.timer);
+    this.queues.clear();
+    this.recent = undefined;
+  }
+
+  private queueFor(durationMs: number): DeadlineQueue<T> {
+    let queue = this.queues.get(durationMs);
+    if (queue === undefined) {
+      queue = new DeadlineQueue(durationMs);
+      this.queues.set(durationMs, queue);
+      this.arm(queue, durationMs);
+    }
+    this.recent = queue;
+    return queue;
+  }
+
+  private arm(queue: DeadlineQueue<T>, delayMs: number): void {
+    // Expiry waits for one poll of the sockets, so after a stall of the event loop a reply that is here wins.
+    const expireSoon = (): unknown => setImmediate(() => this.expire(queue));
+    queue.timer = setTimeout(expireSoon, Math.min(delayMs, LONGEST_TIMER_MS)).unref();
+  }
+
+  private expire(queue: DeadlineQueue<T>): void {
+    const time = performance.now();
+    for (let item = queue.first; item && item.deadline <= time; item = queue.first) {
+      queue.remove(item);
+      this.onExpiry(item);
+    }
+    if (queue.first) {
+      this.arm(queue, Math.ceil(queue.first.deadline - time));
+    } else {
+      this.queues.delete(queue.durationMs);
+      if (this.recent === queue) this.recent = undefined;
+    }
+  }
+}

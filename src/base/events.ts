@@ -1,0 +1,45 @@
+import { EventEmitter } from 'node:events';
+import type { SlotwiseError } from './errors';
+
+/** Nodes are named by `host:port`. */
+export interface ClusterEvents {
+  /** The slot map was loaded, or a refresh found it changed. */
+  topology: [event: { primaries: string[]; replicas: string[] }];
+  nodeUp: [event: { node: string }];
+  nodeDown: [event: { node: string; error: SlotwiseError }];
+  redirect: [event: { kind: 'MOVED' | 'ASK'; command: string; slot: number; from: string; to: string }];
+  /** A command will be sent again for a reason other than a redirect, such as `TRYAGAIN`. */
+  retry: [event: { reason: string; command: string; node: string }];
+  /** One of your listeners threw. With no listener here, the error is thrown again on the next tick. */
+  listenerError: [error: unknown];
+}
+
+export class Events extends EventEmitter {
+  /** Listeners run later and one by one, so that none can re-enter the router or disturb another. */
+  announce<Name extends keyof ClusterEvents>(name: Name, ...args: ClusterEvents[Name]): void {
+    if (this.listenerCount(name) === 0) return;
+    queueMicrotask(() => {
+      for (const listener of this.rawListeners(name)) {
+        this.guard(() => listener(...args), name === 'listenerError');
+      }
+    });
+  }
+
+  /** Runs a user's function, and surfaces what it throws or rejects with. */
+  guard(run: () => unknown, isLastResort = false): void {
+    const surface = (error: unknown): void => {
+      if (!isLastResort && this.listenerCount('listenerError') > 0) this.announce('listenerError', error);
+      else {
+        process.nextTick(() => {
+          throw error;
+        });
+      }
+    };
+    try {
+      const result = run();
+      if (result instanceof Promise) result.catch(surface);
+    } catch (error) {
+      surface(error);
+    }
+  }
+}

@@ -1,0 +1,121 @@
+import type { ConnectionOptions as TlsOptions } from 'node:tls';
+import { type Checks, checkOptions, duration, expecting, flag, group, isObject, limit, text } from './checks';
+import { invalidArgument } from './errors';
+
+/** Options that the client takes as defaults, and that `with` changes for some calls. */
+export interface CallOptions<Buffers extends boolean = boolean, Bigints extends boolean = boolean> {
+  /** The deadline of one call, queueing and retries included. `Infinity` for none. Default 30,000. */
+  timeoutMs?: number | undefined;
+  /** Give bulk replies as `Buffer`s. */
+  buffers?: Buffers | undefined;
+  /** Give counters (`incr`, `hincrby` and the like) as `bigint`s. */
+  bigints?: Bigints | undefined;
+  /** Your word that these writes may run twice, so that they are resent after a lost reply. */
+  idempotent?: boolean | undefined;
+}
+
+export interface ViewOptions<Buffers extends boolean = boolean, Bigints extends boolean = boolean>
+  extends CallOptions<Buffers, Bigints> {
+  /** Rejects the view's calls with `ABORTED`. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface PoolOptions {
+  /** The most leased connections for each node. Default 64. */
+  max?: number | undefined;
+  /** How long an unused one stays open. Default 30,000. */
+  idleMs?: number | undefined;
+}
+
+export interface ClusterOptions<Buffers extends boolean = boolean, Bigints extends boolean = boolean>
+  extends CallOptions<Buffers, Bigints> {
+  username?: string | undefined;
+  password?: string | undefined;
+  /** `true`, or Node's TLS options. */
+  tls?: boolean | TlsOptions | undefined;
+  /** The connection name that `CLIENT LIST` shows. */
+  name?: string | undefined;
+  /** The connections that blocking commands lease. */
+  pool?: PoolOptions | undefined;
+  /** The most unanswered commands for each node, past which calls reject with `QUEUE_FULL`. Default 500,000. */
+  maxQueuedCommands?: number | undefined;
+  /** The same limit in bytes. Default 256 MiB. */
+  maxQueuedBytes?: number | undefined;
+  /** How long one attempt to connect and log in may take. Default 5,000. */
+  connectTimeoutMs?: number | undefined;
+  /** How often the slot map is reloaded when nothing is wrong. Default 30,000. */
+  refreshIntervalMs?: number | undefined;
+}
+
+/** The options of one call, all filled in. */
+export interface CallSettings {
+  readonly timeoutMs: number;
+  readonly buffers: boolean;
+  readonly bigints: boolean;
+  readonly idempotent: boolean;
+  readonly signal: AbortSignal | undefined;
+}
+
+export const DEFAULT_CALL_SETTINGS: CallSettings = {
+  timeoutMs: 30_000,
+  buffers: false,
+  bigints: false,
+  idempotent: false,
+  signal: undefined,
+};
+
+/** Spelled out, so that all settings share one hidden class. */
+export function callSettings(base: CallSettings, changes: ViewOptions): CallSettings {
+  return {
+    timeoutMs: Math.ceil(changes.timeoutMs ?? base.timeoutMs),
+    buffers: changes.buffers ?? base.buffers,
+    bigints: changes.bigints ?? base.bigints,
+    idempotent: changes.idempotent ?? base.idempotent,
+    signal: changes.signal ?? base.signal,
+  };
+}
+
+const CALL_CHECKS: Checks<CallOptions> = {
+  timeoutMs: duration,
+  buffers: flag,
+  bigints: flag,
+  idempotent: flag,
+};
+
+const VIEW_CHECKS: Checks<ViewOptions> = {
+  ...CALL_CHECKS,
+  signal: expecting('an AbortSignal', (value) => value instanceof AbortSignal),
+};
+
+const CLUSTER_CHECKS: Checks<ClusterOptions> = {
+  ...CALL_CHECKS,
+  username: text,
+  password: text,
+  tls: expecting(
+    "true, false or Node's TLS options",
+    (value) => typeof value === 'boolean' || isObject(value),
+  ),
+  name: expecting(
+    'printable ASCII with no spaces',
+    (value) => typeof value === 'string' && /^[!-~]*$/.test(value),
+  ),
+  pool: group<PoolOptions>({ max: limit, idleMs: duration }),
+  maxQueuedCommands: limit,
+  maxQueuedBytes: limit,
+  connectTimeoutMs: duration,
+  refreshIntervalMs: duration,
+};
+
+export function checkViewOptions(options: unknown): ViewOptions {
+  const misplaced = (name: string): boolean => name in CLUSTER_CHECKS && !(name in VIEW_CHECKS);
+  const name = isObject(options) && Object.keys(options).find(misplaced);
+  if (name) throw invalidArgument(`The option ${name} holds for the whole client: pass it to new Cluster().`);
+  return checkOptions(options, VIEW_CHECKS);
+}
+
+export function checkClusterOptions(options: unknown): ClusterOptions {
+  if (isObject(options) && 'signal' in options) {
+    throw invalidArgument('The option signal is for some calls, not the whole client: use with({ signal }).');
+  }
+  return checkOptions(options, CLUSTER_CHECKS);
+}

@@ -1,0 +1,74 @@
+import { checkOptions, duration } from '../base/checks';
+import { type ClusterEvents, Events } from '../base/events';
+import {
+  type ClusterOptions,
+  callSettings,
+  checkClusterOptions,
+  DEFAULT_CALL_SETTINGS,
+} from '../base/options';
+import type { Seeds } from '../base/seeds';
+import type { Scope } from '../operations/scope';
+import { Router } from '../routing/router';
+import { routerSettings } from './settings';
+import { View } from './view';
+
+type EventName = keyof ClusterEvents;
+type Listener<Name extends EventName> = (...args: ClusterEvents[Name]) => unknown;
+
+export interface CloseOptions {
+  /** How long calls in progress may take before they reject with `CLOSED`. By default, the client's `timeoutMs`. */
+  timeoutMs?: number | undefined;
+}
+
+/** A client for one Redis or Valkey cluster. It connects by itself, and calls wait for that. */
+export class Cluster<Buffers extends boolean = false, Bigints extends boolean = false> extends View<
+  Buffers,
+  Bigints
+> {
+  readonly #scope: Scope;
+  readonly #events: Events;
+
+  constructor(seeds: Seeds, options?: ClusterOptions<Buffers, Bigints>) {
+    const checked = checkClusterOptions(options);
+    const events = new Events();
+    const router = new Router(routerSettings(seeds, checked), events);
+    const scope = { router, settings: callSettings(DEFAULT_CALL_SETTINGS, checked) };
+    super(scope);
+    this.#scope = scope;
+    this.#events = events;
+  }
+
+  /** Ends blocking calls, lets the other calls finish, then releases everything. It may be called twice. */
+  async close(options?: CloseOptions): Promise<void> {
+    const { router, settings } = this.#scope;
+    const { timeoutMs } = checkOptions<CloseOptions>(options, {
+      timeoutMs: (value, name) => (value === 0 ? 0 : duration(value, name)),
+    });
+    const usual = settings.timeoutMs === Infinity ? DEFAULT_CALL_SETTINGS : settings;
+    await router.shutdown.begin(timeoutMs ?? usual.timeoutMs);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  on<Name extends EventName>(name: Name, listener: Listener<Name>): this {
+    this.#events.on(name, listener as () => void);
+    return this;
+  }
+
+  once<Name extends EventName>(name: Name, listener: Listener<Name>): this {
+    this.#events.once(name, listener as () => void);
+    return this;
+  }
+
+  off<Name extends EventName>(name: Name, listener: Listener<Name>): this {
+    this.#events.off(name, listener as () => void);
+    return this;
+  }
+
+  /** As `off`. Node's `events.once` and `events.on` call it by this name. */
+  removeListener<Name extends EventName>(name: Name, listener: Listener<Name>): this {
+    return this.off(name, listener);
+  }
+}

@@ -1,0 +1,11 @@
+export { BatchError, type BatchFailure, type Outcome, SlotwiseError } from './base/errors';
+export type { ClusterEvents } from './base/events';
+export type { CallOptions, ClusterOptions, PoolOptions, ViewOptions } from './base/options';
+export type { Seed, Seeds } from './base/seeds';
+export { type CloseOptions, Cluster } from './client/cluster';
+export type { CallArgument } from './client/methods';
+export type { Pipeline } from './client/pipeline';
+export type { ClusterNode, Role, View } from './client/view';
+export type { Key, Value } from './commands';
+export type { Reply } from './protocol/replies';
+export { keySlot } from './protocol/slot';

@@ -1,0 +1,138 @@
+import { createPool, type Pool } from 'generic-pool';
+import type { Address } from '../base/address';
+import { LONGEST_TIMER_MS } from '../base/deadlines';
+import type { SlotwiseError } from '../base/errors';
+import { ask } from '../connection/ask';
+import { Connection } from '../connection/connection';
+import { handshake } from '../connection/handshake';
+import type { ConnectionSettings } from '../connection/settings';
+import type { Reply } from '../protocol/replies';
+
+export interface PoolSettings {
+  max: number;
+  idleMs: number;
+}
+
+/** A connection that one caller has to itself. */
+export interface Lease {
+  readonly connection: Connection;
+  /** The server's id for it, by which a blocked command is interrupted. Null if the user may not ask. */
+  readonly clientId: Promise<Reply>;
+  readonly ready: Promise<void>;
+}
+
+export interface Borrower {
+  /** Blocking calls may not take the last leases, or they could starve every other use. */
+  readonly blocks: boolean;
+  /** The borrower now holds the lease, and must give it back. */
+  onLease(lease: Lease): void;
+  onLeaseFailed(error: SlotwiseError): void;
+}
+
+/** One node's pool of leased connections. */
+export class Leases {
+  private readonly pool: Pool<Lease>;
+  private readonly open = new Set<Connection>();
+  /** generic-pool cannot withdraw a request, so borrowers wait here and it is asked only when it has room. */
+  private readonly waiting = { blocking: new Set<Borrower>(), other: new Set<Borrower>() };
+  private readonly holders = new Set<Borrower>();
+  private blockingHolders = 0;
+  private closed = false;
+
+  constructor(
+    private readonly address: Address,
+    private readonly connectionSettings: ConnectionSettings,
+    private readonly settings: PoolSettings,
+  ) {
+    const { max, idleMs } = settings;
+    this.pool = createPool<Lease>(
+      {
+        // generic-pool retries a failed creation without pause, so the borrower awaits the handshake instead.
+        create: async () => this.dial(),
+        validate: async ({ connection }) => connection.failure === undefined,
+        destroy: async ({ connection }) => connection.destroy(),
+      },
+      {
+        max: Math.min(max, Number.MAX_SAFE_INTEGER),
+        fifo: false,
+        testOnBorrow: true,
+        idleTimeoutMillis: Math.min(idleMs, Number.MAX_SAFE_INTEGER),
+        evictionRunIntervalMillis: Math.min(Math.ceil(idleMs / 2), LONGEST_TIMER_MS),
+        numTestsPerEvictionRun: Math.min(max, Number.MAX_SAFE_INTEGER),
+      },
+    );
+  }
+
+  get busy(): boolean {
+    return this.holders.size > 0;
+  }
+
+  borrow(borrower: Borrower): void {
+    this.waiting[borrower.blocks ? 'blocking' : 'other'].add(borrower);
+    this.dispense();
+  }
+
+  /** Returns whether the borrower was still waiting its turn. If not, it will be called back. */
+  withdraw(borrower: Borrower): boolean {
+    return this.waiting.blocking.delete(borrower) || this.waiting.other.delete(borrower);
+  }
+
+  /** A connection that still awaits a reply is ended, since the next borrower would get that reply. */
+  giveBack(borrower: Borrower, lease: Lease): void {
+    const { connection } = lease;
+    const reusable = connection.idle && connection.failure === undefined && !this.closed;
+    void (reusable ? this.pool.release(lease) : this.pool.destroy(lease));
+    this.holders.delete(borrower);
+    if (borrower.blocks) this.blockingHolders--;
+    this.dispense();
+  }
+
+  /** Ends every connection; the pool stays usable. */
+  disconnect(error?: SlotwiseError): void {
+    for (const connection of this.open) connection.destroy(error);
+  }
+
+  close(): void {
+    this.closed = true;
+    this.disconnect();
+    void this.pool.drain().then(() => this.pool.clear());
+  }
+
+  private dispense(): void {
+    const { max } = this.settings;
+    const mostBlocking = Math.max(1, Math.floor((max * 7) / 8));
+    while (this.holders.size < max && !this.closed) {
+      const mayBlock = this.blockingHolders < mostBlocking;
+      const [borrower] =
+        this.waiting.other.size > 0 || !mayBlock ? this.waiting.other : this.waiting.blocking;
+      if (borrower === undefined) return;
+      this.withdraw(borrower);
+      this.holders.add(borrower);
+      if (borrower.blocks) this.blockingHolders++;
+      void this.lend(borrower);
+    }
+  }
+
+  private async lend(borrower: Borrower): Promise<void> {
+    const lease = await this.pool.acquire();
+    try {
+      await lease.ready;
+    } catch (error) {
+      this.giveBack(borrower, lease);
+      borrower.onLeaseFailed(error as SlotwiseError);
+      return;
+    }
+    borrower.onLease(lease);
+  }
+
+  private dial(): Lease {
+    const connection = new Connection(this.address, this.connectionSettings);
+    this.open.add(connection);
+    connection.onClose = () => this.open.delete(connection);
+    const ready = handshake(connection, this.connectionSettings);
+    const clientId = ready.then(() => ask(connection, ['CLIENT', 'ID'])).catch(() => null);
+    // A lease that is ended at birth still fails its borrower, where a closed one would be dialled again.
+    if (this.closed) setImmediate(() => connection.destroy());
+    return { connection, clientId, ready };
+  }
+}

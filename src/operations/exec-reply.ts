@@ -1,0 +1,31 @@
+import { SlotwiseError } from '../base/errors';
+import { concatenate, encode, type Payload } from '../protocol/encode';
+import { errorCode, type RawReply, serverError } from '../protocol/replies';
+import type { Request } from '../routing/request';
+
+const MULTI = encode('MULTI', []);
+const EXEC = encode('EXEC', []);
+
+export function inTransaction(commands: readonly Payload[]): Payload {
+  return concatenate([MULTI, ...commands, EXEC]);
+}
+
+/** Of the replies from `MULTI` to `EXEC`: those of the commands, or the error that kept them all from running. */
+export function execReply(sealed: RawReply, request: Request): RawReply {
+  const replies = sealed as RawReply[];
+  const [multi] = replies;
+  const exec = replies.at(-1) as RawReply;
+  if (multi instanceof Error) {
+    // With MULTI refused, each command was on its own, and any that gave no error has run.
+    if (replies.every((reply) => reply instanceof Error)) return multi;
+    const details = { outcome: 'unknown', command: request.facts.name, node: request.node?.label } as const;
+    const cause = serverError(multi, details);
+    const message = `MULTI was refused, so the commands after it ran one by one: ${cause.message}`;
+    return new SlotwiseError(cause.code, message, { ...details, cause });
+  }
+  if (!(exec instanceof Error) || errorCode(exec) !== 'EXECABORT') return exec;
+  const cause = replies.find((reply) => reply instanceof Error) as Error;
+  // Where EXEC itself is refused, its own text holds the reason.
+  const reason = cause === exec ? /because of: -?([A-Z]+ .*)/.exec(exec.message)?.[1] : undefined;
+  return reason ? new Error(reason) : cause;
+}

@@ -1,0 +1,20 @@
+import type { SlotwiseError } from '../base/errors';
+import type { CallSettings } from '../base/options';
+import type { Receiver } from '../routing/request';
+import type { Router } from '../routing/router';
+
+/** What a call is made with: the client's router, and the settings of the client or view. */
+export interface Scope {
+  readonly router: Router;
+  readonly settings: CallSettings;
+}
+
+/** A receiver that settles a promise. */
+export class Deferred<T = unknown> implements Receiver {
+  declare resolve: (value: unknown) => void;
+  declare reject: (error: SlotwiseError) => void;
+  readonly promise = new Promise<T>((resolve, reject) => {
+    this.resolve = resolve as (value: unknown) => void;
+    this.reject = reject;
+  });
+}

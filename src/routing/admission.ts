@@ -1,0 +1,121 @@
+import { Deadlines, now } from '../base/deadlines';
+import type { Backlog } from '../nodes/node';
+import type { Request } from './request';
+import type { Limits } from './window';
+
+/** Why the client stops waiting for a request. */
+export type Interruption = 'TIMEOUT' | 'ABORTED' | 'CLOSED';
+
+const WINDOW: Limits = { commands: 1024, bytes: 4 << 20 };
+/** One batch takes at most this share of a node's backlog. */
+const WINDOW_SHARE = 1 / 8;
+
+/** The requests in progress: their deadlines, their signals, and what they count against. */
+export class Admission {
+  readonly windowLimits: Limits;
+  private commands = 0;
+  private bytes = 0;
+  private readonly deadlines = new Deadlines<Request>((request) => this.interrupt(request, 'TIMEOUT'));
+  /** One listener serves all the requests that share a signal, and goes when the last of them does. */
+  private readonly signals = new Map<AbortSignal, Set<Request>>();
+
+  constructor(
+    readonly limits: Limits,
+    private readonly interrupt: (request: Request, why: Interruption) => void,
+  ) {
+    this.windowLimits = {
+      commands: Math.min(WINDOW.commands, limits.commands * WINDOW_SHARE),
+      bytes: Math.min(WINDOW.bytes, limits.bytes * WINDOW_SHARE),
+    };
+  }
+
+  get idle(): boolean {
+    return this.commands === 0;
+  }
+
+  isFull({ commands, bytes }: Backlog): boolean {
+    return commands >= this.limits.commands || bytes >= this.limits.bytes;
+  }
+
+  /** Whether a batch is small enough to start whole, and no node can be full. */
+  takesWhole(requests: readonly Request[]): boolean {
+    if (requests.length > this.windowLimits.commands || this.commands >= this.limits.commands) return false;
+    let bytes = 0;
+    for (const request of requests) bytes += request.size;
+    return bytes <= this.windowLimits.bytes && this.bytes < this.limits.bytes;
+  }
+
+  admit(request: Request, backlog: Backlog, start: number): void {
+    this.deadlines.add(request, request.settings.timeoutMs, start);
+    this.count(request, backlog);
+  }
+
+  /** Admits a part of a request on the terms of the whole. */
+  admitPart(part: Request, whole: Request, backlog: Backlog): void {
+    part.window = whole.window;
+    if (whole.queue === undefined) this.deadlines.add(part, part.settings.timeoutMs, now());
+    else this.deadlines.share(part, whole);
+    this.count(part, backlog);
+  }
+
+  moveDeadline(request: Request, deadline: number): void {
+    const time = now();
+    this.deadlines.remove(request);
+    this.deadlines.add(request, Math.max(0, deadline - time), time);
+  }
+
+  release(request: Request): void {
+    const { backlog, size } = request;
+    if (backlog === undefined) return;
+    request.backlog = undefined;
+    backlog.commands--;
+    backlog.bytes -= size;
+    this.commands--;
+    this.bytes -= size;
+    request.window?.count(request, -1);
+    this.deadlines.remove(request);
+    const { signal } = request.settings;
+    if (signal !== undefined) this.unwatch(signal, request);
+  }
+
+  requests(): Request[] {
+    return this.deadlines.items();
+  }
+
+  stop(): void {
+    this.deadlines.stop();
+  }
+
+  private count(request: Request, backlog: Backlog): void {
+    request.backlog = backlog;
+    backlog.commands++;
+    backlog.bytes += request.size;
+    this.commands++;
+    this.bytes += request.size;
+    request.window?.count(request, 1);
+    const { signal } = request.settings;
+    if (signal !== undefined) this.watch(signal, request);
+  }
+
+  private watch(signal: AbortSignal, request: Request): void {
+    const requests = this.signals.get(signal);
+    if (requests) requests.add(request);
+    else {
+      this.signals.set(signal, new Set([request]));
+      signal.addEventListener('abort', this.onAbort);
+    }
+  }
+
+  private unwatch(signal: AbortSignal, request: Request): void {
+    const requests = this.signals.get(signal) as Set<Request>;
+    requests.delete(request);
+    if (requests.size > 0) return;
+    this.signals.delete(signal);
+    signal.removeEventListener('abort', this.onAbort);
+  }
+
+  private readonly onAbort = (event: Event): void => {
+    for (const request of this.signals.get(event.target as AbortSignal) ?? [])
+      this.interrupt(request, 'ABORTED');
+  };
+}

@@ -1,0 +1,107 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { SlotwiseError } from '../base/errors';
+import type { Borrower, Lease } from '../nodes/leases';
+import type { Node } from '../nodes/node';
+import type { Admission, Interruption } from './admission';
+import type { Request } from './request';
+
+/** How long the server has to confirm that a blocked command was withdrawn. */
+const UNBLOCK_MS = 1000;
+const UNBLOCK_RETRY_MS = 5;
+
+/** A request that may block, and the state that it keeps between attempts. */
+export class BlockedCall {
+  /** Set once the caller has stopped waiting. The server's answer then says whether an item was taken. */
+  interruption: Interruption | undefined = undefined;
+  private loan: Loan | undefined = undefined;
+  /** The deadline with the command's own wait added. */
+  private deadline: number | undefined = undefined;
+
+  constructor(
+    private readonly request: Request,
+    private readonly blockMs: number,
+  ) {}
+
+  get awaitsLease(): boolean {
+    return this.loan !== undefined && this.loan.lease === undefined;
+  }
+
+  /** The command's own wait counts only once it has a connection: until then `timeoutMs` alone applies. */
+  start(node: Node, admission: Admission): void {
+    this.loan = new Loan(node, this.request, () => {
+      this.deadline ??= this.request.deadline + this.blockMs;
+      admission.moveDeadline(this.request, this.deadline);
+    });
+    node.leases.borrow(this.loan);
+  }
+
+  /** The deadline while it waits to be sent again. */
+  retryDeadline(time: number): number {
+    return Math.min(this.deadline ?? this.request.deadline, time + this.request.settings.timeoutMs);
+  }
+
+  /** The attempt is over. */
+  end(): void {
+    // A CLIENT UNBLOCK may still be on its way, and must not hit the next borrower.
+    this.loan?.end(this.interruption === undefined);
+    this.loan = undefined;
+  }
+
+  /** Has the server end the wait. Closing the socket instead could lose an item that is on its way here. */
+  interrupt(why: Interruption): void {
+    if (this.interruption !== undefined) return;
+    this.interruption = why;
+    const { node, lease } = this.loan as Loan;
+    const { connection, clientId } = lease as Lease;
+    setTimeout(() => connection.destroy(), UNBLOCK_MS).unref();
+    const unblock = async (): Promise<void> => {
+      const id = (await clientId) as number;
+      // 0 means that the command has not reached the server yet, or has just been answered.
+      while (!connection.idle && (await node.ask('CLIENT', 'UNBLOCK', id, 'ERROR')) === 0) {
+        await sleep(UNBLOCK_RETRY_MS);
+      }
+    };
+    unblock().catch(() => connection.halfClose());
+  }
+}
+
+/** One attempt's use of a node's pool. */
+class Loan implements Borrower {
+  readonly blocks = true;
+  lease: Lease | undefined = undefined;
+  private ended = false;
+
+  constructor(
+    readonly node: Node,
+    private readonly request: Request,
+    private readonly onSend: () => void,
+  ) {}
+
+  onLease(lease: Lease): void {
+    if (this.ended) {
+      this.node.leases.giveBack(this, lease);
+      return;
+    }
+    this.lease = lease;
+    this.onSend();
+    lease.connection.send(this.request);
+  }
+
+  onLeaseFailed(error: SlotwiseError): void {
+    if (!this.ended) this.request.onLost(error);
+  }
+
+  end(reusable: boolean): void {
+    this.ended = true;
+    const { lease, node } = this;
+    if (lease === undefined) {
+      node.leases.withdraw(this);
+      return;
+    }
+    // The connection may be telling the request of a reply or a loss at this moment.
+    queueMicrotask(() => {
+      if (!reusable) lease.connection.destroy();
+      node.leases.giveBack(this, lease);
+    });
+  }
+}

@@ -1,0 +1,180 @@
+import type { SlotwiseError } from '../base/errors';
+import { isRejection } from '../connection/handshake';
+import type { Node } from '../nodes/node';
+import { SLOT_COUNT } from '../protocol/slot';
+import type { Topology } from '../topology/topology';
+import type { Admission } from './admission';
+import { Line } from './line';
+import { NO_SLOT, type Request } from './request';
+import { WaitingRoom } from './waiting-room';
+
+/** How the dispatcher ends a request itself. */
+export interface DispatchOutcomes {
+  /** A request for no replies was only waiting for the map. */
+  onMapReady(request: Request): void;
+  onTurnedAway(request: Request, error: SlotwiseError): void;
+}
+
+/**
+ * Picks each request's node, and keeps order. The rule: a slot's requests in flight are all on one
+ * connection. Whatever would break it, or finds no connection, waits in the slot's line.
+ */
+export class Dispatcher {
+  readonly waiting = new WaitingRoom((line) => this.advance(line));
+  private readonly lines = new Map<number, Line>();
+  private readonly inFlight = new Uint32Array(SLOT_COUNT);
+
+  constructor(
+    private readonly topology: Topology,
+    private readonly admission: Admission,
+    private readonly outcomes: DispatchOutcomes,
+  ) {}
+
+  dispatch(request: Request): void {
+    const { slot } = request;
+    let line: Line | undefined;
+    if (request.ordered) {
+      line = this.lines.size === 0 ? undefined : this.lines.get(slot);
+      const owner = this.topology.owners[slot];
+      if (line === undefined && owner?.open !== undefined) {
+        this.send(request, owner);
+        return;
+      }
+    }
+    if (line !== undefined) {
+      line.join(request);
+      return;
+    }
+    line = this.lineFor(request);
+    line.join(request);
+    this.advance(line);
+  }
+
+  /** The request is no longer in flight, or in a line. */
+  remove(request: Request): void {
+    const { line, slot } = request;
+    if (line !== undefined) {
+      line.forget(request);
+      if (line.size === 0) this.advance(line);
+      return;
+    }
+    if (request.node === undefined) return;
+    request.node = undefined;
+    if (!request.ordered) request.blocked?.end();
+    else if (--(this.inFlight[slot] as number) === 0 && this.lines.size > 0) this.advanceSlot(slot);
+  }
+
+  /** Takes back a request that did not run, to send it, or its `parts`, again in its place. */
+  takeBack(request: Request, setbacks: number, parts = [request]): void {
+    const line = this.lineFor(request);
+    for (const part of parts) line.takeBack(part);
+    line.wary ||= parts.length === 1 && !request.asking;
+    line.setbacks = Math.max(line.setbacks, setbacks);
+    request.node = undefined;
+    request.blocked?.end();
+    if (request.ordered) (this.inFlight[request.slot] as number)--;
+    this.advance(line);
+  }
+
+  /** Frees a request in flight from its slot's order, so that it can wait without holding up the rest. */
+  stepAside(request: Request): void {
+    if (!request.ordered) return;
+    request.ordered = false;
+    if (--(this.inFlight[request.slot] as number) === 0) this.advanceSlot(request.slot);
+  }
+
+  /** New requests for the slot must wait for those in flight to its old owner. */
+  hold(slot: number): void {
+    if (this.inFlight[slot] !== 0 && !this.lines.has(slot)) this.lines.set(slot, new Line(slot));
+  }
+
+  advanceSlot(slot: number): void {
+    const line = this.lines.get(slot);
+    if (line !== undefined) this.advance(line);
+  }
+
+  onNodeChange(node: Node, error: SlotwiseError | undefined): void {
+    if (error && isRejection(error)) this.turnAway(node, error);
+    this.waiting.wake(node);
+    if (this.topology.loaded) this.waiting.wake(undefined);
+  }
+
+  /** Fails what waits for this node or, with none, for the map. */
+  turnAway(node: Node | undefined, error: SlotwiseError): void {
+    for (const line of this.waiting.linesAt(node)) {
+      for (let head = line.head(); head; head = line.head()) this.outcomes.onTurnedAway(head, error);
+    }
+  }
+
+  private lineFor({ ordered, slot }: Request): Line {
+    if (!ordered) return new Line(undefined);
+    const line = this.lines.get(slot) ?? new Line(slot);
+    this.lines.set(slot, line);
+    return line;
+  }
+
+  private send(request: Request, node: Node): void {
+    request.node = node;
+    if (request.ordered) (this.inFlight[request.slot] as number)++;
+    if (request.blocked === undefined) node.open?.send(request);
+    else request.blocked.start(node, this.admission);
+  }
+
+  /** Sends the next round of a line, or leaves it to wait for whatever it needs first. */
+  private advance(line: Line): void {
+    this.waiting.leave(line);
+    if (line.slot !== undefined && this.inFlight[line.slot] !== 0) return;
+    const head = line.head();
+    if (head === undefined) {
+      if (line.slot !== undefined) this.lines.delete(line.slot);
+    } else if (line.setbacks > 0) {
+      this.waiting.backOff(line);
+    } else if (head.replies === 0 && this.topology.loaded) {
+      this.outcomes.onMapReady(head);
+    } else {
+      const node = this.destination(head);
+      if (node?.open) this.sendRound(line, head, node);
+      else this.waitFor(node, line, head);
+    }
+  }
+
+  private destination({ detour, pinned, slot }: Request): Node | undefined {
+    const address = detour?.askAt ?? pinned;
+    if (address) return this.topology.nodeAt(address);
+    return slot === NO_SLOT ? this.topology.anyPrimary() : this.topology.owners[slot];
+  }
+
+  /**
+   * A round is the head alone if the line is wary; else the run of requests that an `ASK` sent to the same
+   * node; else everything, to the owner, which says `ASK` again, in order, for those that need it.
+   */
+  private sendRound(line: Line, head: Request, node: Node): void {
+    const { wary } = line;
+    const { asking } = head;
+    line.wary = false;
+    for (let request: Request | undefined = head; request; request = wary ? undefined : line.head()) {
+      if (asking && !(request.asking && this.destination(request) === node)) break;
+      if (!asking && request.detour) request.detour.askAt = undefined;
+      line.shift();
+      this.send(request, node);
+    }
+    if (line.slot !== undefined && !wary && !asking) this.lines.delete(line.slot);
+  }
+
+  private waitFor(node: Node | undefined, line: Line, head: Request): void {
+    const isTrouble = node ? node.failure !== undefined : this.topology.loaded;
+    if (isTrouble) {
+      line.wary = true;
+      this.topology.refresh();
+    }
+    node?.connect();
+    if (isTrouble && head.detour?.askAt) {
+      // Only the owner knows whether the slot is still on its way to that node.
+      head.detour.askAt = undefined;
+      line.setbacks = head.detour.attempts;
+      this.waiting.backOff(line);
+    } else {
+      this.waiting.park(line, head.slot === NO_SLOT && !head.pinned ? undefined : node);
+    }
+  }
+}

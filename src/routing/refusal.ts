@@ -1,0 +1,55 @@
+import { type Address, parseAddress } from '../base/address';
+import { SlotwiseError } from '../base/errors';
+import { errorCode } from '../protocol/replies';
+import { endpoint, isSlot } from '../topology/slot-map';
+
+export interface Redirect {
+  kind: 'MOVED' | 'ASK';
+  slot: number;
+  to: Address;
+}
+
+/** A server's error which proves that a command did not run, and that it may succeed later or elsewhere. */
+export type Refusal =
+  | Redirect
+  /** Its keys are on both sides of a migration. */
+  | { kind: 'TRYAGAIN' }
+  /** The node cannot serve it now. */
+  | { kind: 'unavailable'; mapIsSuspect: boolean };
+
+const TRY_AGAIN: Refusal = { kind: 'TRYAGAIN' };
+const WAIT: Refusal = { kind: 'unavailable', mapIsSuspect: false };
+const WAIT_AND_REFRESH: Refusal = { kind: 'unavailable', mapIsSuspect: true };
+
+/** The retry table: every error that gets a write sent again is here. `from` is the node that gave it. */
+export function refusalIn(error: Error, from: Address): Refusal | undefined {
+  if (error instanceof SlotwiseError) return undefined;
+  const code = errorCode(error);
+  switch (code) {
+    case 'MOVED':
+    case 'ASK':
+      return parseRedirect(code, error.message, from);
+    case 'TRYAGAIN':
+      return TRY_AGAIN;
+    case 'LOADING':
+    case 'BUSY':
+      return WAIT;
+    case 'CLUSTERDOWN':
+    case 'MASTERDOWN':
+    case 'READONLY':
+      return WAIT_AND_REFRESH;
+    case 'UNBLOCKED':
+      return error.message.includes('instance state changed') ? WAIT_AND_REFRESH : undefined;
+    default:
+      return undefined;
+  }
+}
+
+function parseRedirect(kind: 'MOVED' | 'ASK', message: string, from: Address): Refusal | undefined {
+  const [, digits, target] = /^\w+ (\d+) (\S*:\d+)$/.exec(message) ?? [];
+  const slot = Number(digits);
+  if (target === undefined || !isSlot(slot)) return undefined;
+  const { host, port } = parseAddress(target);
+  const to = endpoint(host, port, from);
+  return to ? { kind, slot, to } : WAIT_AND_REFRESH;
+}

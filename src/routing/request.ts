@@ -1,0 +1,116 @@
+import type { Address } from '../base/address';
+import type { DeadlineQueue, Timed } from '../base/deadlines';
+import type { SlotwiseError } from '../base/errors';
+import type { CallSettings } from '../base/options';
+import type { CommandFacts } from '../commands';
+import type { Exchange } from '../connection/connection';
+import type { Backlog, Node } from '../nodes/node';
+import type { Argument, Payload } from '../protocol/encode';
+import type { RawReply } from '../protocol/replies';
+import type { BlockedCall } from './blocked-call';
+import type { Claim } from './key-locks';
+import type { Line } from './line';
+import type { Router } from './router';
+import type { Window } from './window';
+
+/** The slot of a request that has no key. */
+export const NO_SLOT = -1;
+
+/** Who is told how a request ended. `index` is the request's place in whatever it is part of. */
+export interface Receiver {
+  resolve(value: unknown, index: number): void;
+  reject(error: SlotwiseError, index: number): void;
+  /** Smaller requests to send in its place after `TRYAGAIN`, if its keys need not stay together. */
+  divide?(index: number): Request[] | undefined;
+}
+
+/** What a command is wrapped in, such as a transaction. */
+export interface Envelope {
+  /**
+   * Takes the reply out. The server's errors are judged as for any command, so give only one that may be
+   * trusted as a refusal; a `SlotwiseError` is final.
+   */
+  open(reply: RawReply, request: Request): RawReply;
+}
+
+/** The history of a request that did not succeed at the first attempt. */
+export class Detour {
+  attempts = 0;
+  /** What ended the last attempt. */
+  setback: Error | undefined = undefined;
+  /** Where an `ASK` sends the next attempt. */
+  askAt: Address | undefined = undefined;
+  /** Whether the last attempt followed an `ASK`. */
+  wasAsked = false;
+  /** An attempt may have run. No later refusal clears this. */
+  inDoubt = false;
+}
+
+/** A command, a piece of a batch or a transaction: to the router, a slot, bytes and a count of replies. */
+export class Request implements Exchange, Timed<Request> {
+  // Set by whoever makes it.
+  replies = 1;
+  /** How the reply is presented, if not as it came. */
+  shape: CommandFacts['shape'] = undefined;
+  envelope: Envelope | undefined = undefined;
+  claim: Claim | undefined = undefined;
+  /** Whether it keeps its place among the requests for its slot. */
+  ordered: boolean;
+  /** Set if it must go to this node, and follows no redirect. */
+  pinned: Address | undefined = undefined;
+  /** Set if it may block, and so needs a leased connection. */
+  blocked: BlockedCall | undefined = undefined;
+
+  // Where it is now.
+  router: Router | undefined = undefined;
+  line: Line | undefined = undefined;
+  /** The node that has it, until that answers. */
+  node: Node | undefined = undefined;
+  written = false;
+  settled = false;
+  detour: Detour | undefined = undefined;
+
+  // What it counts against.
+  backlog: Backlog | undefined = undefined;
+  size: number;
+  window: Window | undefined = undefined;
+  deadline = 0;
+  queue: DeadlineQueue<Request> | undefined = undefined;
+  earlier: Request | undefined = undefined;
+  later: Request | undefined = undefined;
+
+  constructor(
+    readonly facts: CommandFacts,
+    public slot: number,
+    /** Its key or, if it has several, an array of them. */
+    readonly keys: Argument | readonly Argument[] | undefined,
+    public payload: Payload,
+    readonly settings: CallSettings,
+    readonly receiver: Receiver,
+    readonly index: number,
+  ) {
+    this.ordered = slot !== NO_SLOT;
+    this.size = payload.length;
+  }
+
+  get buffers(): boolean {
+    return this.settings.buffers;
+  }
+
+  get asking(): boolean {
+    return this.detour?.askAt !== undefined;
+  }
+
+  get keyList(): readonly Argument[] {
+    const { keys } = this;
+    return Array.isArray(keys) ? keys : keys === undefined ? [] : [keys as Argument];
+  }
+
+  onReply(reply: RawReply, wide: bigint | undefined): void {
+    if (!this.settled) (this.router as Router).onReply(this, reply, wide);
+  }
+
+  onLost(error: SlotwiseError): void {
+    if (!this.settled) (this.router as Router).onLost(this, error);
+  }
+}

@@ -1,0 +1,115 @@
+import { now } from '../base/deadlines';
+import type { SlotwiseError } from '../base/errors';
+import type { Events } from '../base/events';
+import { isRejection } from '../connection/handshake';
+import type { Node } from '../nodes/node';
+import { errorCode } from '../protocol/replies';
+import type { Topology } from '../topology/topology';
+import type { Admission } from './admission';
+import type { Dispatcher } from './dispatcher';
+import type { Redirect, Refusal } from './refusal';
+import { Detour, type Request } from './request';
+
+/** A move and a migration in its wake need this many redirects. More suggest a loop, and back off. */
+const PROMPT_ATTEMPTS = 3;
+
+/** The only code that sends a request a second time. */
+export class Retries {
+  constructor(
+    private readonly topology: Topology,
+    private readonly dispatcher: Dispatcher,
+    private readonly admission: Admission,
+    private readonly events: Events,
+  ) {}
+
+  /** Whether a request may be sent again after its connection failed. A write needs proof that it did not run. */
+  survivesLoss(request: Request, error: SlotwiseError): boolean {
+    if (isRejection(error) || request.blocked?.interruption) return false;
+    if (!request.written) return true;
+    return error.code !== 'PROTOCOL' && (request.facts.repeatable || request.settings.idempotent);
+  }
+
+  afterLoss(request: Request, error: SlotwiseError): void {
+    const { written } = request;
+    const detour = this.note(request, error);
+    if (written && !request.facts.repeatable) detour.inDoubt = true;
+    this.announceRetry(request, error.code);
+    this.resend(request, detour.attempts - PROMPT_ATTEMPTS);
+  }
+
+  afterRefusal(request: Request, refusal: Refusal, error: Error): void {
+    const detour = this.note(request, error);
+    if (refusal.kind === 'MOVED' || refusal.kind === 'ASK') {
+      this.redirect(request, refusal, detour);
+      return;
+    }
+    if (refusal.kind === 'TRYAGAIN' && Array.isArray(request.keys)) this.dispatcher.stepAside(request);
+    if (refusal.kind === 'unavailable' && refusal.mapIsSuspect) this.topology.refresh();
+    this.announceRetry(request, errorCode(error));
+    this.resend(request, detour.attempts);
+  }
+
+  /** Sends parts in the place of a request that got `TRYAGAIN`. */
+  inParts(request: Request, parts: Request[]): void {
+    const backlog = request.backlog ?? (request.node as Node).backlog;
+    for (const part of parts) {
+      part.router = request.router;
+      part.detour = new Detour();
+      part.detour.inDoubt = request.detour?.inDoubt ?? false;
+      this.admission.admitPart(part, request, backlog);
+    }
+    this.announceRetry(request, 'TRYAGAIN');
+    this.dispatcher.takeBack(request, 0, parts);
+  }
+
+  private redirect(request: Request, redirect: Redirect, detour: Detour): void {
+    const { kind, slot, to } = redirect;
+    const from = request.node as Node;
+    const target = this.topology.nodeAt(to);
+    this.events.announce('redirect', {
+      kind,
+      slot,
+      command: request.facts.name,
+      from: from.label,
+      to: target.label,
+    });
+    // The server found a key where the command table shows none, or another.
+    if (slot !== request.slot) {
+      this.dispatcher.stepAside(request);
+      request.slot = slot;
+    }
+    if (kind === 'ASK') detour.askAt = to;
+    else {
+      this.topology.repoint(slot, target);
+      // Behind a load balancer, one address stands for several nodes: another socket may reach another.
+      if (target === from) from.hangUp();
+    }
+    const isFirstTry = target !== from && detour.attempts <= PROMPT_ATTEMPTS;
+    // An ASK that follows a backoff is the same attempt going on.
+    this.resend(request, isFirstTry || (kind === 'ASK' && !detour.wasAsked) ? 0 : detour.attempts);
+  }
+
+  private note(request: Request, setback: Error): Detour {
+    request.detour ??= new Detour();
+    const { detour } = request;
+    detour.attempts++;
+    detour.setback = setback;
+    detour.wasAsked = detour.askAt !== undefined;
+    detour.askAt = undefined;
+    request.written = false;
+    return detour;
+  }
+
+  private resend(request: Request, setbacks: number): void {
+    if (request.blocked) this.admission.moveDeadline(request, request.blocked.retryDeadline(now()));
+    this.dispatcher.takeBack(request, setbacks);
+  }
+
+  private announceRetry(request: Request, reason: string): void {
+    this.events.announce('retry', {
+      reason,
+      command: request.facts.name,
+      node: (request.node as Node).label,
+    });
+  }
+}

@@ -1,0 +1,69 @@
+import { LONGEST_TIMER_MS } from '../base/deadlines';
+import type { Topology } from '../topology/topology';
+import type { Admission } from './admission';
+import { clientClosed } from './failures';
+import type { Request } from './request';
+
+/** Closes a client: no new calls, the ones in progress run to their end, and then everything is released. */
+export class Shutdown {
+  begun = false;
+  finished = false;
+  /** Calls of several steps, which may be between two requests. */
+  private sequences = 0;
+  private readonly timers: NodeJS.Timeout[] = [];
+  private onFinished = (): void => {};
+  private readonly done = new Promise<void>((resolve) => {
+    this.onFinished = resolve;
+  });
+
+  constructor(
+    private readonly admission: Admission,
+    private readonly topology: Topology,
+    private readonly interrupt: (request: Request) => void,
+  ) {}
+
+  /** Throws if a new call may not start. */
+  guard(command: string): void {
+    if (this.begun) throw clientClosed(command);
+  }
+
+  /** Runs a call of several steps, which closing waits for. */
+  async during<T>(steps: () => Promise<T>): Promise<T> {
+    this.sequences++;
+    try {
+      return await steps();
+    } finally {
+      this.sequences--;
+      if (this.begun) this.check();
+    }
+  }
+
+  begin(timeoutMs: number): Promise<void> {
+    if (this.finished) return this.done;
+    this.begun = true;
+    this.timers.push(setTimeout(() => this.finish(), Math.min(timeoutMs, LONGEST_TIMER_MS)));
+    for (const request of this.admission.requests()) {
+      if (request.blocked || request.replies === 0) this.interrupt(request);
+    }
+    this.check();
+    return this.done;
+  }
+
+  check(): void {
+    if (this.finished || !this.admission.idle || this.sequences > 0) return;
+    // Not from within the reading of a reply; and the last call's caller hears first.
+    setImmediate(() => {
+      if (this.admission.idle && this.sequences === 0) this.finish();
+    });
+  }
+
+  private finish(): void {
+    if (this.finished) return;
+    this.finished = true;
+    for (const request of this.admission.requests()) this.interrupt(request);
+    for (const timer of this.timers) clearTimeout(timer);
+    this.topology.close();
+    this.admission.stop();
+    this.onFinished();
+  }
+}

@@ -1,0 +1,223 @@
+import { type Address, formatAddress } from '../base/address';
+import { SlotwiseError } from '../base/errors';
+import { isRejection } from '../connection/handshake';
+import { Node, type NodeContext } from '../nodes/node';
+import { SLOT_COUNT } from '../protocol/slot';
+import { type MapSource, Refresher } from './refresher';
+import { type Member, parseSlotMap, type SlotRange, standaloneMap } from './slot-map';
+
+export interface TopologyListener {
+  /** Called before the slot is given another owner. */
+  onSlotMoving(slot: number): void;
+  onMapChange(): void;
+  /** There is no map, because a seed turns the client away. */
+  onMapRefused(error: SlotwiseError): void;
+  /** Whether calls wait for this node or, with none named, for something that a newer map could mend. */
+  isWaitingFor(node?: Node): boolean;
+}
+
+export interface Shard {
+  readonly primary: Node;
+  readonly replicas: readonly Node[];
+  readonly slots: [first: number, last: number][];
+}
+
+/** Which node owns each slot, and the set of nodes. */
+export class Topology implements MapSource {
+  readonly owners: (Node | undefined)[] = new Array(SLOT_COUNT).fill(undefined);
+  /** By primary, as of the last refresh. Empty until the first. */
+  shards = new Map<Node, Shard>();
+  /** The cluster's id for each node in `shards`. */
+  ids = new Map<Node, string>();
+
+  private readonly nodes = new Map<string, Node>();
+  private readonly seeds: Node[];
+  private readonly refresher: Refresher;
+  /** Why each node gave no map when it was last asked. */
+  private readonly mapFailures = new Map<Node, SlotwiseError>();
+  /** Requests for the map are numbered. These hold the latest number at the time of each event. */
+  private version = 0;
+  private appliedVersion = 0;
+  private readonly askedAt = new WeakMap<Node, number>();
+  private readonly repointedAt = new Uint32Array(SLOT_COUNT);
+  private summary = '';
+  private rejection: SlotwiseError | undefined = undefined;
+
+  constructor(
+    seeds: readonly Address[],
+    refreshIntervalMs: number,
+    private readonly context: NodeContext,
+    private readonly listener: TopologyListener,
+  ) {
+    this.seeds = seeds.map((seed) => this.nodeAt(seed));
+    this.refresher = new Refresher(this, refreshIntervalMs);
+    this.refresh();
+  }
+
+  get loaded(): boolean {
+    return this.shards.size > 0;
+  }
+
+  /** Why there is no map yet. */
+  get failures(): SlotwiseError[] {
+    return this.seeds.map((seed) => this.mapFailures.get(seed) ?? noMap(seed, 'has not answered'));
+  }
+
+  nodeAt(address: Address): Node {
+    const label = formatAddress(address);
+    const node = this.nodes.get(label) ?? new Node(address, this.context);
+    this.nodes.set(label, node);
+    return node;
+  }
+
+  /** A primary for a command that any of them can answer: a connected one, or else the likeliest to connect. */
+  anyPrimary(): Node | undefined {
+    let best: Node | undefined;
+    for (const node of this.shards.keys()) {
+      if (node.open) return node;
+      if (best === undefined || (best.failure && !node.failure)) best = node;
+    }
+    return best;
+  }
+
+  /** Follows a `MOVED`. */
+  repoint(slot: number, owner: Node): void {
+    this.repointedAt[slot] = this.version;
+    this.assign(slot, owner);
+    this.refresh();
+  }
+
+  refresh(): void {
+    this.refresher.request();
+  }
+
+  close(): void {
+    this.refresher.stop();
+    for (const node of this.nodes.values()) node.close();
+  }
+
+  /**
+   * Nodes take turns, so that one with an old map cannot mislead for long. While all is well only those
+   * already connected are asked. The seeds are always among the candidates, for when every other is gone.
+   */
+  candidates(): Node[] {
+    const troubled = this.listener.isWaitingFor();
+    const rank = (node: Node): number => (node.failure ? 2 : node.open || troubled ? 0 : 1);
+    const turn = (node: Node): number => this.askedAt.get(node) ?? 0;
+    return [...this.nodes.values()].sort((a, b) => rank(a) - rank(b) || turn(a) - turn(b));
+  }
+
+  async load(node: Node): Promise<void> {
+    const version = ++this.version;
+    const dialled = node.open === undefined && [...this.nodes.values()].some(({ open }) => open);
+    this.askedAt.set(node, version);
+    try {
+      const ranges = await fetchMap(node);
+      this.mapFailures.delete(node);
+      if (version > this.appliedVersion) this.apply(ranges, version);
+    } catch (error) {
+      const failure = error as SlotwiseError;
+      if (!this.loaded) this.mapFailures.set(node, failure);
+      if (isRejection(failure) || failure.code === 'NOPERM') this.rejection = failure;
+      throw failure;
+    } finally {
+      if (dialled && !node.busy && node.backlog.commands === 0) node.hangUp();
+    }
+  }
+
+  onRefreshed(): boolean {
+    if (this.rejection && !this.loaded) this.listener.onMapRefused(this.rejection);
+    this.rejection = undefined;
+    return !this.loaded || this.listener.isWaitingFor();
+  }
+
+  private apply(ranges: SlotRange[], version: number): void {
+    this.appliedVersion = version;
+    const known = new Map([...this.ids].map(([node, id]) => [id, node]));
+    this.ids = new Map();
+    this.shards = new Map();
+    const toNode = ({ id, address }: Member): Node | undefined => {
+      const node = address ? this.nodeAt(address) : known.get(id);
+      if (node) this.ids.set(node, id);
+      return node;
+    };
+    const owners = new Array<Node | undefined>(SLOT_COUNT).fill(undefined);
+    for (const range of ranges) {
+      const primary = toNode(range.primary);
+      if (primary === undefined) continue;
+      const shard = this.shards.get(primary) ?? {
+        primary,
+        replicas: range.replicas.flatMap((replica) => toNode(replica) ?? []),
+        slots: [],
+      };
+      this.shards.set(primary, shard);
+      shard.slots.push([range.first, range.last]);
+      owners.fill(primary, range.first, range.last + 1);
+    }
+    let changed = false;
+    for (let slot = 0; slot < SLOT_COUNT; slot++) {
+      // A map that was asked for before a MOVED arrived cannot undo it.
+      if ((this.repointedAt[slot] as number) < version && this.assign(slot, owners[slot])) changed = true;
+    }
+    if (this.announce() || changed) this.listener.onMapChange();
+    this.prune();
+  }
+
+  private assign(slot: number, owner: Node | undefined): boolean {
+    if (this.owners[slot] === owner) return false;
+    this.listener.onSlotMoving(slot);
+    this.owners[slot] = owner;
+    return true;
+  }
+
+  /** Emits `topology` if the shards differ from those last emitted, and returns whether they did. */
+  private announce(): boolean {
+    const labels = (nodes: readonly Node[]): string[] => nodes.map(({ label }) => label).sort();
+    const shards = [...this.shards.values()];
+    const summary = shards
+      .map(({ primary, replicas, slots }) => [primary.label, labels(replicas), slots])
+      .join();
+    if (summary === this.summary) return false;
+    this.summary = summary;
+    this.context.events.announce('topology', {
+      primaries: labels([...this.shards.keys()]),
+      replicas: labels(shards.flatMap(({ replicas }) => replicas)),
+    });
+    return true;
+  }
+
+  /** Lets go of the nodes that have left the map, once nothing uses them. */
+  private prune(): void {
+    const owning = new Set(this.owners);
+    for (const [label, node] of this.nodes) {
+      if (this.ids.has(node) || owning.has(node) || node.busy || this.listener.isWaitingFor(node)) continue;
+      if (!this.seeds.includes(node)) {
+        this.nodes.delete(label);
+        node.close();
+      } else if (node.open && [...this.ids.keys()].some(({ open }) => open)) {
+        node.hangUp();
+      }
+    }
+  }
+}
+
+async function fetchMap(node: Node): Promise<SlotRange[]> {
+  let ranges: SlotRange[];
+  try {
+    ranges = parseSlotMap(await node.ask('CLUSTER', 'SLOTS'), node.address);
+  } catch (error) {
+    if (!(error instanceof SlotwiseError)) {
+      throw noMap(node, `sent a slot map that cannot be read: ${(error as Error).message}`, 'PROTOCOL');
+    }
+    if (error.message.includes('cluster support disabled')) return standaloneMap(node.address);
+    throw error.command ? noMap(node, `refused CLUSTER SLOTS: ${error.message}`, error.code) : error;
+  }
+  if (ranges.length === 0) throw noMap(node, 'serves no slots: it is not part of a cluster yet');
+  if (!ranges.some(({ primary }) => primary.address))
+    throw noMap(node, 'announces no address for any primary');
+  return ranges;
+}
+
+function noMap(node: Node, reason: string, code = 'CLUSTERDOWN'): SlotwiseError {
+  return new SlotwiseError(code, `${node.label} ${reason}.`, { outcome: 'not-applied', node: node.label });
+}
