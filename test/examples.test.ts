@@ -1,0 +1,24 @@
+import { execFile } from 'node:child_process';
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { expect, test } from 'vitest';
+
+const EXAMPLES = fileURLToPath(new URL('../examples', import.meta.url));
+
+// The examples' tsconfig points `slotwise` at src, so they run today's code and need no build.
+const env = { ...process.env, TSX_TSCONFIG_PATH: join(EXAMPLES, 'tsconfig.json') };
+
+// Each example checks its own results, and exits with an error if one is wrong.
+test.for(readdirSync(EXAMPLES).filter((name) => name.endsWith('.ts')))(
+  'examples/%s passes its own checks and exits by itself',
+  async (name, { signal }) => {
+    const options = { cwd: EXAMPLES, env, signal };
+    const ran = await promisify(execFile)(process.execPath, ['--import', 'tsx', name], options).catch(
+      (error) => expect.fail(`${error.message}\n${error.stdout}`),
+    );
+    expect(ran.stderr).toBe('');
+    expect(ran.stdout).toMatch(/^[^\r]+\n$/);
+  },
+);
