@@ -23,22 +23,22 @@ export async function awaitAgreement(
  */
 export function findDisagreement(views: Views): Obstacle {
   const epochs = new Set<number>();
-  for (const [subject, ownView] of views) {
-    const { self } = ownView;
-    const slotMap = describeSlots(ownView);
+  for (const [subject, { self }] of views) {
     for (const [observer, view] of views) {
       const seen = view.entry(subject.id);
       if (!seen) return `${observer} does not know ${subject}`;
       if (seen.flags.some((flag) => flag.startsWith('fail'))) return `${observer} thinks ${subject} is down`;
       if (seen.primaryId !== self.primaryId) return `${observer} does not know the role of ${subject}`;
       if (!self.primaryId && seen.epoch !== self.epoch) return `${observer} has an old epoch for ${subject}`;
-      if (describeSlots(view) !== slotMap) return `${observer} and ${subject} differ on who owns the slots`;
     }
     if (self.primaryId) continue;
     if (epochs.has(self.epoch)) return `${subject} shares its epoch with another primary`;
     epochs.add(self.epoch);
   }
-  return undefined;
+  const slotMaps = new Map(Array.from(views, ([member, view]) => [describeSlots(view), member]));
+  return slotMaps.size > 1
+    ? `${[...slotMaps.values()].join(' and ')} differ on who owns the slots`
+    : undefined;
 }
 
 function describeSlots({ entries }: View): string {

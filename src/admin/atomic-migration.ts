@@ -2,7 +2,7 @@ import { SlotwiseError } from '../base/errors';
 import type { Reply } from '../protocol/replies';
 import type { Member } from './member';
 import { type SlotRange, toRanges } from './slot-ranges';
-import { waitFor } from './wait';
+import { type Obstacle, waitFor } from './wait';
 
 export interface ServerKind {
   name: 'redis' | 'valkey';
@@ -27,6 +27,9 @@ interface Dialect {
   /** Starts the job, and gives a way to read its status. */
   start(source: Member, target: Member, ranges: SlotRange[]): Promise<() => Promise<Job | undefined>>;
   succeeded: string;
+  cancelled: string;
+  /** The state of a job that went wrong and changed nothing. Redis has none: it retries by itself. */
+  failed?: string;
   /** The field of a job's status that holds the reason for a failure. */
   reason: string;
 }
@@ -39,6 +42,7 @@ const DIALECTS: Record<ServerKind['name'], Dialect> = {
       return async () => (await readJobs(target, 'MIGRATION', 'STATUS', 'ID', id))[0];
     },
     succeeded: 'completed',
+    cancelled: 'canceled',
     reason: 'last_error',
   },
   valkey: {
@@ -50,15 +54,15 @@ const DIALECTS: Record<ServerKind['name'], Dialect> = {
       return async () => (await readJobs(source, 'GETSLOTMIGRATIONS')).find(({ name }) => !earlier.has(name));
     },
     succeeded: 'success',
+    cancelled: 'cancelled',
+    failed: 'failed',
     reason: 'message',
   },
 };
 
-/** Redis retries a job that is `failed` by itself; a job in one of these states is over. */
-const ABANDONED = { redis: ['canceled'], valkey: ['failed', 'cancelled'] };
-
 /** Redis refuses a job with 1,024 ranges or more. */
 const RANGES_PER_JOB = 1000;
+const JOB_ATTEMPTS = 10;
 const JOB_TIMEOUT_MS = 600_000;
 
 /** Has the servers copy the slots in the background and switch owner in one step. Clients see no `ASK`. */
@@ -67,21 +71,27 @@ export async function migrateAtomically(
   target: Member,
   slots: readonly number[],
 ): Promise<void> {
-  const { name } = await identifyServer(source);
-  const { start, succeeded, reason } = DIALECTS[name];
+  const dialect = DIALECTS[(await identifyServer(source)).name];
   const ranges = toRanges(slots);
-  while (ranges.length > 0) {
-    const readJob = await start(source, target, ranges.splice(0, RANGES_PER_JOB));
-    const check = async (): Promise<string | undefined> => {
-      const job = await readJob();
-      if (job?.state === succeeded) return undefined;
-      const status = job ? `${job.state} ${job[reason] ?? ''}`.trim() : 'forgotten';
-      if (job && !ABANDONED[name].includes(String(job.state))) return `its state is: ${status}`;
+  while (ranges.length > 0) await runJob(dialect, source, target, ranges.splice(0, RANGES_PER_JOB));
+}
+
+async function runJob(dialect: Dialect, source: Member, target: Member, ranges: SlotRange[]): Promise<void> {
+  let readJob = await dialect.start(source, target, ranges);
+  let attempts = 1;
+  const check = async (): Promise<Obstacle> => {
+    const job = await readJob();
+    if (job?.state === dialect.succeeded) return undefined;
+    const status = job ? `${job.state} ${job[dialect.reason] ?? ''}`.trim() : 'forgotten';
+    const failed = job?.state === dialect.failed;
+    if (!job || job.state === dialect.cancelled || (failed && attempts++ === JOB_ATTEMPTS)) {
       const message = `The migration from ${source} to ${target} ended as: ${status}.`;
       throw new SlotwiseError('MIGRATION_FAILED', message, { outcome: 'unknown', node: String(source) });
-    };
-    await waitFor(`the migration from ${source} to ${target}`, check, JOB_TIMEOUT_MS);
-  }
+    }
+    if (failed) readJob = await dialect.start(source, target, ranges);
+    return `its state is: ${status}`;
+  };
+  await waitFor(`the migration from ${source} to ${target}`, check, JOB_TIMEOUT_MS);
 }
 
 async function readJobs(member: Member, ...subcommand: string[]): Promise<Job[]> {

@@ -114,7 +114,6 @@ export class LocalNode implements TestNode {
     await this.shutDown();
     await this.start();
     await this.cutter.call('PING');
-    await this.restCutter();
   }
 
   async freeze(): Promise<void> {
@@ -158,12 +157,6 @@ export class LocalNode implements TestNode {
     for (const user of (await this.cutter.call('ACL', 'USERS')) as string[]) {
       if (user !== 'default' && user !== HARNESS_USER) await this.cutter.call('CLIENT', 'KILL', 'USER', user);
     }
-    await this.restCutter();
-  }
-
-  /** Until the server has polled its sockets again, the one that it last served keeps its place in line. */
-  private async restCutter(): Promise<void> {
-    await this.member.call('PING');
   }
 
   private async start(): Promise<void> {

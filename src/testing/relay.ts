@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
+import { Transform } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HARNESS_USER, HOST } from './server-config';
 
@@ -7,46 +8,49 @@ import { HARNESS_USER, HOST } from './server-config';
 const PEER_LOGIN = new RegExp(`\r\n(${HARNESS_USER}|internal connection)\r\n`);
 const GREETING_BYTES = 512;
 
-/** One relayed connection. */
+/** One relayed connection. No fault touches it once it has shown itself to be a peer's. */
 class Passage {
+  dropsRequests = false;
+  dropsReplies = false;
   private greeting = '';
+  private isPeer = false;
+  private readonly requests = this.gate(() => this.dropsRequests);
 
   constructor(
     private readonly client: Socket,
     private readonly server: Socket,
   ) {
-    const listen = (chunk: Buffer): void => {
-      this.greeting += chunk.toString('latin1', 0, GREETING_BYTES - this.greeting.length);
-      if (this.greeting.length >= GREETING_BYTES) client.off('data', listen);
-    };
-    client.on('data', listen).pipe(server).pipe(client);
+    client.on('data', (chunk) => this.overhear(chunk));
+    client.pipe(this.requests).pipe(server);
+    server.pipe(this.gate(() => this.dropsReplies)).pipe(client);
     client.on('error', () => server.destroy());
     server.on('error', () => client.destroy());
   }
 
-  get isPeer(): boolean {
-    return PEER_LOGIN.test(this.greeting);
-  }
-
-  dropReplies(): void {
-    this.server.unpipe(this.client).resume();
-  }
-
-  /** Bytes are read and thrown away, so that the client's eventual close is still noticed. */
-  dropRequests(): void {
-    this.client.unpipe(this.server).resume();
-    this.client.once('end', () => this.destroy());
-  }
-
   /** Closes the client's side at once. The server still gets the requests that were on their way. */
   hangUp(): void {
-    this.client.destroy();
-    this.server.end();
+    if (this.isPeer) return;
+    this.client.unpipe(this.requests).destroy();
+    // Replies that wait for the client would keep the server's socket from ever closing.
+    this.server.unpipe().resume();
+    this.requests.end();
   }
 
   destroy(): void {
     this.client.destroy();
     this.server.destroy();
+  }
+
+  private overhear(chunk: Buffer): void {
+    if (this.greeting.length === GREETING_BYTES) return;
+    this.greeting += chunk.toString('latin1', 0, GREETING_BYTES - this.greeting.length);
+    this.isPeer = PEER_LOGIN.test(this.greeting);
+  }
+
+  private gate(isShut: () => boolean): Transform {
+    return new Transform({
+      transform: (chunk, _encoding, done) => done(null, isShut() && !this.isPeer ? undefined : chunk),
+    });
   }
 }
 
@@ -72,21 +76,17 @@ export class Relay {
   }
 
   async cut(afterMs: number): Promise<void> {
-    const passages = this.clients();
-    for (const passage of passages) passage.dropReplies();
+    const passages = [...this.passages];
+    for (const passage of passages) passage.dropsReplies = true;
     await sleep(afterMs);
     for (const passage of passages) passage.hangUp();
   }
 
   silence(): void {
-    for (const passage of this.clients()) {
-      passage.dropReplies();
-      passage.dropRequests();
+    for (const passage of this.passages) {
+      passage.dropsReplies = true;
+      passage.dropsRequests = true;
     }
-  }
-
-  private clients(): Passage[] {
-    return [...this.passages].filter(({ isPeer }) => !isPeer);
   }
 
   private accept(client: Socket): void {

@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { waitFor } from '../admin/wait';
 import { SlotwiseError } from '../base/errors';
+import { blockUntilState } from './process-state';
 import { isAlive, kill, type Workspace } from './workspace';
 
 const LOG_LINES_SHOWN = 6;
@@ -58,8 +59,15 @@ export class ServerProcess {
     );
   }
 
+  /**
+   * Stops the server between two turns of its event loop, and before this process can send it more.
+   * Stopped mid-turn, it would on waking answer some connections before it looked at the others.
+   */
   freeze(): void {
+    if (this.frozen) return;
+    blockUntilState(this.pid, 'S');
     this.child?.kill('SIGSTOP');
+    blockUntilState(this.pid, 'T');
     this.frozen = true;
   }
 

@@ -1,0 +1,43 @@
+import { expect, test } from 'vitest';
+import { findDisagreement } from '../../src/admin/agreement';
+import { View } from '../../src/admin/view';
+
+const A = 'a 10.0.0.1:7000@17000 master - 0 0 1 connected 0-99';
+const B = 'b 10.0.0.2:7000@17000 master - 0 0 2 connected 100-16383';
+const member = (id) => ({ id, toString: () => id });
+const own = (line) => line.replace('master', 'myself,master');
+
+function compare(aSeesB, b = B) {
+  const views = new Map()
+    .set(member('a'), new View(`${own(A)}\n${aSeesB}`))
+    .set(member('b'), new View(`${A}\n${own(b)}`));
+  return findDisagreement(views);
+}
+
+test('reads host names, IPv6, single slots and open slots', () => {
+  const view = new View(
+    'a ::1:7000@17000,db.example myself,master - 0 0 7 connected 0-5 9 [9->-b] [12-<-b]\n',
+  );
+  expect(view.self).toMatchObject({ address: { host: '::1', port: 7000 }, busPort: 17000, epoch: 7 });
+  expect(view.self.ranges.flat()).toEqual([0, 5, 9, 9]);
+  expect(view.self.openSlots).toEqual([9, 12]);
+});
+
+test('nodes with the same view agree', () => {
+  expect(compare(B)).toBeUndefined();
+});
+
+test.each([
+  ['', /a does not know b/],
+  [B.replace('master', 'master,fail?'), /a thinks b is down/],
+  [B.replace('master -', 'slave a'), /a does not know the role of b/],
+  [B.replace(' 2 connected', ' 0 connected'), /a has an old epoch for b/],
+  [B.replace('100-', '101-'), /differ on who owns the slots/],
+])('nodes disagree when one sees the other as %j', (line, reason) => {
+  expect(compare(line)).toMatch(reason);
+});
+
+test('nodes that share an epoch have not settled', () => {
+  const colliding = B.replace(' 2 connected', ' 1 connected');
+  expect(compare(colliding, colliding)).toMatch(/shares its epoch/);
+});
