@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+
 /** Something with a deadline. The fields are the links of the queue that it is in. */
 export interface Timed<T extends Timed<T>> {
   deadline: number;

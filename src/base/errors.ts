@@ -37,7 +37,7 @@ export class SlotwiseError extends Error {
 export interface BatchFailure {
   /** The position in the batch's commands, or in the command's keys. */
   index: number;
-  key: string | Uint8Array | undefined;
+  key: string | Buffer | undefined;
   error: SlotwiseError;
 }
 

@@ -1,4 +1,4 @@
-import { type Argument, encode } from '../protocol/encode';
+import { type Argument, Frame, toFields } from '../protocol/encode';
 import { type Reply, serverError } from '../protocol/replies';
 import type { Connection } from './connection';
 
@@ -7,7 +7,7 @@ export function ask(connection: Connection, command: readonly Argument[], buffer
   const word = String(command[0]);
   return new Promise((resolve, reject) => {
     connection.send({
-      payload: encode(word, command.slice(1)),
+      frame: new Frame(word, toFields(word, command.slice(1))),
       replies: 1,
       buffers,
       asking: false,

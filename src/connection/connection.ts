@@ -2,15 +2,16 @@ import type { Socket } from 'node:net';
 import Denque from 'denque';
 import { type Address, formatAddress } from '../base/address';
 import { SlotwiseError } from '../base/errors';
-import { encode, type Payload } from '../protocol/encode';
+import { Frame } from '../protocol/encode';
 import { type RawReply, ReplyReader, type ReplySink } from '../protocol/replies';
+import { Writer } from '../protocol/writer';
 import type { ConnectionSettings } from './settings';
 import { type ChunkReader, openSocket } from './socket';
 
 /** Bytes to send, and whom to tell of the reply. */
 export interface Exchange extends ReplySink {
-  readonly payload: Payload;
-  /** How many replies the payload earns. More than one arrive as an array. */
+  readonly frame: Frame;
+  /** How many replies its frames earn. More than one arrive as an array. */
   readonly replies: number;
   readonly buffers: boolean;
   /** Whether `ASKING` goes just before it. */
@@ -24,7 +25,7 @@ export interface Exchange extends ReplySink {
 }
 
 const ASKING: Exchange = {
-  payload: encode('ASKING', []),
+  frame: new Frame('ASKING', []),
   replies: 1,
   buffers: false,
   asking: false,
@@ -36,6 +37,11 @@ const ASKING: Exchange = {
 
 /** The most that one write carries, so that what the socket cannot take stays provably unsent. */
 const WRITE_SIZE = 256 * 1024;
+
+/** This many commands are written without waiting for the tick's end, so the server works while more are made. */
+const EARLY_FLUSH = 128;
+
+const writer = new Writer();
 
 /** One socket: it batches writes and matches replies to them in order. It never retries. */
 export class Connection implements ReplySink, ChunkReader {
@@ -51,8 +57,10 @@ export class Connection implements ReplySink, ChunkReader {
   private readonly reader = new ReplyReader(this);
   private readonly unsent = new Denque<Exchange>();
   private readonly awaited = new Denque<Exchange>();
-  /** The rest of a payload too large for one write. */
-  private upload: Buffer | undefined = undefined;
+  /** What the socket has yet to be given of the exchanges that count as written. */
+  private readonly upload = new Denque<Buffer>();
+  /** Whether the last write carried one command, as it does for a lone caller. */
+  private quiet = true;
   private flushDue = false;
   private finishing = false;
   /** The replies so far to an exchange that earns several. */
@@ -77,8 +85,8 @@ export class Connection implements ReplySink, ChunkReader {
       exchange.onLost(this.failure);
       return;
     }
-    this.unsent.push(exchange);
-    if (!this.flushDue) this.scheduleFlush();
+    if (this.unsent.push(exchange) === EARLY_FLUSH) this.flush();
+    else if (!this.flushDue) this.scheduleFlush();
   }
 
   /** Ends the connection once it is idle. */
@@ -96,7 +104,7 @@ export class Connection implements ReplySink, ChunkReader {
   destroy(error: SlotwiseError = this.lost('the client closed it')): void {
     if (this.failure !== undefined) return;
     this.failure = error;
-    this.upload = undefined;
+    this.upload.clear();
     this.socket.destroy();
     this.onClose?.(error);
     for (const queue of [this.awaited, this.unsent]) {
@@ -154,54 +162,56 @@ export class Connection implements ReplySink, ChunkReader {
   }
 
   private onDrain(): void {
-    if (this.upload !== undefined) this.progress++;
+    if (!this.upload.isEmpty()) this.progress++;
     if (!this.flushDue) this.scheduleFlush();
   }
 
+  /** Waiting for the other sockets to be read gathers larger writes. A lone caller has nothing to gain by it. */
   private scheduleFlush(): void {
     this.flushDue = true;
-    setImmediate(this.flush);
+    if (this.quiet && this.awaited.isEmpty()) process.nextTick(this.onFlushDue);
+    else setImmediate(this.onFlushDue);
   }
 
-  private readonly flush = (): void => {
+  private readonly onFlushDue = (): void => {
     this.flushDue = false;
-    const { socket, unsent, awaited } = this;
+    this.flush();
+  };
+
+  private flush(): void {
+    const { socket, unsent, upload } = this;
     if (this.failure !== undefined || socket.writableNeedDrain) return;
-    let text = '';
-    let room = WRITE_SIZE;
-    if (this.upload !== undefined) room -= this.writeBytes(this.upload, room);
-    while (room > 0) {
+    if (upload.isEmpty()) this.encodeUnsent();
+    for (let room = WRITE_SIZE; room > 0 && !upload.isEmpty(); ) {
+      const chunk = upload.shift() as Buffer;
+      if (chunk.length > WRITE_SIZE) upload.unshift(chunk.subarray(WRITE_SIZE));
+      if (!upload.isEmpty() && socket.writableCorked === 0) socket.cork();
+      socket.write(chunk.length > WRITE_SIZE ? chunk.subarray(0, WRITE_SIZE) : chunk);
+      room -= chunk.length;
+    }
+    socket.uncork();
+    writer.release(upload.isEmpty() && socket.writableLength === 0);
+    if (this.finishing) this.finish();
+    const hasMore = !upload.isEmpty() || !unsent.isEmpty();
+    if (hasMore && !socket.writableNeedDrain && !this.flushDue) this.scheduleFlush();
+  }
+
+  private encodeUnsent(): void {
+    const { unsent, awaited } = this;
+    if (!unsent.isEmpty()) this.quiet = unsent.length === 1;
+    while (writer.size < WRITE_SIZE) {
       const exchange = unsent.shift();
       if (exchange === undefined) break;
       if (exchange.settled) continue;
       if (exchange.asking) {
-        text += ASKING.payload;
+        writer.add(ASKING.frame);
         awaited.push(ASKING);
       }
-      exchange.written = true;
+      writer.add(exchange.frame);
       awaited.push(exchange);
-      const { payload } = exchange;
-      if (typeof payload === 'string') {
-        text += payload;
-        room -= payload.length;
-      } else {
-        if (socket.writableCorked === 0) socket.cork();
-        if (text !== '') socket.write(text);
-        text = '';
-        room -= this.writeBytes(payload, room);
-      }
+      exchange.written = true;
     }
-    if (text !== '') socket.write(text);
-    socket.uncork();
-    if (this.finishing) this.finish();
-    if (room <= 0 && !socket.writableNeedDrain) this.scheduleFlush();
-  };
-
-  private writeBytes(bytes: Buffer, room: number): number {
-    const fits = bytes.length <= room;
-    this.upload = fits ? undefined : bytes.subarray(room);
-    this.socket.write(fits ? bytes : bytes.subarray(0, room));
-    return fits ? bytes.length : room;
+    for (const chunk of writer.take()) this.upload.push(chunk);
   }
 }
 

@@ -1,7 +1,7 @@
 import { invalidArgument, kindOf, quoteKeys, SlotwiseError } from '../base/errors';
 import type { CallSettings } from '../base/options';
 import { assumedFacts, blockingMs, type CommandFacts, keyPositions, lookup } from '../commands';
-import { type Argument, encode } from '../protocol/encode';
+import { type Field, Frame, toFields } from '../protocol/encode';
 import { keySlot } from '../protocol/slot';
 import { BlockedCall } from '../routing/blocked-call';
 import { NO_SLOT, type Receiver, Request } from '../routing/request';
@@ -28,20 +28,21 @@ export function unsupported(command: string, reason: string): SlotwiseError {
 /** The request for a command that goes whole to one node. `facts` are resolved and `args` expanded. */
 export function commandRequest(
   facts: CommandFacts,
-  args: readonly unknown[],
+  args: unknown[],
   settings: CallSettings,
   receiver: Receiver,
   index: number,
 ): Request {
-  const payload = encode(facts.word, args);
+  const fields = toFields(facts.name, args);
+  const frame = new Frame(facts.word, fields);
   let request: Request;
   if (facts.singleKey && args.length > 0) {
-    const key = args[0] as Argument;
-    request = new Request(facts, keySlot(key), key, payload, settings, receiver, index);
+    const key = fields[0] as Field;
+    request = new Request(facts, keySlot(key), key, frame, settings, receiver, index);
   } else {
-    const keys = keyPositions(facts, args).map((position) => args[position] as Argument);
+    const keys = keyPositions(facts, args).map((position) => fields[position] as Field);
     const slot = commonSlot(facts.name, keys);
-    request = new Request(facts, slot, keys.length > 1 ? keys : keys[0], payload, settings, receiver, index);
+    request = new Request(facts, slot, keys.length > 1 ? keys : keys[0], frame, settings, receiver, index);
   }
   const blockMs = facts.blocking === undefined ? undefined : blockingMs(facts, args);
   if (blockMs !== undefined) {
@@ -52,7 +53,7 @@ export function commandRequest(
 }
 
 /** The one slot of keys that must not be split, or `CROSSSLOT`. */
-export function commonSlot(command: string, keys: readonly Argument[]): number {
+export function commonSlot(command: string, keys: readonly Field[]): number {
   const [first] = keys;
   if (first === undefined) return NO_SLOT;
   const slot = keySlot(first);

@@ -1,13 +1,10 @@
 import { SlotwiseError } from '../base/errors';
-import { concatenate, encode, type Payload } from '../protocol/encode';
+import { chain, Frame } from '../protocol/encode';
 import { errorCode, type RawReply, serverError } from '../protocol/replies';
 import type { Request } from '../routing/request';
 
-const MULTI = encode('MULTI', []);
-const EXEC = encode('EXEC', []);
-
-export function inTransaction(commands: readonly Payload[]): Payload {
-  return concatenate([MULTI, ...commands, EXEC]);
+export function inTransaction(commands: readonly Frame[]): Frame {
+  return chain(new Frame('MULTI', []), [...commands, new Frame('EXEC', [])]);
 }
 
 /** Of the replies from `MULTI` to `EXEC`: those of the commands, or the error that kept them all from running. */

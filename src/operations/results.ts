@@ -1,5 +1,5 @@
 import { BatchError, type BatchFailure, type SlotwiseError } from '../base/errors';
-import type { Argument } from '../protocol/encode';
+import type { Field } from '../protocol/encode';
 
 /** What became of each part of a batch, by its index in the input. */
 export class Results {
@@ -10,9 +10,9 @@ export class Results {
     this.values = new Array(count);
   }
 
-  fail(index: number, key: Argument | undefined, error: SlotwiseError): void {
+  fail(index: number, key: Field | undefined, error: SlotwiseError): void {
     this.values[index] = undefined;
-    this.failures.push({ index, key: typeof key === 'object' ? key : key?.toString(), error });
+    this.failures.push({ index, key, error });
   }
 
   error(command: string): BatchError | undefined {

@@ -2,7 +2,7 @@ import { checkOptions, wholeNumber } from '../base/checks';
 import { invalidArgument, quoteKeys, type SlotwiseError } from '../base/errors';
 import type { CallSettings } from '../base/options';
 import { type CommandFacts, expand } from '../commands';
-import { type Argument, encode, isArgument, notAnArgument } from '../protocol/encode';
+import { type Field, Frame, isArgument, toFields } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
 import { hashedPart, keySlot } from '../protocol/slot';
 import { type Envelope, type Receiver, Request } from '../routing/request';
@@ -45,9 +45,9 @@ export class SplitCommand implements Receiver {
   private readonly gather: Gather;
   /** The arguments for each key. */
   private readonly stride: 1 | 2;
-  private readonly args: Argument[];
+  private readonly fields: Field[];
   private readonly ttlMs: number | undefined = undefined;
-  private readonly slots: number[] = [];
+  private readonly slots: number[];
   private readonly groups: Groups;
   private readonly results: Results;
   private unanswered = 0;
@@ -71,16 +71,16 @@ export class SplitCommand implements Receiver {
       typeof entries === 'object' &&
       !isArgument(entries);
     if (hasOptions) this.ttlMs = checkOptions<{ ttlMs: number }>(options, { ttlMs: wholeNumber }).ttlMs;
-    const args = expand(facts, hasOptions ? [entries] : given);
-    if (args.length % this.stride !== 0 && args.every(isArgument)) {
-      throw invalidArgument(`MSET takes a value for each key, but argument ${args.length} has none.`, 'MSET');
+    const fields = toFields(facts.name, expand(facts, hasOptions ? [entries] : given));
+    if (fields.length % this.stride !== 0) {
+      throw invalidArgument(
+        `MSET takes a value for each key, but argument ${fields.length} has none.`,
+        'MSET',
+      );
     }
-    for (let i = 0; i < args.length; i++) {
-      const arg = args[i];
-      if (typeof arg !== 'string' && !isArgument(arg)) throw notAnArgument(facts.name, i, arg);
-      if (i % this.stride === 0) this.slots.push(keySlot(arg));
-    }
-    this.args = args as Argument[];
+    this.fields = fields;
+    this.slots = new Array<number>(fields.length / this.stride);
+    for (let i = 0; i < this.slots.length; i++) this.slots[i] = keySlot(this.key(i));
     this.groups = new Groups(this.slots.length);
     this.results = new Results(this.slots.length);
   }
@@ -92,7 +92,7 @@ export class SplitCommand implements Receiver {
   pieces(byTag: boolean): Request[] {
     const pieces: Request[] = [];
     for (const first of this.groups.bySlot(this.slots)) {
-      if (this.groups.next[first] === END) pieces.push(this.single(first));
+      if (this.groups.next[first] === END) pieces.push(this.piece(first));
       else if (
         byTag ||
         this.ttlMs !== undefined ||
@@ -136,62 +136,46 @@ export class SplitCommand implements Receiver {
     else this.receiver.resolve(this.gather === 'sum' ? this.sum : 'OK', this.index);
   }
 
-  private key(index: number): Argument {
-    return this.args[index * this.stride] as Argument;
+  private key(index: number): Field {
+    return this.fields[index * this.stride] as Field;
   }
 
   private byTag(first: number): number[] {
     return this.groups.subdivide(first, (index) => hashedPart(this.key(index)));
   }
 
-  private single(index: number): Request {
+  private frameFor(index: number): Frame {
     const key = this.key(index);
-    const { facts, args, ttlMs } = this;
-    const payload =
-      ttlMs === undefined
-        ? encode(facts.word, this.stride === 1 ? [key] : [key, args[index * 2 + 1]])
-        : encode('SET', [key, args[index * 2 + 1], 'PX', ttlMs]);
-    return new Request(facts, this.slots[index] as number, key, payload, this.settings, this, index);
+    if (this.stride === 1) return new Frame(this.facts.word, [key]);
+    const value = this.fields[index * 2 + 1] as Field;
+    if (this.ttlMs === undefined) return new Frame('MSET', [key, value]);
+    return new Frame('SET', [key, value, 'PX', String(this.ttlMs)]);
+  }
+
+  private request(first: number, keys: Field | Field[], frame: Frame): Request {
+    return new Request(this.facts, this.slots[first] as number, keys, frame, this.settings, this, first);
   }
 
   private piece(first: number): Request {
-    if (this.groups.next[first] === END) return this.single(first);
+    if (this.groups.next[first] === END) return this.request(first, this.key(first), this.frameFor(first));
+    const { facts, fields } = this;
     const members = this.groups.members(first);
-    if (members.length > LARGEST_TAG)
-      throw tooManyWithOneTag(this.facts.name, this.key(first), members.length);
-    const { facts, stride, ttlMs } = this;
-    const args: Argument[] = [];
-    for (const index of members) {
-      for (let at = index * stride; at < (index + 1) * stride; at++) {
-        const arg = this.args[at] as Argument;
-        // Dividing the piece encodes it again, by when the caller may have reused its buffer.
-        if (typeof arg === 'object') this.args[at] = Buffer.from(arg);
-        args.push(arg);
-      }
-    }
-    const payload =
-      ttlMs === undefined
-        ? encode(facts.word, args)
-        : inTransaction(members.map((index) => this.single(index).payload));
-    const keys = stride === 1 ? args : members.map((index) => this.key(index));
-    const request = new Request(
-      facts,
-      this.slots[first] as number,
-      keys,
-      payload,
-      this.settings,
-      this,
-      first,
-    );
-    if (ttlMs !== undefined) {
+    if (members.length > LARGEST_TAG) throw tooManyWithOneTag(facts.name, this.key(first), members.length);
+    const keys = members.map((index) => this.key(index));
+    if (this.ttlMs !== undefined) {
+      const request = this.request(first, keys, inTransaction(members.map((index) => this.frameFor(index))));
       request.replies = members.length + 2;
       request.envelope = EXPIRING_SETS;
+      return request;
     }
-    return request;
+    if (this.stride === 1) return this.request(first, keys, new Frame(facts.word, keys));
+    const pairs: Field[] = [];
+    for (const index of members) pairs.push(fields[index * 2] as Field, fields[index * 2 + 1] as Field);
+    return this.request(first, keys, new Frame(facts.word, pairs));
   }
 }
 
-function tooManyWithOneTag(command: string, key: Argument, count: number): SlotwiseError {
+function tooManyWithOneTag(command: string, key: Field, count: number): SlotwiseError {
   return invalidArgument(
     `${command} has ${count} keys with the hash tag of ${quoteKeys([key])}. Such keys go in one atomic command, ` +
       `which takes at most ${LARGEST_TAG}. To send them apart, use pipeline().`,

@@ -1,6 +1,6 @@
 import { BatchError, SlotwiseError } from '../base/errors';
 import { type CommandFacts, expand, keyPositions, resolve } from '../commands';
-import type { Argument } from '../protocol/encode';
+import type { Field } from '../protocol/encode';
 import { keyIdentity } from '../protocol/slot';
 import type { Receiver, Request } from '../routing/request';
 import { checkNotRefused, commandRequest } from './command';
@@ -22,7 +22,7 @@ class Stage {
 export class Splitter implements Receiver {
   private readonly stages = [new Stage()];
   /** Each command's first key, to name it if it fails. */
-  private readonly keys: (Argument | undefined)[] = [];
+  private readonly keys: (Field | undefined)[] = [];
   private results = new Results(0);
   private unanswered = 0;
   private onStageDone = (): void => {};
@@ -87,7 +87,7 @@ export class Splitter implements Receiver {
     } catch (error) {
       // This depends on the keys of the moment, like an error from the server, and so fails its command alone.
       if (!(error instanceof SlotwiseError) || error.code !== 'CROSSSLOT') throw error;
-      const key = args[keyPositions(facts, args)[0] ?? 0] as Argument;
+      const key = args[keyPositions(facts, args)[0] ?? 0] as Field;
       this.place(false, key).actions.push(() => this.reject(error, index));
       return;
     }
@@ -95,14 +95,14 @@ export class Splitter implements Receiver {
     const isMultiKey = Array.isArray(request.keys);
     const stage = this.place(
       request.blocked !== undefined,
-      isMultiKey ? request.keyList[0] : (request.keys as Argument),
+      isMultiKey ? request.keyList[0] : (request.keys as Field),
     );
     stage.requests.push(request);
     if (isMultiKey) stage.hasMultiKey = true;
   }
 
   /** Counts the next command in, and gives its stage. */
-  private place(alone: boolean, key: Argument | undefined): Stage {
+  private place(alone: boolean, key: Field | undefined): Stage {
     const { stages } = this;
     if (alone) stages.push(new Stage());
     const stage = stages[stages.length - 1] as Stage;

@@ -1,10 +1,10 @@
 import type { Address } from '../base/address';
 import { combinedOutcome, SlotwiseError } from '../base/errors';
 import { type CommandFacts, expand, lookup, type Merge, resolve } from '../commands';
-import { encode, type Payload } from '../protocol/encode';
+import { Frame, toFields } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
 import { keyIdentity } from '../protocol/slot';
-import { NO_SLOT, Request } from '../routing/request';
+import { NO_FRAME, NO_SLOT, Request } from '../routing/request';
 import type { Shard } from '../topology/topology';
 import { checkNotRefused, commandRequest, factsNamed, unsupported } from './command';
 import { Deferred, type Scope } from './scope';
@@ -13,7 +13,7 @@ import { Deferred, type Scope } from './scope';
 export function mapLoaded({ router, settings }: Scope, command: string): Promise<unknown> {
   const deferred = new Deferred();
   const facts = { ...(lookup('PING') as CommandFacts), name: command };
-  const request = new Request(facts, NO_SLOT, undefined, '', settings, deferred, 0);
+  const request = new Request(facts, NO_SLOT, undefined, NO_FRAME, settings, deferred, 0);
   request.replies = 0;
   router.submit(request);
   return deferred.promise;
@@ -34,22 +34,16 @@ export async function callNode(scope: Scope, node: Address, name: unknown, given
 }
 
 /** Prepares a command that asks every shard, or every node, and merges their answers. Throws if it has no such answer. */
-export function wholeClusterCall(
-  scope: Scope,
-  facts: CommandFacts,
-  args: readonly unknown[],
-): () => Promise<unknown> {
+export function wholeClusterCall(scope: Scope, facts: CommandFacts, args: unknown[]): () => Promise<unknown> {
   const { spread } = facts;
   if (spread === undefined || spread.to === 'one') throw unsupported(facts.name, spread?.advice ?? '');
-  const payload = encode(facts.word, args);
+  const frame = new Frame(facts.word, toFields(facts.name, args));
   const { topology } = scope.router;
   return async () => {
     if (!topology.loaded) await mapLoaded(scope, facts.name);
     const asked = [...topology.shards.values()].flatMap((shard) => [
-      ask(scope, facts, payload, shard),
-      ...(spread.to === 'all'
-        ? shard.replicas.map(({ address }) => ask(scope, facts, payload, address))
-        : []),
+      ask(scope, facts, frame, shard),
+      ...(spread.to === 'all' ? shard.replicas.map(({ address }) => ask(scope, facts, frame, address)) : []),
     ]);
     return merge(facts.name, spread.merge, await Promise.allSettled(asked));
   };
@@ -59,11 +53,11 @@ export function wholeClusterCall(
 function ask(
   { router, settings }: Scope,
   facts: CommandFacts,
-  payload: Payload,
+  frame: Frame,
   to: Shard | Address,
 ): Promise<Reply> {
   const deferred = new Deferred<Reply>();
-  const request = new Request(facts, NO_SLOT, undefined, payload, settings, deferred, 0);
+  const request = new Request(facts, NO_SLOT, undefined, frame, settings, deferred, 0);
   if ('host' in to) request.pinned = to;
   else {
     const slot = router.topology.owners.indexOf(to.primary, to.slots[0]?.[0]);

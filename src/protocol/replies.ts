@@ -1,6 +1,7 @@
 /// <reference path="./packages.d.ts" />
 import RedisParser from 'redis-parser';
 import { type ErrorDetails, SlotwiseError } from '../base/errors';
+import { decodeText } from './short-text';
 
 /** A reply in the server's shape. An integer is a `bigint` only where a number would round it. */
 export type Reply = string | Buffer | number | bigint | null | Reply[];
@@ -49,6 +50,7 @@ export class ReplyReader extends RedisParser {
 
   /** Throws if the bytes are not RESP2. */
   read(chunk: Buffer): void {
+    chunk.toString = decodeText;
     const missing = this.bigStrSize - this.totalChunkSize;
     if (this.bigStrSize === 0 || chunk.length < missing) {
       this.execute(chunk);

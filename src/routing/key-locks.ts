@@ -1,11 +1,11 @@
 import Denque from 'denque';
-import type { Argument } from '../protocol/encode';
+import type { Field } from '../protocol/encode';
 import { keyIdentity } from '../protocol/slot';
 import type { Request } from './request';
 
 /** Keys on which later requests must wait for this one's reply, because it may be refused where they would run. */
 export interface Claim {
-  readonly keys: readonly Argument[];
+  readonly keys: readonly Field[];
   /** Requests of one lane are refused alike, so they need not wait for each other. */
   readonly lane?: unknown;
 }

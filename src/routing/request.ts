@@ -5,7 +5,7 @@ import type { CallSettings } from '../base/options';
 import type { CommandFacts } from '../commands';
 import type { Exchange } from '../connection/connection';
 import type { Backlog, Node } from '../nodes/node';
-import type { Argument, Payload } from '../protocol/encode';
+import { type Field, Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
 import type { BlockedCall } from './blocked-call';
 import type { Claim } from './key-locks';
@@ -15,6 +15,9 @@ import type { Window } from './window';
 
 /** The slot of a request that has no key. */
 export const NO_SLOT = -1;
+
+/** For a request that sends nothing, or no longer needs its arguments. */
+export const NO_FRAME = new Frame('', []);
 
 /** Who is told how a request ended. `index` is the request's place in whatever it is part of. */
 export interface Receiver {
@@ -83,14 +86,14 @@ export class Request implements Exchange, Timed<Request> {
     readonly facts: CommandFacts,
     public slot: number,
     /** Its key or, if it has several, an array of them. */
-    readonly keys: Argument | readonly Argument[] | undefined,
-    public payload: Payload,
+    readonly keys: Field | readonly Field[] | undefined,
+    public frame: Frame,
     readonly settings: CallSettings,
     readonly receiver: Receiver,
     readonly index: number,
   ) {
     this.ordered = slot !== NO_SLOT;
-    this.size = payload.length;
+    this.size = frame.size;
   }
 
   get buffers(): boolean {
@@ -101,9 +104,9 @@ export class Request implements Exchange, Timed<Request> {
     return this.detour?.askAt !== undefined;
   }
 
-  get keyList(): readonly Argument[] {
+  get keyList(): readonly Field[] {
     const { keys } = this;
-    return Array.isArray(keys) ? keys : keys === undefined ? [] : [keys as Argument];
+    return Array.isArray(keys) ? keys : keys === undefined ? [] : [keys as Field];
   }
 
   onReply(reply: RawReply, wide: bigint | undefined): void {

@@ -12,7 +12,7 @@ import { Dispatcher } from './dispatcher';
 import * as failures from './failures';
 import { KeyLocks } from './key-locks';
 import { refusalIn } from './refusal';
-import { NO_SLOT, type Request } from './request';
+import { NO_FRAME, NO_SLOT, type Request } from './request';
 import { Retries } from './retries';
 import { shapeReply } from './shapes';
 import { Shutdown } from './shutdown';
@@ -208,7 +208,7 @@ export class Router {
 
   private settle(request: Request): void {
     request.settled = true;
-    request.payload = '';
+    request.frame = NO_FRAME;
     this.admission.release(request);
     if (request.window !== undefined) this.slide(request.window);
     this.dispatcher.remove(request);

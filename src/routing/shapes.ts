@@ -12,8 +12,27 @@ function toBigints(reply: RawReply): unknown {
   return typeof reply === 'number' ? BigInt(reply) : reply;
 }
 
-function toRecord(pairs: RawReply[]): Record<string, RawReply | undefined> {
-  const record: Record<string, RawReply | undefined> = {};
+type HashRecord = Record<string, RawReply | undefined>;
+
+/** Hashes that are read in turn tend to have the same fields, and copying an object is quicker than growing one. */
+let lastFields: RawReply[] = [];
+let template: HashRecord | undefined;
+const LARGEST_TEMPLATE = 100;
+
+function templateFor(pairs: RawReply[]): HashRecord | undefined {
+  const count = pairs.length / 2;
+  if (count > LARGEST_TEMPLATE) return undefined;
+  if (count === lastFields.length && lastFields.every((field, i) => field === pairs[2 * i])) {
+    template ??= Object.fromEntries(lastFields.map((field) => [field, null]));
+  } else {
+    lastFields = pairs.filter((_, i) => i % 2 === 0);
+    template = undefined;
+  }
+  return template;
+}
+
+function toRecord(pairs: RawReply[]): HashRecord {
+  const record: HashRecord = { ...templateFor(pairs) };
   for (let i = 0; i < pairs.length; i += 2) {
     const field = String(pairs[i]);
     const value = pairs[i + 1];
