@@ -1,17 +1,18 @@
-import { awaitAgreement } from './agreement';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { awaitAgreement, findDisagreement } from './agreement';
 import { findBrokenReplication } from './health';
 import type { Member } from './member';
-import { readView } from './view';
+import { readViews } from './view';
 import { waitFor } from './wait';
 
-/**
- * The server drops an attempt after five seconds and tells nobody. That happens when the same shard held
- * an election moments ago, since nodes space out their elections and their votes.
- */
+/** The server drops an attempt after five seconds and tells nobody. */
 const RETRY_MS = 5500;
+
+const promotedAt = new WeakMap<Member, number>();
 
 /** A planned failover: the primary pauses writes until `replica` has them all, and the two swap roles. */
 export async function failover(members: readonly Member[], replica: Member): Promise<void> {
+  await outlastPreviousElection(replica);
   const views = await awaitAgreement(members);
   const primaryId = views.get(replica)?.self.primaryId;
   const primary = [...views.keys()].find(({ id }) => id === primaryId);
@@ -21,12 +22,26 @@ export async function failover(members: readonly Member[], replica: Member): Pro
 
   let nextAttemptAt = 0;
   await waitFor('the failover', async () => {
-    if (!(await readView(replica)).self.primaryId) return undefined;
+    const current = await readViews(members);
+    // Its own word that it is primary is not enough: the others may yet overrule it.
+    if (current.get(replica)?.self.ranges.length)
+      return findDisagreement(current) ?? findBrokenReplication(primary);
     if (performance.now() >= nextAttemptAt) {
       nextAttemptAt = performance.now() + RETRY_MS;
       await replica.call('CLUSTER', 'FAILOVER');
     }
     return `${replica} has not won an election`;
   });
-  await awaitAgreement(members, () => findBrokenReplication(primary));
+  promotedAt.set(replica, performance.now());
+}
+
+/**
+ * A Redis node holds no new election within four node timeouts of its last. Asked sooner, it leaves its
+ * primary paused in vain, or promotes itself on the old votes and is overruled a moment later.
+ */
+async function outlastPreviousElection(replica: Member): Promise<void> {
+  const previous = promotedAt.get(replica);
+  if (previous === undefined) return;
+  const [, nodeTimeoutMs] = (await replica.call('CONFIG', 'GET', 'cluster-node-timeout')) as string[];
+  await sleep(Math.max(0, previous + 4 * Math.max(Number(nodeTimeoutMs), 1000) - performance.now()));
 }

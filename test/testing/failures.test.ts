@@ -41,6 +41,14 @@ test('a planned failover swaps the roles', async () => {
   expect(await replica.call('GET', 'b')).toBe('kept');
 });
 
+test('the roles can be swapped back and forth', async () => {
+  for (let round = 0; round < 2; round++) {
+    const { replica } = await shardOf('b');
+    await cluster.failover(replica);
+    expect(await cluster.ownerOf('b')).toBe(replica);
+  }
+});
+
 test('a killed primary is replaced, and comes back as a replica', async () => {
   const { primary, replica } = await shardOf('c');
   const { pid } = primary;
