@@ -6,17 +6,22 @@ export type Check<T> = (value: unknown, name: string) => T;
 
 export type Checks<T> = { [Name in keyof T]-?: Check<Exclude<T[Name], undefined>> };
 
-export function expecting<T>(expected: string, accepts: (value: unknown) => boolean): Check<T> {
+export function expecting<T>(
+  expected: string,
+  accepts: (value: unknown) => boolean,
+  showsNumbers = false,
+): Check<T> {
   return (value, name) => {
     if (accepts(value)) return value as T;
-    const given = typeof value === 'number' ? String(value) : kindOf(value);
+    // Any other value may be a password in the wrong type.
+    const given = typeof value === 'number' && showsNumbers ? String(value) : kindOf(value);
     throw invalidArgument(`The option ${name} must be ${expected}, not ${given}.`);
   };
 }
 
 /** Also takes the number as text, which is how environment variables hold it. */
 function numeric(expected: string, accepts: (value: number) => boolean): Check<number> {
-  const check = expecting<number>(expected, (value) => typeof value === 'number' && accepts(value));
+  const check = expecting<number>(expected, (value) => typeof value === 'number' && accepts(value), true);
   return (value, name) => check(typeof value === 'string' && Number(value) ? Number(value) : value, name);
 }
 

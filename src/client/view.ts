@@ -3,8 +3,8 @@ import { callSettings, checkViewOptions, type ViewOptions } from '../base/option
 import type { CommandFacts } from '../commands';
 import { call } from '../operations/call';
 import { factsNamed } from '../operations/command';
+import { callNode, mapLoaded } from '../operations/node-call';
 import type { Scope } from '../operations/scope';
-import { callNode, mapLoaded } from '../operations/whole-cluster';
 import {
   type AnyReply,
   type CallArgument,
@@ -68,7 +68,7 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   /** Resolves once the slot map is loaded. Calls need not wait for it. */
   async ready(): Promise<void> {
     this.#scope.router.shutdown.guard('ready');
-    await mapLoaded(this.#scope, 'ready');
+    await mapLoaded(this.#scope);
   }
 
   /** The nodes in the slot map. A primary with no slots is not in it. */

@@ -41,13 +41,26 @@ export function blockingOf(name: string, row: Row): Blocking | undefined {
  */
 export function blockingMs(facts: CommandFacts, args: readonly unknown[]): number | undefined {
   if (facts.blocking === undefined) return undefined;
-  let { at } = facts.blocking;
-  if (at === 'unknown') return 0;
-  if (at === 'BLOCK') {
-    at = findOption(OPTIONS.XREAD, args, 'BLOCK');
-    if (at < 0) return undefined;
-  }
-  const timeout = numberOf(args.at(at));
+  if (facts.blocking.at === 'unknown') return 0;
+  const at = timeoutPosition(facts.blocking.at, args);
+  if (at === undefined) return undefined;
+  const timeout = numberOf(args[at]);
   if (timeout === 0) return Infinity;
   return timeout > 0 && timeout < Infinity ? Math.ceil(timeout * facts.blocking.unitMs) : 0;
+}
+
+/** Redis 6.2 rounds a timeout down to milliseconds, and takes 0 for no limit. */
+const SHORTEST_WAIT_MS = 10;
+
+/** The arguments of a call whose `blockingMs` is finite and above 0, with another timeout. */
+export function withBlockingMs<T>(facts: CommandFacts, args: readonly T[], ms: number): (T | string)[] {
+  const { at, unitMs } = facts.blocking as Blocking & { at: number | 'BLOCK' };
+  const timeout = String(Math.max(ms, SHORTEST_WAIT_MS) / unitMs);
+  return (args as readonly (T | string)[]).with(timeoutPosition(at, args) as number, timeout);
+}
+
+function timeoutPosition(at: number | 'BLOCK', args: readonly unknown[]): number | undefined {
+  if (at !== 'BLOCK') return at < 0 ? args.length + at : at;
+  const position = findOption(OPTIONS.XREAD, args, 'BLOCK');
+  return position < 0 ? undefined : position;
 }

@@ -1,4 +1,4 @@
-export { type Blocking, blockingMs } from './blocking';
+export { type Blocking, blockingMs, withBlockingMs } from './blocking';
 export { expand } from './expand';
 export { assumedFacts, type CommandFacts, commandNames, factsFromServer, lookup, resolve } from './facts';
 export { keyPositions } from './keys';

@@ -18,6 +18,8 @@ export interface NodeContext {
   readonly events: Events;
   /** The node opened, may be dialled again, or has just failed with this error. */
   onNodeChange(node: Node, error?: SlotwiseError): void;
+  /** The node was working, and is not. */
+  onNodeLost(node: Node): void;
 }
 
 /** The calls that were accepted for a node and have not settled. */
@@ -131,7 +133,10 @@ export class Node {
       this.rest = undefined;
       this.context.onNodeChange(this);
     }, delayMs);
-    if (isNews) this.context.events.announce('nodeDown', { node: this.label, error });
+    if (isNews) {
+      this.context.events.announce('nodeDown', { node: this.label, error });
+      this.context.onNodeLost(this);
+    }
     this.context.onNodeChange(this, error);
   }
 }

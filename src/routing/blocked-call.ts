@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
+import { withBlockingMs } from '../commands';
 import type { Borrower, Lease } from '../nodes/leases';
 import type { Node } from '../nodes/node';
+import { Frame } from '../protocol/encode';
 import type { Admission, Interruption } from './admission';
 import type { Request } from './request';
 
@@ -16,6 +19,7 @@ export class BlockedCall {
   private loan: Loan | undefined = undefined;
   /** The deadline with the command's own wait added. */
   private deadline: number | undefined = undefined;
+  private waitEndsAt = Infinity;
 
   constructor(
     private readonly request: Request,
@@ -26,11 +30,21 @@ export class BlockedCall {
     return this.loan !== undefined && this.loan.lease === undefined;
   }
 
-  /** The command's own wait counts only once it has a connection: until then `timeoutMs` alone applies. */
+  /**
+   * The command's own wait counts only once it has a connection: until then `timeoutMs` alone applies.
+   * A later attempt waits only for what is left.
+   */
   start(node: Node, admission: Admission): void {
     this.loan = new Loan(node, this.request, () => {
-      this.deadline ??= this.request.deadline + this.blockMs;
-      admission.moveDeadline(this.request, this.deadline);
+      const { request, blockMs } = this;
+      if (this.deadline === undefined) {
+        this.deadline = request.deadline + blockMs;
+        if (blockMs > 0) this.waitEndsAt = now() + blockMs;
+      } else if (this.waitEndsAt < Infinity) {
+        const { word, fields } = request.frame;
+        request.frame = new Frame(word, withBlockingMs(request.facts, fields, this.waitEndsAt - now()));
+      }
+      admission.moveDeadline(request, this.deadline);
     });
     node.leases.borrow(this.loan);
   }

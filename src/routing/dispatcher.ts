@@ -1,3 +1,4 @@
+import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
@@ -5,8 +6,11 @@ import { SLOT_COUNT } from '../protocol/slot';
 import type { Topology } from '../topology/topology';
 import type { Admission } from './admission';
 import { Line } from './line';
-import { NO_SLOT, type Request } from './request';
+import { Detour, NO_SLOT, type Request } from './request';
 import { WaitingRoom } from './waiting-room';
+
+/** No retry is sent closer than this to its deadline. */
+const LAST_RETRY_MS = 50;
 
 /** How the dispatcher ends a request itself. */
 export interface DispatchOutcomes {
@@ -76,6 +80,11 @@ export class Dispatcher {
     this.advance(line);
   }
 
+  /** Whether a request in flight has older ones that wait to be sent again. */
+  hasElders(request: Request): boolean {
+    return request.ordered && this.lines.get(request.slot)?.hasReturns === true;
+  }
+
   /** Frees a request in flight from its slot's order, so that it can wait without holding up the rest. */
   stepAside(request: Request): void {
     if (!request.ordered) return;
@@ -124,7 +133,7 @@ export class Dispatcher {
   private advance(line: Line): void {
     this.waiting.leave(line);
     if (line.slot !== undefined && this.inFlight[line.slot] !== 0) return;
-    const head = line.head();
+    const head = line.backedOff ? this.headWithTimeLeft(line) : line.head();
     if (head === undefined) {
       if (line.slot !== undefined) this.lines.delete(line.slot);
     } else if (line.setbacks > 0) {
@@ -136,6 +145,22 @@ export class Dispatcher {
       if (node?.open) this.sendRound(line, head, node);
       else this.waitFor(node, line, head);
     }
+  }
+
+  /**
+   * A retry that is on the wire at the deadline would turn a proven `'not-applied'` into `'unknown'`. So
+   * requests that are about to expire leave the line, and wait for that.
+   */
+  private headWithTimeLeft(line: Line): Request | undefined {
+    const time = now();
+    for (let head = line.head(); head; head = line.head()) {
+      const marginMs = Math.min(LAST_RETRY_MS, head.settings.timeoutMs / 4);
+      if (head.queue === undefined || head.deadline - time > marginMs) return head;
+      head.detour ??= new Detour();
+      head.detour.setback ??= line.setback;
+      line.shift();
+    }
+    return undefined;
   }
 
   private destination({ detour, pinned, slot }: Request): Node | undefined {
@@ -152,6 +177,7 @@ export class Dispatcher {
     const { wary } = line;
     const { asking } = head;
     line.wary = false;
+    line.backedOff = false;
     for (let request: Request | undefined = head; request; request = wary ? undefined : line.head()) {
       if (asking && !(request.asking && this.destination(request) === node)) break;
       if (!asking && request.detour) request.detour.askAt = undefined;

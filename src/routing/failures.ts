@@ -99,7 +99,8 @@ export function holdupOf(request: Request, awaited: Node | undefined, topology: 
       reason: `waited for a leased connection to ${node.label}. If all are in use, raise pool.max`,
     };
   }
-  if (node && request.written) return { node, reason: `was sent to ${node.label}, which has not answered` };
+  if (node && request.written)
+    return { node, reason: `was sent${forSlot} to ${node.label}, which has not answered` };
   if (!topology.loaded && !request.pinned) {
     const { failures } = topology;
     const reason = `waited for the slot map. ${failures.map(({ message }) => message).join(' ')}`;
@@ -115,7 +116,7 @@ export function holdupOf(request: Request, awaited: Node | undefined, topology: 
   if (node === undefined && slot !== NO_SLOT) {
     return { reason: `needs slot ${slot}, which no node serves. Assign the slot, or repair the cluster` };
   }
-  const cause = (detour ?? request.line?.head()?.detour)?.setback;
+  const cause = detour?.setback ?? request.line?.setback;
   if (cause === undefined) return { node, reason: `waited its turn${forSlot}` };
   const advice = errorCode(cause) === 'TRYAGAIN' ? '. The slot is half migrated: finish moving it' : '';
   return { node, reason: `was held up${forSlot} by: ${cause.message}${advice}`, cause };

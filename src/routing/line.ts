@@ -13,6 +13,10 @@ export class Line {
   wary = false;
   /** Above 0, the line backs off before it is tried again: by this many failed attempts. */
   setbacks = 0;
+  /** Whether it has backed off since its last round. */
+  backedOff = false;
+  /** What last turned one of its requests away. */
+  setback: Error | undefined = undefined;
   /** How many of its requests have not settled. */
   size = 0;
 
@@ -29,7 +33,13 @@ export class Line {
 
   takeBack(request: Request): void {
     this.returned.push(request);
+    this.setback = request.detour?.setback;
     this.own(request);
+  }
+
+  /** Whether requests have come back since the last round. They are older than any still in flight. */
+  get hasReturns(): boolean {
+    return this.returned.length > 0;
   }
 
   /** Notes that a request settled while it waited. Such are swept out in bulk. */
@@ -39,6 +49,7 @@ export class Line {
     this.waiting = new Denque(this.waiting.toArray().filter(({ settled }) => !settled));
   }
 
+  /** Only for when none of the slot's requests is in flight. */
   head(): Request | undefined {
     const { waiting, returned } = this;
     for (let request = returned.pop(); request; request = returned.pop()) waiting.unshift(request);

@@ -39,7 +39,8 @@ export function refusalIn(error: Error, from: Address): Refusal | undefined {
     case 'READONLY':
       return WAIT_AND_REFRESH;
     case 'UNBLOCKED':
-      return error.message.includes('instance state changed') ? WAIT_AND_REFRESH : undefined;
+      // By a demotion, or by a stream that left the node; but an operator's CLIENT UNBLOCK stands.
+      return error.message.includes('CLIENT UNBLOCK') ? undefined : WAIT_AND_REFRESH;
     default:
       return undefined;
   }

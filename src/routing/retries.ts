@@ -43,10 +43,12 @@ export class Retries {
       this.redirect(request, refusal, detour);
       return;
     }
-    if (refusal.kind === 'TRYAGAIN' && Array.isArray(request.keys)) this.dispatcher.stepAside(request);
+    // Its wait may last the whole migration, so it lets later requests by, once the earlier ones have run.
+    const waitsAlone = refusal.kind === 'TRYAGAIN' && Array.isArray(request.keys);
+    if (waitsAlone && !this.dispatcher.hasElders(request)) this.dispatcher.stepAside(request);
     if (refusal.kind === 'unavailable' && refusal.mapIsSuspect) this.topology.refresh();
     this.announceRetry(request, errorCode(error));
-    this.resend(request, detour.attempts);
+    this.resend(request, waitsAlone && request.ordered ? 0 : detour.attempts);
   }
 
   /** Sends parts in the place of a request that got `TRYAGAIN`. */

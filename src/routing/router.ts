@@ -42,7 +42,13 @@ export class Router {
     this.topology = new Topology(
       seeds,
       refreshIntervalMs,
-      { connection, pool, events, onNodeChange: (node, error) => this.dispatcher.onNodeChange(node, error) },
+      {
+        connection,
+        pool,
+        events,
+        onNodeChange: (node, error) => this.dispatcher.onNodeChange(node, error),
+        onNodeLost: (node) => this.topology.onNodeLost(node),
+      },
       {
         onSlotMoving: (slot) => this.dispatcher.hold(slot),
         onMapChange: () => this.dispatcher.waiting.wakeAll(),
@@ -130,7 +136,8 @@ export class Router {
   }
 
   private refusalOf(request: Request, node: Node | undefined): SlotwiseError | undefined {
-    if (this.shutdown.finished) return failures.clientClosed(request.facts.name);
+    if (request.blocked ? this.shutdown.begun : this.shutdown.finished)
+      return failures.clientClosed(request.facts.name);
     if (request.settings.signal?.aborted)
       return failures.interrupted(request, 'ABORTED', { reason: 'was not sent' });
     if (!this.admission.isFull(node?.backlog ?? this.unrouted)) return undefined;

@@ -43,6 +43,7 @@ export class WaitingRoom {
       setTimeout(this.advance, backoffMs(line.setbacks, FIRST_BACKOFF_MS, longestMs), line),
     );
     line.setbacks = 0;
+    line.backedOff = true;
   }
 
   leave(line: Line): void {

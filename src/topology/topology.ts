@@ -80,6 +80,11 @@ export class Topology implements MapSource {
     return best;
   }
 
+  /** A node that worked has stopped, so the map may be out of date. */
+  onNodeLost(node: Node): void {
+    if (this.ids.has(node)) this.refresh();
+  }
+
   /** Follows a `MOVED`. */
   repoint(slot: number, owner: Node): void {
     this.repointedAt[slot] = this.version;

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import type { TestCluster } from '../../src/testing';
 import { CLEAN, WriteLoad } from '../support/load';
-import { failureOf, record, until, watchSettling } from '../support/observe';
+import { failureOf, record, until } from '../support/observe';
 import { connect, open, shareCluster } from '../support/real-cluster';
 
 let cluster: TestCluster;
@@ -56,17 +56,10 @@ test('through cut connections no write is doubled, reordered or lost in silence'
   );
 });
 
-test('WAIT does not vouch for a write that no replica has, nor hold up other calls', async () => {
-  const redis = open(cluster.url);
-  const [replica] = await cluster.replicasOf(await cluster.ownerOf(0));
-  await redis.ready();
-  await cluster.freeze(replica);
-  onTestFinished(() => cluster.thaw(replica));
-  await redis.set('durable', 1);
-  const [primary] = await redis.nodes('primary');
-  const waited = primary.call('WAIT', 1, 500);
-  const settled = watchSettling(waited);
-  await redis.get('durable');
-  expect.soft(settled()).toBe(false);
-  expect(await waited).toBe(0);
+test("WAIT is refused on a node, where it would vouch for none of the caller's writes", async () => {
+  const [primary] = await open(cluster.url).nodes('primary');
+  await expect(primary.call('WAIT', 1, 500)).rejects.toMatchObject({
+    code: 'UNSUPPORTED',
+    outcome: 'not-applied',
+  });
 });

@@ -1,0 +1,47 @@
+import type { Address } from '../base/address';
+import { type CommandFacts, expand, lookup, resolve } from '../commands';
+import type { Frame } from '../protocol/encode';
+import type { Reply } from '../protocol/replies';
+import { NO_FRAME, NO_SLOT, Request } from '../routing/request';
+import { checkNotRefused, commandRequest, factsNamed, unsupported } from './command';
+import { Deferred, type Scope } from './scope';
+
+/** Resolves once the slot map is loaded. It is a request for no replies, so it has a call's deadline and signal. */
+export function mapLoaded({ router, settings }: Scope): Promise<unknown> {
+  const deferred = new Deferred();
+  const facts = { ...(lookup('PING') as CommandFacts), name: 'ready' };
+  const request = new Request(facts, NO_SLOT, undefined, NO_FRAME, settings, deferred, 0);
+  request.replies = 0;
+  router.submit(request);
+  return deferred.promise;
+}
+
+/** Sends a frame to this node or, with none given, to any primary. */
+export function askNode(
+  scope: Scope,
+  node: Address | undefined,
+  facts: CommandFacts,
+  frame: Frame,
+): Promise<Reply> {
+  const deferred = new Deferred<Reply>();
+  const request = new Request(facts, NO_SLOT, undefined, frame, scope.settings, deferred, 0);
+  request.pinned = node;
+  scope.router.submit(request);
+  return deferred.promise;
+}
+
+/** Runs a caller's command on one node, which may answer with a redirect: that is then the error. */
+export async function callNode(scope: Scope, node: Address, name: unknown, given: unknown[]): Promise<Reply> {
+  const facts = resolve(factsNamed(name), given);
+  scope.router.shutdown.guard(facts.name);
+  checkNotRefused(facts);
+  // WAIT: on a leased connection it would vouch for no write at all.
+  if (facts.blocking && facts.spread?.to === 'one') throw unsupported(facts.name, facts.spread.advice);
+  const deferred = new Deferred<Reply>();
+  const request = commandRequest(facts, expand(facts, given), scope.settings, deferred, 0);
+  request.pinned = node;
+  request.slot = NO_SLOT;
+  request.ordered = false;
+  scope.router.submit(request);
+  return deferred.promise;
+}
