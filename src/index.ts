@@ -5,6 +5,7 @@ export type { Seed, Seeds } from './base/seeds';
 export { type CloseOptions, Cluster } from './client/cluster';
 export type { CallArgument } from './client/methods';
 export type { Pipeline } from './client/pipeline';
+export type { Counts, Stats } from './client/stats';
 export type { ClusterNode, Role, View } from './client/view';
 export type { Key, Value } from './commands';
 export type { Reply } from './protocol/replies';

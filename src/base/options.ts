@@ -12,6 +12,8 @@ export interface CallOptions<Buffers extends boolean = boolean, Bigints extends 
   bigints?: Bigints | undefined;
   /** Your word that these writes may run twice, so that they are resent after a lost reply. */
   idempotent?: boolean | undefined;
+  /** Find out what became of a write whose reply was lost, and give its real reply. */
+  exactlyOnce?: boolean | undefined;
 }
 
 export interface ViewOptions<Buffers extends boolean = boolean, Bigints extends boolean = boolean>
@@ -53,6 +55,7 @@ export interface CallSettings {
   readonly buffers: boolean;
   readonly bigints: boolean;
   readonly idempotent: boolean;
+  readonly exactlyOnce: boolean;
   readonly signal: AbortSignal | undefined;
 }
 
@@ -61,6 +64,7 @@ export const DEFAULT_CALL_SETTINGS: CallSettings = {
   buffers: false,
   bigints: false,
   idempotent: false,
+  exactlyOnce: false,
   signal: undefined,
 };
 
@@ -71,6 +75,7 @@ export function callSettings(base: CallSettings, changes: ViewOptions): CallSett
     buffers: changes.buffers ?? base.buffers,
     bigints: changes.bigints ?? base.bigints,
     idempotent: changes.idempotent ?? base.idempotent,
+    exactlyOnce: changes.exactlyOnce ?? base.exactlyOnce,
     signal: changes.signal ?? base.signal,
   };
 }
@@ -80,6 +85,7 @@ const CALL_CHECKS: Checks<CallOptions> = {
   buffers: flag,
   bigints: flag,
   idempotent: flag,
+  exactlyOnce: flag,
 };
 
 const VIEW_CHECKS: Checks<ViewOptions> = {

@@ -7,9 +7,11 @@ import {
   DEFAULT_CALL_SETTINGS,
 } from '../base/options';
 import type { Seeds } from '../base/seeds';
+import { Ledgers } from '../operations/ledger';
 import type { Scope } from '../operations/scope';
 import { Router } from '../routing/router';
 import { routerSettings } from './settings';
+import { type Stats, statsOf } from './stats';
 import { View } from './view';
 
 type EventName = keyof ClusterEvents;
@@ -32,10 +34,15 @@ export class Cluster<Buffers extends boolean = false, Bigints extends boolean = 
     const checked = checkClusterOptions(options);
     const events = new Events();
     const router = new Router(routerSettings(seeds, checked), events);
-    const scope = { router, settings: callSettings(DEFAULT_CALL_SETTINGS, checked) };
+    const scope = { router, ledgers: new Ledgers(), settings: callSettings(DEFAULT_CALL_SETTINGS, checked) };
     super(scope);
     this.#scope = scope;
     this.#events = events;
+  }
+
+  /** Counters since the client was made, in total and by node. */
+  stats(): Stats {
+    return statsOf(this.#scope.router);
   }
 
   /** Ends blocking calls, lets the other calls finish, then releases everything. It may be called twice. */

@@ -1,10 +1,10 @@
 import { invalidArgument } from '../base/errors';
-import { callSettings, checkViewOptions, type ViewOptions } from '../base/options';
+import { checkViewOptions, type ViewOptions } from '../base/options';
 import type { CommandFacts } from '../commands';
 import { call } from '../operations/call';
 import { factsNamed } from '../operations/command';
 import { callNode, mapLoaded } from '../operations/node-call';
-import type { Scope } from '../operations/scope';
+import { type Scope, withOptions } from '../operations/scope';
 import {
   type AnyReply,
   type CallArgument,
@@ -57,8 +57,7 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   with<NewBuffers extends boolean = Buffers, NewBigints extends boolean = Bigints>(
     options: ViewOptions<NewBuffers, NewBigints>,
   ): View<NewBuffers, NewBigints> {
-    const { router, settings } = this.#scope;
-    return new View({ router, settings: callSettings(settings, checkViewOptions(options)) });
+    return new View(withOptions(this.#scope, checkViewOptions(options)));
   }
 
   pipeline(): Pipeline<Buffers, Bigints> {

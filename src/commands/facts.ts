@@ -18,6 +18,8 @@ export interface CommandFacts {
   readonly repeatable: boolean;
   /** An error from it proves that it changed nothing. A script, or a module's command, may fail midway. */
   readonly atomic: boolean;
+  /** The server may keep its connection waiting, and serve others meanwhile, while it works in the background. */
+  readonly mayLinger: boolean;
   /** A replica may serve it. */
   readonly readOnly: boolean;
   /** Its only key is argument 0. */
@@ -46,6 +48,7 @@ const SHAPES: Readonly<Record<string, CommandFacts['shape']>> = {
   INCRBY: 'counter',
 };
 
+const FLUSHES = new Set(['FLUSHALL', 'FLUSHDB']);
 const FAILS_MIDWAY = new Set(['EVAL', 'EVALSHA', 'FCALL', 'MIGRATE']);
 
 /** Commands that only servers send to each other, or that test the server itself. */
@@ -101,6 +104,7 @@ function derive(word: string, subcommand: string | undefined, row: Row): Command
     word,
     repeatable: isRepeatable(word, subcommand, row),
     atomic: row.readOnly === true || (word in table && !FAILS_MIDWAY.has(word)),
+    mayLinger: row.admin === true || !(word in table) || FLUSHES.has(word),
     readOnly: row.readOnly === true,
     singleKey: findKeys === undefined && keys.length === 1 && keys.every(isFirstArgument),
     blocking: blockingOf(name, row),

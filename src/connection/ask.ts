@@ -11,6 +11,7 @@ export function ask(connection: Connection, command: readonly Argument[], buffer
       replies: 1,
       buffers,
       asking: false,
+      mayLinger: false,
       settled: false,
       written: false,
       onReply: (reply) => {

@@ -6,7 +6,7 @@ import { Frame } from '../protocol/encode';
 import { type RawReply, ReplyReader, type ReplySink } from '../protocol/replies';
 import { Writer } from '../protocol/writer';
 import type { ConnectionSettings } from './settings';
-import { type ChunkReader, openSocket } from './socket';
+import { type ChunkReader, describeFailure, openSocket, resetSocket } from './socket';
 
 /** Bytes to send, and whom to tell of the reply. */
 export interface Exchange extends ReplySink {
@@ -16,6 +16,8 @@ export interface Exchange extends ReplySink {
   readonly buffers: boolean;
   /** Whether `ASKING` goes just before it. */
   readonly asking: boolean;
+  /** Whether the server may keep it waiting while it serves other connections. */
+  readonly mayLinger: boolean;
   /** One that has settled before its turn is never written. */
   readonly settled: boolean;
   /** Set by the connection once the server may have seen it. */
@@ -29,6 +31,7 @@ const ASKING: Exchange = {
   replies: 1,
   buffers: false,
   asking: false,
+  mayLinger: false,
   settled: false,
   written: true,
   onReply: () => {},
@@ -50,6 +53,10 @@ export class Connection implements ReplySink, ChunkReader {
   failure: SlotwiseError | undefined = undefined;
   /** Called once, before the exchanges are told. */
   onClose: ((error: SlotwiseError) => void) | undefined = undefined;
+  /** Called once, when it next writes. */
+  onNextWrite: (() => void) | undefined = undefined;
+  /** Whether it was given up for dead. */
+  abandoned = false;
   /** Changes whenever the server is seen to make progress. */
   progress = 0;
 
@@ -63,6 +70,7 @@ export class Connection implements ReplySink, ChunkReader {
   private quiet = true;
   private flushDue = false;
   private finishing = false;
+  private paused = false;
   /** The replies so far to an exchange that earns several. */
   private collected: RawReply[] = [];
   private collectedWide: bigint | undefined = undefined;
@@ -71,13 +79,19 @@ export class Connection implements ReplySink, ChunkReader {
     this.label = formatAddress(address);
     this.socket = openSocket(address, settings, this)
       .on('drain', () => this.onDrain())
-      .on('error', (cause) => this.destroy(this.lost(describe(cause), cause)))
+      .on('error', (cause) => this.destroy(this.lost(describeFailure(cause), cause)))
       .on('end', () => this.destroy(this.lost('the server closed it')));
   }
 
   /** Whether nothing is queued or awaited. */
   get idle(): boolean {
     return this.awaited.isEmpty() && this.unsent.isEmpty();
+  }
+
+  /** The exchange whose reply is due next. */
+  get oldest(): Exchange | undefined {
+    const exchange = this.awaited.peekFront();
+    return exchange === ASKING ? this.awaited.peekAt(1) : exchange;
   }
 
   send(exchange: Exchange): void {
@@ -87,6 +101,23 @@ export class Connection implements ReplySink, ChunkReader {
     }
     if (this.unsent.push(exchange) === EARLY_FLUSH) this.flush();
     else if (!this.flushDue) this.scheduleFlush();
+  }
+
+  /** Begins no further exchange until `resume`. */
+  pause(): void {
+    this.paused = true;
+  }
+
+  resume(): void {
+    this.paused = false;
+    if (!this.flushDue) this.scheduleFlush();
+  }
+
+  /** Ends a connection that has gone silent, and with it whatever the kernel has yet to deliver. */
+  abandon(reason: string): void {
+    this.abandoned = true;
+    resetSocket(this.socket);
+    this.destroy(this.lost(reason));
   }
 
   /** Ends the connection once it is idle. */
@@ -126,8 +157,12 @@ export class Connection implements ReplySink, ChunkReader {
       this.expectReply();
       this.reader.read(chunk);
     } catch (cause) {
+      // Only the reply that was being read is at fault. The others are merely lost.
       const message = `${this.label} sent what cannot be read as a reply: ${(cause as Error).message}.`;
-      this.destroy(new SlotwiseError('PROTOCOL', message, { outcome: 'unknown', node: this.label, cause }));
+      const culprit = this.awaited.shift();
+      const error = new SlotwiseError('PROTOCOL', message, { outcome: 'unknown', node: this.label, cause });
+      this.destroy(this.lost('it carried a reply that cannot be read', error));
+      culprit?.onLost(error);
     }
     if (this.finishing) this.finish();
     return this.reader.idle;
@@ -181,7 +216,7 @@ export class Connection implements ReplySink, ChunkReader {
   private flush(): void {
     const { socket, unsent, upload } = this;
     if (this.failure !== undefined || socket.writableNeedDrain) return;
-    if (upload.isEmpty()) this.encodeUnsent();
+    if (upload.isEmpty() && !this.paused) this.encodeUnsent();
     for (let room = WRITE_SIZE; room > 0 && !upload.isEmpty(); ) {
       const chunk = upload.shift() as Buffer;
       if (chunk.length > WRITE_SIZE) upload.unshift(chunk.subarray(WRITE_SIZE));
@@ -192,7 +227,7 @@ export class Connection implements ReplySink, ChunkReader {
     socket.uncork();
     writer.release(upload.isEmpty() && socket.writableLength === 0);
     if (this.finishing) this.finish();
-    const hasMore = !upload.isEmpty() || !unsent.isEmpty();
+    const hasMore = !upload.isEmpty() || (!unsent.isEmpty() && !this.paused);
     if (hasMore && !socket.writableNeedDrain && !this.flushDue) this.scheduleFlush();
   }
 
@@ -212,10 +247,8 @@ export class Connection implements ReplySink, ChunkReader {
       exchange.written = true;
     }
     for (const chunk of writer.take()) this.upload.push(chunk);
+    const { onNextWrite } = this;
+    this.onNextWrite = undefined;
+    onNextWrite?.();
   }
-}
-
-/** When every address of a name fails, Node gives an `AggregateError` with no message of its own. */
-function describe(error: Error): string {
-  return error instanceof AggregateError ? error.errors.map(describe).join(', ') : error.message.trim();
 }

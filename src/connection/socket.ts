@@ -36,3 +36,15 @@ export function openSocket(address: Address, settings: ConnectionSettings, reade
     : net.connect(options);
   return socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
 }
+
+/** Closes with a reset, which Node offers only without TLS. */
+export function resetSocket(socket: net.Socket): void {
+  if (!(socket instanceof tls.TLSSocket)) socket.resetAndDestroy();
+}
+
+/** When every address of a name fails, Node gives an `AggregateError` with no message of its own. */
+export function describeFailure(error: Error): string {
+  return error instanceof AggregateError
+    ? error.errors.map(describeFailure).join(', ')
+    : error.message.trim();
+}

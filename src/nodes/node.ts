@@ -7,9 +7,11 @@ import { ask } from '../connection/ask';
 import { Connection } from '../connection/connection';
 import { handshake } from '../connection/handshake';
 import type { ConnectionSettings } from '../connection/settings';
+import { type Ward, Watchdog } from '../connection/watchdog';
 import type { Argument } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
-import { Leases, type PoolSettings } from './leases';
+import { Counters } from './counters';
+import { type Borrower, Leases, type PoolSettings } from './leases';
 
 /** What the nodes of one client have in common. */
 export interface NodeContext {
@@ -32,23 +34,32 @@ const FIRST_REDIAL_MS = 25;
 const LONGEST_REDIAL_MS = 400;
 /** A connection that ends sooner than this counts as a failed attempt, or one that flaps would be dialled flat out. */
 const SHORT_LIVED_MS = 250;
+const HEARTBEAT_MS = 500;
 
 /** One server: a shared, pipelined connection that is dialled on demand, and a pool of leased ones. */
-export class Node {
+export class Node implements Ward {
   readonly label: string;
   readonly backlog = new Backlog();
+  readonly counters = new Counters();
   /** The shared connection, while it takes commands. */
   open: Connection | undefined = undefined;
   /** Why it last stopped working, until it works again. */
   failure: SlotwiseError | undefined = undefined;
+  deposed = false;
+  /** Equal for a primary and its replicas, and kept through a failover. */
+  shard: object | undefined = undefined;
 
   private connection: Connection | undefined = undefined;
+  private watchdog: Watchdog | undefined = undefined;
   private dialling: Promise<void> | undefined = undefined;
   private pool: Leases | undefined = undefined;
+  private heartbeat: NodeJS.Timeout | undefined = undefined;
   private failures = 0;
   private openedAt = 0;
   /** Runs while it backs off from dialling. */
   private rest: NodeJS.Timeout | undefined = undefined;
+  private hangingUp = false;
+  private announced: 'nodeUp' | 'nodeDown' | undefined = undefined;
   private closed = false;
 
   constructor(
@@ -71,13 +82,20 @@ export class Node {
     return this.connection?.idle === false || this.pool?.busy === true;
   }
 
+  /** Whether calls that it has been sent may never be answered unless it is replaced. */
+  get stuck(): boolean {
+    return this.failure !== undefined && (this.backlog.commands > 0 || this.pool?.busy === true);
+  }
+
   /** Dials, unless it is connected, dialling or backing off. */
   connect(): void {
     if (this.connection !== undefined || this.resting || this.closed) return;
-    const connection = new Connection(this.address, this.context.connection);
+    const settings = this.context.connection;
+    const connection = new Connection(this.address, settings);
     this.connection = connection;
-    connection.onClose = (error) => this.onClose(error);
-    this.dialling = handshake(connection, this.context.connection).then(
+    this.watchdog = new Watchdog(connection, settings, this);
+    connection.onClose = (error) => this.onClose(error, connection.abandoned);
+    this.dialling = handshake(connection, settings).then(
       () => this.onOpen(connection),
       () => {},
     );
@@ -92,51 +110,99 @@ export class Node {
     return ask(connection, command);
   }
 
+  /** Silence tells nothing on a blocked connection, so while any is lent the shared one is kept talking. */
+  borrow(borrower: Borrower): void {
+    this.leases.borrow(borrower);
+    this.heartbeat ??= setInterval(() => {
+      if (!this.leases.busy) {
+        clearInterval(this.heartbeat);
+        this.heartbeat = undefined;
+      } else if (this.connection?.idle !== false) this.ask('PING').catch(() => {});
+    }, HEARTBEAT_MS).unref();
+  }
+
+  /** Takes note of whether the map has given its slots to others. */
+  setDeposed(deposed: boolean): void {
+    this.deposed = deposed;
+    if (!deposed || this.failure === undefined) return;
+    if (this.watchdog?.established) this.watchdog.checkDeposed();
+    else this.pool?.disconnect(this.failure);
+  }
+
   /** Lets the shared connection finish what it carries, then ends it. The next command dials afresh. */
   hangUp(): void {
     const connection = this.open;
     if (connection === undefined) return;
     this.open = undefined;
-    connection.onClose = () => {
-      this.connection = undefined;
-      if (!this.closed) this.context.onNodeChange(this);
-    };
+    this.hangingUp = true;
     connection.finish();
   }
 
   close(): void {
     this.closed = true;
     clearTimeout(this.rest);
+    clearInterval(this.heartbeat);
     this.connection?.destroy();
     this.pool?.close();
   }
 
-  private onOpen(connection: Connection): void {
-    if (connection.failure !== undefined) return;
-    this.open = connection;
-    this.openedAt = now();
-    this.failure = undefined;
-    this.context.events.announce('nodeUp', { node: this.label });
+  /** What is not written now stays provably unsent, whatever becomes of the node. */
+  onSilent(): void {
+    const connection = this.connection as Connection;
+    if (this.watchdog?.established) connection.pause();
+    this.open = undefined;
+    this.failure = connection.lost('it is not answering');
+    this.context.onNodeLost(this);
     this.context.onNodeChange(this);
   }
 
-  private onClose(error: SlotwiseError): void {
-    const wasSteady = this.open !== undefined && now() - this.openedAt >= SHORT_LIVED_MS;
-    const isNews = this.failure === undefined;
+  onHeardAgain(): void {
+    const connection = this.connection as Connection;
+    if (!this.watchdog?.established) return;
+    connection.resume();
+    this.failure = undefined;
+    if (!this.hangingUp) this.open = connection;
+    this.context.onNodeChange(this);
+  }
+
+  private onOpen(connection: Connection): void {
+    if (connection.failure !== undefined) return;
+    (this.watchdog as Watchdog).established = true;
+    this.open = connection;
+    this.openedAt = now();
+    this.failure = undefined;
+    this.counters.connects++;
+    if (this.announced !== 'nodeUp') this.context.events.announce('nodeUp', { node: this.label });
+    this.announced = 'nodeUp';
+    this.context.onNodeChange(this);
+  }
+
+  private onClose(error: SlotwiseError, abandoned: boolean): void {
+    const wasSteady = this.watchdog?.established && now() - this.openedAt >= SHORT_LIVED_MS;
+    const wasMeant = this.hangingUp && !abandoned;
+    this.watchdog?.stop();
+    this.watchdog = undefined;
     this.open = undefined;
     this.connection = undefined;
-    this.failure = error;
+    this.hangingUp = false;
+    this.failure = wasMeant && !this.closed ? undefined : error;
     if (this.closed) return;
+    if (!wasMeant) this.backOff(error, wasSteady === true);
+    // The leased connections take the same path as the one that died.
+    if (abandoned) this.pool?.disconnect(error);
+    this.context.onNodeChange(this, this.failure);
+  }
+
+  private backOff(error: SlotwiseError, wasSteady: boolean): void {
     if (wasSteady) this.failures = 0;
     const delayMs = wasSteady ? 0 : backoffMs(this.failures++, FIRST_REDIAL_MS, LONGEST_REDIAL_MS);
     this.rest = setTimeout(() => {
       this.rest = undefined;
       this.context.onNodeChange(this);
     }, delayMs);
-    if (isNews) {
-      this.context.events.announce('nodeDown', { node: this.label, error });
-      this.context.onNodeLost(this);
-    }
-    this.context.onNodeChange(this, error);
+    if (this.announced === 'nodeDown') return;
+    this.announced = 'nodeDown';
+    this.context.events.announce('nodeDown', { node: this.label, error });
+    this.context.onNodeLost(this);
   }
 }

@@ -1,6 +1,7 @@
 import type { SlotwiseError } from '../base/errors';
 import { type CommandFacts, expand, resolve } from '../commands';
 import { checkNotRefused, commandRequest } from './command';
+import { protect } from './exactly-once';
 import { Deferred, type Scope } from './scope';
 import { isSplittable, SplitCommand } from './split-command';
 import { wholeClusterCall } from './whole-cluster';
@@ -14,7 +15,7 @@ export function call(scope: Scope, named: CommandFacts, given: unknown[], typed:
     router.shutdown.guard(facts.name);
     checkNotRefused(facts);
     if (!facts.singleKey && isSplittable(facts)) {
-      const split = new SplitCommand(facts, given, settings, deferred, 0);
+      const split = new SplitCommand(facts, given, scope, deferred, 0);
       const pieces = split.pieces(false);
       if (pieces.length === 0) split.finish();
       router.submitAll(pieces);
@@ -23,6 +24,7 @@ export function call(scope: Scope, named: CommandFacts, given: unknown[], typed:
     } else {
       const request = commandRequest(facts, expand(facts, given), settings, deferred, 0);
       if (typed) request.shape = facts.shape;
+      if (settings.exactlyOnce) protect(request, scope);
       router.submit(request);
     }
   } catch (error) {

@@ -1,14 +1,15 @@
 import { checkOptions, wholeNumber } from '../base/checks';
 import { invalidArgument, quoteKeys, type SlotwiseError } from '../base/errors';
-import type { CallSettings } from '../base/options';
 import { type CommandFacts, expand } from '../commands';
 import { type Field, Frame, isArgument, toFields } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
 import { hashedPart, keySlot } from '../protocol/slot';
 import { type Envelope, type Receiver, Request } from '../routing/request';
+import { protect } from './exactly-once';
 import { execReply, inTransaction } from './exec-reply';
 import { END, Groups } from './grouping';
 import { Results } from './results';
+import type { Scope } from './scope';
 
 /** How the replies of a split command's pieces make its own. */
 type Gather = 'values' | 'ok' | 'sum';
@@ -57,7 +58,7 @@ export class SplitCommand implements Receiver {
   constructor(
     private readonly facts: CommandFacts,
     given: unknown[],
-    private readonly settings: CallSettings,
+    private readonly scope: Scope,
     private readonly receiver: Receiver,
     private readonly index: number,
   ) {
@@ -90,17 +91,16 @@ export class SplitCommand implements Receiver {
    * unless `byTag`: a piece that may be divided later cannot hold its place in a pipeline's order.
    */
   pieces(byTag: boolean): Request[] {
+    const isProtected = this.scope.settings.exactlyOnce && !this.facts.repeatable;
+    const keepsTagsApart = byTag || isProtected || this.ttlMs !== undefined;
     const pieces: Request[] = [];
     for (const first of this.groups.bySlot(this.slots)) {
-      if (this.groups.next[first] === END) pieces.push(this.piece(first));
-      else if (
-        byTag ||
-        this.ttlMs !== undefined ||
-        this.groups.members(first).length > LARGEST_CHANCE_GROUP
-      ) {
+      const isAlone = this.groups.next[first] === END;
+      if (!isAlone && (keepsTagsApart || this.groups.members(first).length > LARGEST_CHANCE_GROUP)) {
         for (const part of this.byTag(first)) pieces.push(this.piece(part));
       } else pieces.push(this.piece(first));
     }
+    if (isProtected) for (const piece of pieces) protect(piece, this.scope);
     this.unanswered = pieces.length;
     return pieces;
   }
@@ -153,7 +153,15 @@ export class SplitCommand implements Receiver {
   }
 
   private request(first: number, keys: Field | Field[], frame: Frame): Request {
-    return new Request(this.facts, this.slots[first] as number, keys, frame, this.settings, this, first);
+    return new Request(
+      this.facts,
+      this.slots[first] as number,
+      keys,
+      frame,
+      this.scope.settings,
+      this,
+      first,
+    );
   }
 
   private piece(first: number): Request {

@@ -4,6 +4,7 @@ import type { Field } from '../protocol/encode';
 import { keyIdentity } from '../protocol/slot';
 import type { Receiver, Request } from '../routing/request';
 import { checkNotRefused, commandRequest } from './command';
+import { protect } from './exactly-once';
 import { Results } from './results';
 import type { Scope } from './scope';
 import { isSplittable, SplitCommand } from './split-command';
@@ -36,7 +37,7 @@ export class Splitter implements Receiver {
     const facts = resolve(named, given);
     checkNotRefused(facts);
     if (!facts.singleKey && isSplittable(facts)) {
-      const split = new SplitCommand(facts, given, scope.settings, this, index);
+      const split = new SplitCommand(facts, given, scope, this, index);
       const pieces = split.pieces(true);
       const stage = this.place(false, undefined);
       for (const piece of pieces) stage.requests.push(piece);
@@ -92,6 +93,7 @@ export class Splitter implements Receiver {
       return;
     }
     if (typed) request.shape = facts.shape;
+    if (this.scope.settings.exactlyOnce) protect(request, this.scope);
     const isMultiKey = Array.isArray(request.keys);
     const stage = this.place(
       request.blocked !== undefined,

@@ -3,15 +3,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Address, formatAddress } from '../base/address';
 import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
-import { callSettings } from '../base/options';
 import { type CommandFacts, lookup, resolve } from '../commands';
-import { Frame, toFields } from '../protocol/encode';
+import { type Field, Frame, toFields } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
 import { parseRoster } from '../topology/roster';
 import { unsupported } from './command';
+import { isLedger } from './ledger';
 import { merge } from './merge';
 import { askNode } from './node-call';
-import type { Scope } from './scope';
+import { type Scope, withOptions } from './scope';
 
 type Audience = 'primaries' | 'all';
 
@@ -49,7 +49,10 @@ export function wholeClusterCall(scope: Scope, facts: CommandFacts, args: unknow
   const { spread } = facts;
   if (spread === undefined || spread.to === 'one') throw unsupported(facts.name, spread?.advice ?? '');
   const frame = new Frame(facts.word, toFields(facts.name, args));
-  return async () => merge(facts.name, spread.merge, await askAll(scope, spread.to, facts, frame));
+  return async () => {
+    const reply = merge(facts.name, spread.merge, await askAll(scope, spread.to, facts, frame));
+    return facts.name === 'KEYS' ? (reply as Field[]).filter((key) => !isLedger(key)) : reply;
+  };
 }
 
 /**
@@ -62,14 +65,12 @@ async function askAll(
   facts: CommandFacts,
   frame: Frame,
 ): Promise<PromiseSettledResult<Reply>[]> {
-  const { router, settings } = scope;
+  const { settings } = scope;
   const deadline = now() + settings.timeoutMs;
   const finished = new AbortController();
   const abort = (): void => finished.abort(settings.signal?.reason);
-  const remaining = (): Scope => ({
-    router,
-    settings: callSettings(settings, { timeoutMs: Math.max(1, deadline - now()), signal: finished.signal }),
-  });
+  const remaining = (): Scope =>
+    withOptions(scope, { timeoutMs: Math.max(1, deadline - now()), signal: finished.signal });
   const asked = new Map<string, Promise<Reply>>();
   const ask = (node: Address): Promise<Reply> => {
     const answer = asked.get(formatAddress(node)) ?? askNode(remaining(), node, facts, frame);

@@ -106,6 +106,16 @@ export class ReplyReader extends RedisParser {
   }
 }
 
+/** The first integer in a reply that only a `bigint` can hold. */
+export function firstWide(reply: RawReply): bigint | undefined {
+  if (!Array.isArray(reply)) return typeof reply === 'bigint' ? reply : undefined;
+  for (const item of reply) {
+    const wide = firstWide(item);
+    if (wide !== undefined) return wide;
+  }
+  return undefined;
+}
+
 /** The first word of a server's error. A script's error may have none. */
 export function errorCode(error: Error): string {
   return /^[A-Z][A-Z_-]+(?= |$)/.exec(error.message)?.[0] ?? 'ERR';

@@ -46,7 +46,7 @@ export class BlockedCall {
       }
       admission.moveDeadline(request, this.deadline);
     });
-    node.leases.borrow(this.loan);
+    node.borrow(this.loan);
   }
 
   /** The deadline while it waits to be sent again. */

@@ -1,5 +1,6 @@
 import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
+import type { Connection } from '../connection/connection';
 import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
 import { SLOT_COUNT } from '../protocol/slot';
@@ -41,7 +42,7 @@ export class Dispatcher {
       line = this.lines.size === 0 ? undefined : this.lines.get(slot);
       const owner = this.topology.owners[slot];
       if (line === undefined && owner?.open !== undefined) {
-        this.send(request, owner);
+        if (this.send(request, owner)) this.hold(slot);
         return;
       }
     }
@@ -92,9 +93,13 @@ export class Dispatcher {
     if (--(this.inFlight[request.slot] as number) === 0) this.advanceSlot(request.slot);
   }
 
-  /** New requests for the slot must wait for those in flight to its old owner. */
+  /** New requests for the slot must wait for those in flight. */
   hold(slot: number): void {
     if (this.inFlight[slot] !== 0 && !this.lines.has(slot)) this.lines.set(slot, new Line(slot));
+  }
+
+  holdAll(): void {
+    for (let slot = 0; slot < SLOT_COUNT; slot++) this.hold(slot);
   }
 
   advanceSlot(slot: number): void {
@@ -122,11 +127,19 @@ export class Dispatcher {
     return line;
   }
 
-  private send(request: Request, node: Node): void {
+  /** Returns whether the request goes alone: later ones for its slot must wait for its reply. */
+  private send(request: Request, node: Node): boolean {
+    const connection = node.open as Connection;
     request.node = node;
+    node.counters.commands++;
+    if (request.blocked !== undefined) {
+      request.blocked.start(node, this.admission);
+      return false;
+    }
     if (request.ordered) (this.inFlight[request.slot] as number)++;
-    if (request.blocked === undefined) node.open?.send(request);
-    else request.blocked.start(node, this.admission);
+    const goesAlone = request.envelope?.prepare?.(request, node, connection) === true;
+    connection.send(request);
+    return goesAlone;
   }
 
   /** Sends the next round of a line, or leaves it to wait for whatever it needs first. */
@@ -174,17 +187,17 @@ export class Dispatcher {
    * node; else everything, to the owner, which says `ASK` again, in order, for those that need it.
    */
   private sendRound(line: Line, head: Request, node: Node): void {
-    const { wary } = line;
     const { asking } = head;
-    line.wary = false;
-    line.backedOff = false;
-    for (let request: Request | undefined = head; request; request = wary ? undefined : line.head()) {
+    let isCut = false;
+    for (let request: Request | undefined = head; request && !isCut; request = line.head()) {
       if (asking && !(request.asking && this.destination(request) === node)) break;
       if (!asking && request.detour) request.detour.askAt = undefined;
       line.shift();
-      this.send(request, node);
+      isCut = this.send(request, node) || line.wary;
     }
-    if (line.slot !== undefined && !wary && !asking) this.lines.delete(line.slot);
+    line.wary = false;
+    line.backedOff = false;
+    if (line.slot !== undefined && !isCut && !asking) this.lines.delete(line.slot);
   }
 
   private waitFor(node: Node | undefined, line: Line, head: Request): void {

@@ -34,12 +34,11 @@ export function answeredWithError(request: Request, error: Error, node: Node): S
   });
 }
 
-export function integerTooWide(request: Request, value: bigint, node: Node): SlotwiseError {
-  const command = request.facts.name;
+export function integerTooWide(command: string, value: bigint, node: Node | undefined): SlotwiseError {
   return new SlotwiseError(
     'INTEGER_RANGE',
     `${command} ran, but a number would round its reply. It is in error.value; with({ bigints: true }) returns it.`,
-    { outcome: 'applied', command, node: node.label, value },
+    { outcome: 'applied', command, node: node?.label, value },
   );
 }
 

@@ -3,7 +3,7 @@ import type { DeadlineQueue, Timed } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import type { CallSettings } from '../base/options';
 import type { CommandFacts } from '../commands';
-import type { Exchange } from '../connection/connection';
+import type { Connection, Exchange } from '../connection/connection';
 import type { Backlog, Node } from '../nodes/node';
 import { type Field, Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
@@ -27,13 +27,26 @@ export interface Receiver {
   divide?(index: number): Request[] | undefined;
 }
 
-/** What a command is wrapped in, such as a transaction. */
+/** An envelope's word that its command did not run, and is to be sent again in its place. */
+export class Resend {
+  static readonly Now = new Resend(false);
+  static readonly Later = new Resend(true);
+
+  private constructor(readonly backsOff: boolean) {}
+}
+
+/** What a command is wrapped in: a transaction, a script, a ledger. */
 export interface Envelope {
+  /** Sets the frame for an attempt. Returns whether later requests for the slot must wait for its reply. */
+  prepare?(request: Request, node: Node, connection: Connection): boolean;
   /**
    * Takes the reply out. The server's errors are judged as for any command, so give only one that may be
    * trusted as a refusal; a `SlotwiseError` is final.
    */
-  open(reply: RawReply, request: Request): RawReply;
+  open(reply: RawReply, request: Request): RawReply | Resend;
+  /** The attempt was written and then lost. Returns whether the envelope makes a resend safe. */
+  onLost?(request: Request): boolean;
+  onSettled?(): void;
 }
 
 /** The history of a request that did not succeed at the first attempt. */
@@ -102,6 +115,10 @@ export class Request implements Exchange, Timed<Request> {
 
   get asking(): boolean {
     return this.detour?.askAt !== undefined;
+  }
+
+  get mayLinger(): boolean {
+    return this.facts.mayLinger;
   }
 
   get keyList(): readonly Field[] {

@@ -8,7 +8,7 @@ import type { Topology } from '../topology/topology';
 import type { Admission } from './admission';
 import type { Dispatcher } from './dispatcher';
 import type { Redirect, Refusal } from './refusal';
-import { Detour, type Request } from './request';
+import { Detour, type Request, type Resend } from './request';
 
 /** A move and a migration in its wake need this many redirects. More suggest a loop, and back off. */
 const PROMPT_ATTEMPTS = 3;
@@ -22,19 +22,22 @@ export class Retries {
     private readonly events: Events,
   ) {}
 
-  /** Whether a request may be sent again after its connection failed. A write needs proof that it did not run. */
-  survivesLoss(request: Request, error: SlotwiseError): boolean {
-    if (isRejection(error) || request.blocked?.interruption) return false;
-    if (!request.written) return true;
-    return error.code !== 'PROTOCOL' && (request.facts.repeatable || request.settings.idempotent);
-  }
-
-  afterLoss(request: Request, error: SlotwiseError): void {
-    const { written } = request;
+  /** Sends a request again after its connection failed, if that is safe, and returns whether it was. */
+  afterLoss(request: Request, error: SlotwiseError): boolean {
+    if (isRejection(error) || error.code === 'PROTOCOL' || request.blocked?.interruption) return false;
+    const needsProof = request.written && !request.facts.repeatable && !request.envelope?.onLost?.(request);
+    if (needsProof && !request.settings.idempotent) return false;
     const detour = this.note(request, error);
-    if (written && !request.facts.repeatable) detour.inDoubt = true;
+    detour.inDoubt ||= needsProof;
     this.announceRetry(request, error.code);
     this.resend(request, detour.attempts - PROMPT_ATTEMPTS);
+    return true;
+  }
+
+  /** The request's envelope wants another attempt. */
+  again(request: Request, { backsOff }: Resend): void {
+    const { attempts } = this.note(request, request.detour?.setback);
+    this.resend(request, backsOff ? attempts : attempts - PROMPT_ATTEMPTS);
   }
 
   afterRefusal(request: Request, refusal: Refusal, error: Error): void {
@@ -80,6 +83,7 @@ export class Retries {
       this.dispatcher.stepAside(request);
       request.slot = slot;
     }
+    from.counters[kind === 'ASK' ? 'ask' : 'moved']++;
     if (kind === 'ASK') detour.askAt = to;
     else {
       this.topology.repoint(slot, target);
@@ -91,7 +95,7 @@ export class Retries {
     this.resend(request, isFirstTry || (kind === 'ASK' && !detour.wasAsked) ? 0 : detour.attempts);
   }
 
-  private note(request: Request, setback: Error): Detour {
+  private note(request: Request, setback: Error | undefined): Detour {
     request.detour ??= new Detour();
     const { detour } = request;
     detour.attempts++;
@@ -107,11 +111,9 @@ export class Retries {
     this.dispatcher.takeBack(request, setbacks);
   }
 
-  private announceRetry(request: Request, reason: string): void {
-    this.events.announce('retry', {
-      reason,
-      command: request.facts.name,
-      node: (request.node as Node).label,
-    });
+  private announceRetry({ facts, node }: Request, reason: string): void {
+    const { label, counters } = node as Node;
+    counters.retries++;
+    this.events.announce('retry', { reason, command: facts.name, node: label });
   }
 }

@@ -5,14 +5,14 @@ import type { Events } from '../base/events';
 import type { ConnectionSettings } from '../connection/settings';
 import type { PoolSettings } from '../nodes/leases';
 import { Backlog, type Node } from '../nodes/node';
-import { errorCode, type RawReply } from '../protocol/replies';
+import { errorCode, firstWide, type RawReply } from '../protocol/replies';
 import { Topology } from '../topology/topology';
 import { Admission, type Interruption } from './admission';
 import { Dispatcher } from './dispatcher';
 import * as failures from './failures';
 import { KeyLocks } from './key-locks';
 import { refusalIn } from './refusal';
-import { NO_FRAME, NO_SLOT, type Request } from './request';
+import { NO_FRAME, NO_SLOT, type Request, Resend } from './request';
 import { Retries } from './retries';
 import { shapeReply } from './shapes';
 import { Shutdown } from './shutdown';
@@ -35,7 +35,7 @@ export class Router {
   private readonly retries: Retries;
   private readonly locks = new KeyLocks((request) => this.dispatcher.dispatch(request));
   /** For requests whose node is not known. */
-  private readonly unrouted = new Backlog();
+  readonly unrouted = new Backlog();
 
   constructor({ seeds, connection, pool, limits, refreshIntervalMs }: RouterSettings, events: Events) {
     this.admission = new Admission(limits, (request, why) => this.interrupt(request, why));
@@ -92,23 +92,37 @@ export class Router {
     }
   }
 
-  onReply(request: Request, sealed: RawReply, wide: bigint | undefined): void {
-    const reply = request.envelope === undefined ? sealed : request.envelope.open(sealed, request);
+  onReply(request: Request, reply: RawReply, wide: bigint | undefined): void {
+    if (request.envelope === undefined) {
+      this.answer(request, reply, wide);
+      return;
+    }
+    const opened = request.envelope.open(reply, request);
+    if (opened instanceof Resend) this.retries.again(request, opened);
+    else this.answer(request, opened, firstWide(opened));
+  }
+
+  onLost(request: Request, error: SlotwiseError): void {
+    if (this.retries.afterLoss(request, error)) return;
+    const interruption = request.blocked?.interruption;
+    if (interruption) this.abandon(request, interruption);
+    else this.fail(request, failures.connectionFailed(request, error));
+  }
+
+  /** Makes new requests wait for those in flight in their slot. */
+  holdAll(): void {
+    this.dispatcher.holdAll();
+  }
+
+  private answer(request: Request, reply: RawReply, wide: bigint | undefined): void {
     const { shape, settings } = request;
     if (typeof reply === 'object' && reply instanceof Error) this.onError(request, reply);
     else if (wide !== undefined && !settings.bigints) {
-      this.fail(request, failures.integerTooWide(request, wide, request.node as Node));
+      this.fail(request, failures.integerTooWide(request.facts.name, wide, request.node));
     } else {
       if (request.detour !== undefined) this.dispatcher.waiting.hurry();
       this.succeed(request, shape === undefined ? reply : shapeReply(shape, reply, settings.bigints));
     }
-  }
-
-  onLost(request: Request, error: SlotwiseError): void {
-    const interruption = request.blocked?.interruption;
-    if (this.retries.survivesLoss(request, error)) this.retries.afterLoss(request, error);
-    else if (interruption) this.abandon(request, interruption);
-    else this.fail(request, failures.connectionFailed(request, error));
   }
 
   private onError(request: Request, error: Error): void {
@@ -209,6 +223,8 @@ export class Router {
   }
 
   private fail(request: Request, error: SlotwiseError): void {
+    const node = request.node ?? this.topology.owners[request.slot];
+    (node?.counters ?? this.topology.unattributed).errors++;
     this.settle(request);
     request.receiver.reject(error, request.index);
   }
@@ -216,6 +232,7 @@ export class Router {
   private settle(request: Request): void {
     request.settled = true;
     request.frame = NO_FRAME;
+    request.envelope?.onSettled?.();
     this.admission.release(request);
     if (request.window !== undefined) this.slide(request.window);
     this.dispatcher.remove(request);

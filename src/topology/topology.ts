@@ -1,10 +1,13 @@
 import { type Address, formatAddress } from '../base/address';
-import { SlotwiseError } from '../base/errors';
+import type { SlotwiseError } from '../base/errors';
 import { isRejection } from '../connection/handshake';
+import { Counters } from '../nodes/counters';
 import { Node, type NodeContext } from '../nodes/node';
 import { SLOT_COUNT } from '../protocol/slot';
+import { fetchMap, noMap } from './fetch-map';
 import { type MapSource, Refresher } from './refresher';
-import { type Member, parseSlotMap, type SlotRange, standaloneMap } from './slot-map';
+import { type Shard, traceShards } from './shards';
+import type { Member, SlotRange } from './slot-map';
 
 export interface TopologyListener {
   /** Called before the slot is given another owner. */
@@ -16,12 +19,6 @@ export interface TopologyListener {
   isWaitingFor(node?: Node): boolean;
 }
 
-export interface Shard {
-  readonly primary: Node;
-  readonly replicas: readonly Node[];
-  readonly slots: [first: number, last: number][];
-}
-
 /** Which node owns each slot, and the set of nodes. */
 export class Topology implements MapSource {
   readonly owners: (Node | undefined)[] = new Array(SLOT_COUNT).fill(undefined);
@@ -30,7 +27,10 @@ export class Topology implements MapSource {
   /** The cluster's id for each node in `shards`. */
   ids = new Map<Node, string>();
 
-  private readonly nodes = new Map<string, Node>();
+  /** The counts that belong to no node, or to one that has left. */
+  readonly unattributed = new Counters();
+
+  readonly nodes = new Map<string, Node>();
   private readonly seeds: Node[];
   private readonly refresher: Refresher;
   /** Why each node gave no map when it was last asked. */
@@ -106,8 +106,9 @@ export class Topology implements MapSource {
    * already connected are asked. The seeds are always among the candidates, for when every other is gone.
    */
   candidates(): Node[] {
-    const troubled = this.listener.isWaitingFor();
-    const rank = (node: Node): number => (node.failure ? 2 : node.open || troubled ? 0 : 1);
+    const troubled = this.isTroubled();
+    const rank = (node: Node): number =>
+      node.failure || this.mapFailures.has(node) ? 2 : node.open || troubled ? 0 : 1;
     const turn = (node: Node): number => this.askedAt.get(node) ?? 0;
     return [...this.nodes.values()].sort((a, b) => rank(a) - rank(b) || turn(a) - turn(b));
   }
@@ -122,7 +123,9 @@ export class Topology implements MapSource {
       if (version > this.appliedVersion) this.apply(ranges, version);
     } catch (error) {
       const failure = error as SlotwiseError;
-      if (!this.loaded) this.mapFailures.set(node, failure);
+      this.mapFailures.set(node, failure);
+      // A name may have come to stand for another server.
+      if (!node.busy && !this.shards.has(node)) node.hangUp();
       if (isRejection(failure) || failure.code === 'NOPERM') this.rejection = failure;
       throw failure;
     } finally {
@@ -133,12 +136,17 @@ export class Topology implements MapSource {
   onRefreshed(): boolean {
     if (this.rejection && !this.loaded) this.listener.onMapRefused(this.rejection);
     this.rejection = undefined;
-    return !this.loaded || this.listener.isWaitingFor();
+    return !this.loaded || this.isTroubled();
+  }
+
+  private isTroubled(): boolean {
+    return this.listener.isWaitingFor() || [...this.nodes.values()].some(({ stuck }) => stuck);
   }
 
   private apply(ranges: SlotRange[], version: number): void {
     this.appliedVersion = version;
     const known = new Map([...this.ids].map(([node, id]) => [id, node]));
+    const before = { ids: this.ids, shards: this.shards };
     this.ids = new Map();
     this.shards = new Map();
     const toNode = ({ id, address }: Member): Node | undefined => {
@@ -164,8 +172,13 @@ export class Topology implements MapSource {
       // A map that was asked for before a MOVED arrived cannot undo it.
       if ((this.repointedAt[slot] as number) < version && this.assign(slot, owners[slot])) changed = true;
     }
+    traceShards(this.shards, before.shards);
+    const owning = new Set(this.owners);
+    for (const node of this.nodes.values()) {
+      node.setDeposed(!owning.has(node) && (node.deposed || before.ids.has(node) || this.ids.has(node)));
+    }
     if (this.announce() || changed) this.listener.onMapChange();
-    this.prune();
+    this.prune(owning);
   }
 
   private assign(slot: number, owner: Node | undefined): boolean {
@@ -192,37 +205,17 @@ export class Topology implements MapSource {
   }
 
   /** Lets go of the nodes that have left the map, once nothing uses them. */
-  private prune(): void {
-    const owning = new Set(this.owners);
+  private prune(owning: Set<Node | undefined>): void {
     for (const [label, node] of this.nodes) {
       if (this.ids.has(node) || owning.has(node) || node.busy || this.listener.isWaitingFor(node)) continue;
       if (!this.seeds.includes(node)) {
         this.nodes.delete(label);
+        this.mapFailures.delete(node);
+        this.unattributed.add(node.counters);
         node.close();
       } else if (node.open && [...this.ids.keys()].some(({ open }) => open)) {
         node.hangUp();
       }
     }
   }
-}
-
-async function fetchMap(node: Node): Promise<SlotRange[]> {
-  let ranges: SlotRange[];
-  try {
-    ranges = parseSlotMap(await node.ask('CLUSTER', 'SLOTS'), node.address);
-  } catch (error) {
-    if (!(error instanceof SlotwiseError)) {
-      throw noMap(node, `sent a slot map that cannot be read: ${(error as Error).message}`, 'PROTOCOL');
-    }
-    if (error.message.includes('cluster support disabled')) return standaloneMap(node.address);
-    throw error.command ? noMap(node, `refused CLUSTER SLOTS: ${error.message}`, error.code) : error;
-  }
-  if (ranges.length === 0) throw noMap(node, 'serves no slots: it is not part of a cluster yet');
-  if (!ranges.some(({ primary }) => primary.address))
-    throw noMap(node, 'announces no address for any primary');
-  return ranges;
-}
-
-function noMap(node: Node, reason: string, code = 'CLUSTERDOWN'): SlotwiseError {
-  return new SlotwiseError(code, `${node.label} ${reason}.`, { outcome: 'not-applied', node: node.label });
 }

@@ -1,0 +1,36 @@
+import { Counters } from '../nodes/counters';
+import type { Backlog } from '../nodes/node';
+import type { Router } from '../routing/router';
+
+export interface Counts extends Omit<Counters, 'add'> {
+  /** The backlog at this moment. */
+  queuedCommands: number;
+  queuedBytes: number;
+}
+
+export interface Stats extends Counts {
+  /** By `host:port`. The totals also count nodes that have left. */
+  nodes: Record<string, Counts & { connected: boolean }>;
+}
+
+function counts(counters: Counters, backlogs: Backlog[]): Counts {
+  return {
+    ...counters,
+    queuedCommands: backlogs.reduce((sum, { commands }) => sum + commands, 0),
+    queuedBytes: backlogs.reduce((sum, { bytes }) => sum + bytes, 0),
+  };
+}
+
+export function statsOf({ topology, unrouted }: Router): Stats {
+  const nodes = [...topology.nodes.values()];
+  const total = nodes.reduce(
+    (sum, { counters }) => sum.add(counters),
+    new Counters().add(topology.unattributed),
+  );
+  return {
+    ...counts(total, [unrouted, ...nodes.map(({ backlog }) => backlog)]),
+    nodes: Object.fromEntries(
+      nodes.map((node) => [node.label, { ...counts(node.counters, [node.backlog]), connected: !!node.open }]),
+    ),
+  };
+}

@@ -1,0 +1,245 @@
+import { now } from '../base/deadlines';
+import { SlotwiseError } from '../base/errors';
+import type { Connection } from '../connection/connection';
+import type { Node } from '../nodes/node';
+import type { Field, Frame } from '../protocol/encode';
+import { errorCode, type RawReply, serverError } from '../protocol/replies';
+import { refusalIn } from '../routing/refusal';
+import { Detour, type Envelope, type Request, Resend } from '../routing/request';
+import { unsupported } from './command';
+import type { Ledger, Ledgers } from './ledger';
+import { KIND_ERROR, KIND_WIDE, LEDGER_MISSING, LOOK, NO_RECEIPT, OPEN, WRITE } from './ledger-script';
+import type { Scope } from './scope';
+import type { Script } from './script';
+
+/** Lua's stack holds 8,000 values, and Redis 6.2.6 crashes near that. */
+const MOST_ARGUMENTS = 7900;
+/** With this many writes unanswered a slot waits for them, so that the watermark moves and receipts are dropped. */
+const MOST_RECEIPTS = 1024;
+/** Errors by which the server stops the script before it writes. Any other may have come after the command. */
+const BEFORE_THE_CLAIM = /(^|-)(OOM|NOREPLICAS|MISCONF) |^NOPERM (?!.*script)/;
+const WIDE_BITFIELD = /^[iu](5[4-9]|6[0-4])$/i;
+
+/** Makes a request exactly-once, if it is a write. Throws if it cannot be. */
+export function protect(request: Request, { ledgers }: Scope): void {
+  if (request.facts.repeatable) return;
+  const obstacle = request.blocked ? 'it blocks' : obstacleIn(request.frame);
+  if (obstacle) {
+    const { name } = request.facts;
+    throw unsupported(
+      name,
+      `exactlyOnce cannot cover ${name}: ${obstacle}. Run it through with({ exactlyOnce: false })`,
+    );
+  }
+  // What has no key has no slot to keep a receipt in.
+  if (request.keys === undefined) return;
+  // A write on several keys may come to wait alone for its slot, so nothing may fly beside it.
+  request.claim = { keys: request.keyList, lane: Array.isArray(request.keys) ? undefined : ledgers };
+  request.envelope = new OnceEnvelope(request, ledgers);
+}
+
+function obstacleIn(first: Frame): string | undefined {
+  for (let frame: Frame | undefined = first; frame; frame = frame.next) {
+    const { word, fields } = frame;
+    if (['EVAL', 'EVALSHA', 'FCALL'].includes(word))
+      return 'of scripts, it covers only those from defineScript';
+    if (fields.length > MOST_ARGUMENTS) return `it has more than ${MOST_ARGUMENTS} arguments`;
+    const isWide =
+      word === 'BITFIELD' && fields.some((field, i) => i > 0 && WIDE_BITFIELD.test(String(field)));
+    if (isWide || word === 'INCREX') return 'Lua would round its integers';
+  }
+  return undefined;
+}
+
+/** The commands of a request as the write script takes them, without the `MULTI` and `EXEC` around several. */
+function commandWords(first: Frame): Field[] {
+  const words: Field[] = [];
+  for (let frame: Frame | undefined = first; frame; frame = frame.next) {
+    if (frame.word === 'MULTI' || frame.word === 'EXEC') continue;
+    words.push(String(frame.fields.length + 1), frame.word);
+    for (const field of frame.fields) words.push(field);
+  }
+  return words;
+}
+
+type Step = 'open' | 'write' | 'look' | 'plain';
+
+/** One exactly-once write: what to send at each attempt, and what each answer means. See docs/exactly-once.md. */
+class OnceEnvelope implements Envelope {
+  private step: Step = 'write';
+  private ledger: Ledger | undefined = undefined;
+  private number: number | undefined = undefined;
+  /** When the ledger would expire, had this attempt renewed it. */
+  private renewsUntil = 0;
+  /** Set once it is in doubt. Only on this shard does a missing receipt prove that it has not run. */
+  private shard: object | 'none' | undefined = undefined;
+  /** Whether a look that finds no receipt leaves hope of writing later. */
+  private mayWriteLater = false;
+  /** The request as it would go without a ledger. */
+  private readonly plain: { frame: Frame; replies: number; envelope: Envelope | undefined };
+
+  constructor(
+    private readonly request: Request,
+    private readonly ledgers: Ledgers,
+  ) {
+    const { frame, replies, envelope } = request;
+    this.plain = { frame, replies, envelope };
+    request.replies = 1;
+  }
+
+  prepare(request: Request, node: Node, connection: Connection): boolean {
+    if (this.step === 'plain') return this.plain.envelope?.prepare?.(request, node, connection) ?? false;
+    const { slot, settings } = request;
+    const time = now();
+    if (this.shard !== undefined && (request.asking || node.shard !== this.shard)) {
+      if (this.step !== 'look' || !request.asking) this.mayWriteLater = false;
+      this.step = 'look';
+    }
+    if (this.shard === undefined) this.chooseLedger(time);
+    const ledger = this.ledger as Ledger;
+    const lifeMs = ledger.lifeFor(settings.timeoutMs);
+    this.renewsUntil = time + lifeMs;
+    if (this.step === 'open') request.frame = OPEN.frame(connection, ['1', ledger.name, String(lifeMs)]);
+    else if (this.step === 'look')
+      request.frame = LOOK.frame(connection, ['1', ledger.name, String(this.number)]);
+    else {
+      const keys = request.keyList;
+      const header = [String(this.number), String(ledger.watermark), String(lifeMs)];
+      const rest = ([String(keys.length + 1), ledger.name] as Field[]).concat(
+        keys,
+        header,
+        commandWords(this.plain.frame),
+      );
+      request.frame = WRITE.frame(connection, rest);
+    }
+    // It goes alone wherever it could be turned away and a later write on its key could not.
+    return (
+      this.step !== 'write' ||
+      request.asking ||
+      this.ledgers.hasUnprotected(slot) ||
+      ledger.backlog >= MOST_RECEIPTS
+    );
+  }
+
+  open(reply: RawReply, request: Request): RawReply | Resend {
+    if (this.step === 'plain') return this.plain.envelope ? this.plain.envelope.open(reply, request) : reply;
+    if (this.script.wasMissing(reply, request)) return Resend.Now;
+    if (reply instanceof Error) return this.onError(reply);
+    const ledger = this.ledger as Ledger;
+    if (this.step === 'open') {
+      ledger.noteRenewal(this.renewsUntil);
+      this.ledgers.current.set(request.slot, ledger);
+      return Resend.Now;
+    }
+    if (Array.isArray(reply)) {
+      // A receipt that is replayed renews nothing.
+      if (this.shard === undefined) ledger.noteRenewal(this.renewsUntil);
+      return this.fromReceipt(reply);
+    }
+    if (reply === LEDGER_MISSING && this.ledgers.current.get(request.slot) === ledger) {
+      this.ledgers.current.delete(request.slot);
+    }
+    if (reply === LEDGER_MISSING && this.shard === undefined) return Resend.Now;
+    if (reply !== NO_RECEIPT || !this.mayWriteLater) return this.unknowable(reply);
+    this.step = 'write';
+    return Resend.Later;
+  }
+
+  onLost(request: Request): boolean {
+    if (this.step === 'plain') return false;
+    if (this.step !== 'write') return true;
+    request.detour ??= new Detour();
+    request.detour.inDoubt = true;
+    this.shard ??= (request.asking ? undefined : request.node?.shard) ?? 'none';
+    return true;
+  }
+
+  onSettled(): void {
+    this.dropNumber();
+    if (this.step === 'plain') this.ledgers.countUnprotected(this.request.slot, -1);
+  }
+
+  private get script(): Script {
+    return this.step === 'open' ? OPEN : this.step === 'look' ? LOOK : WRITE;
+  }
+
+  /** A write that is not in doubt has provably not run, so it may start afresh on the slot's newest ledger. */
+  private chooseLedger(time: number): void {
+    const { slot, settings } = this.request;
+    const current = this.ledgers.current.get(slot);
+    this.dropNumber();
+    if (current?.outlasts(time, settings.timeoutMs)) {
+      this.step = 'write';
+      this.ledger = current;
+      this.number = current.takeNumber();
+    } else {
+      this.step = 'open';
+      this.ledger = this.ledgers.draft(slot);
+    }
+  }
+
+  private dropNumber(): void {
+    if (this.number !== undefined) this.ledger?.settle(this.number);
+    this.number = undefined;
+  }
+
+  /** `TRYAGAIN` or `ASK` to a write means that its key and the ledger are apart, or one of them is not on this node. */
+  private onError(error: Error): Error | Resend {
+    const code = errorCode(error);
+    const { request } = this;
+    if (this.step !== 'write') return error;
+    if (code !== 'TRYAGAIN' && (code !== 'ASK' || this.shard === undefined)) {
+      const { address, label } = request.node as Node;
+      if (refusalIn(error, address)) return error;
+      const outcome =
+        this.shard === undefined && BEFORE_THE_CLAIM.test(error.message) ? 'not-applied' : 'unknown';
+      return serverError(error, { outcome, command: request.facts.name, node: label });
+    }
+    if (this.shard !== undefined) {
+      this.step = 'look';
+      this.mayWriteLater = code === 'TRYAGAIN';
+      return Resend.Now;
+    }
+    this.step = 'plain';
+    this.dropNumber();
+    this.ledgers.countUnprotected(request.slot, 1);
+    (request.node as Node).counters.unprotectedWrites++;
+    request.frame = this.plain.frame;
+    request.replies = this.plain.replies;
+    return Resend.Now;
+  }
+
+  private fromReceipt(receipt: RawReply[]): RawReply | Resend {
+    const { request, plain } = this;
+    if (request.detour) request.detour.inDoubt = false;
+    const replies: RawReply[] = [];
+    for (let i = 0; i < receipt.length; i += 2) {
+      const [kind, value = null] = [receipt[i], receipt[i + 1]];
+      replies.push(
+        kind === KIND_ERROR ? new Error(String(value)) : kind === KIND_WIDE ? BigInt(String(value)) : value,
+      );
+    }
+    const [only = null] = replies;
+    const reply = plain.replies > 1 ? (plain.envelope as Envelope).open(['OK', replies], request) : only;
+    if (!(reply instanceof Error)) return reply;
+    // It is the stored answer, whatever it reads like.
+    const { name, atomic } = request.facts;
+    const outcome = atomic && replies.every((item) => item instanceof Error) ? 'not-applied' : 'unknown';
+    return serverError(reply, { outcome, command: name, node: request.node?.label });
+  }
+
+  private unknowable(answer: RawReply): SlotwiseError {
+    const { facts, node, slot } = this.request;
+    const reason =
+      answer === LEDGER_MISSING
+        ? 'its ledger is gone (expired, evicted, flushed or lost in a failover)'
+        : answer === NO_RECEIPT
+          ? `slot ${slot} was moving between shards, where the lack of a receipt proves nothing`
+          : 'its receipt is incomplete';
+    return new SlotwiseError(
+      'CONNECTION_LOST',
+      `${facts.name} lost its reply, and ${reason}. It may or may not have run: check before you repeat it.`,
+      { outcome: 'unknown', command: facts.name, node: node?.label },
+    );
+  }
+}

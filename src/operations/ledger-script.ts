@@ -1,0 +1,75 @@
+import { Script } from './script';
+
+/** What the scripts answer in place of a receipt. */
+export const LEDGER_MISSING = 0;
+export const NO_RECEIPT = 1;
+/** The number was claimed by a script that then failed, or is below the watermark. */
+export const UNKNOWABLE = 2;
+
+/** A receipt is a flat list of a kind and a value for each command. */
+export const KIND_REPLY = 0;
+export const KIND_ERROR = 1;
+/** An integer as text, because Lua would round it. */
+export const KIND_WIDE = 2;
+
+/** KEYS: the ledger. ARGV: its time to live. */
+export const OPEN = new Script(`
+redis.call('HSET', KEYS[1], 'mark', 0)
+return redis.call('PEXPIRE', KEYS[1], ARGV[1])`);
+
+/** KEYS[1] is the ledger, and ARGV[1] the write's number. */
+const REPLAY = `
+local ledger, number = KEYS[1], ARGV[1]
+local state = redis.call('HMGET', ledger, 'mark', number)
+if not state[1] then return ${LEDGER_MISSING} end
+local low = tonumber(state[1])
+if tonumber(number) < low or state[2] == '' then return ${UNKNOWABLE} end
+if state[2] then return cmsgpack.unpack(state[2]) end`;
+
+export const LOOK = new Script(`${REPLAY}
+return ${NO_RECEIPT}`);
+
+/**
+ * A script that runs `work` at most once for each number. ARGV goes on with the watermark and the ledger's
+ * time to live. `work` fills `receipt`. The claim is the first write, since that is where the server checks
+ * `maxmemory`.
+ */
+export function ledgerScript(work: string): Script {
+  return new Script(`${REPLAY}
+redis.call('HSET', ledger, number, '')
+redis.call('PEXPIRE', ledger, ARGV[3])
+local mark = tonumber(ARGV[2])
+if mark > low then
+  if mark - low <= 2048 then
+    for old = low, mark - 1 do redis.call('HDEL', ledger, old) end
+  else
+    for _, old in ipairs(redis.call('HKEYS', ledger)) do
+      if old ~= 'mark' and tonumber(old) < mark then redis.call('HDEL', ledger, old) end
+    end
+  end
+  redis.call('HSET', ledger, 'mark', ARGV[2])
+end
+local receipt = {}
+${work}
+redis.call('HSET', ledger, number, cmsgpack.pack(receipt))
+return receipt`);
+}
+
+/** The rest of ARGV is commands, each as its count of words and then the words. */
+export const WRITE = ledgerScript(`
+local at, counters = 4, { INCR = true, INCRBY = true, DECR = true, DECRBY = true }
+while ARGV[at] do
+  local last = at + tonumber(ARGV[at])
+  local name = ARGV[at + 1]
+  local kind, reply = ${KIND_REPLY}, redis.pcall(unpack(ARGV, at + 1, last))
+  if type(reply) == 'table' and reply.err then
+    kind, reply = ${KIND_ERROR}, reply.err
+  elseif type(reply) == 'number' and math.abs(reply) >= 2 ^ 53 then
+    if name == 'HINCRBY' then kind, reply = ${KIND_WIDE}, redis.call('HGET', ARGV[at + 2], ARGV[at + 3])
+    elseif counters[name] then kind, reply = ${KIND_WIDE}, redis.call('GET', ARGV[at + 2])
+    else kind, reply = ${KIND_ERROR}, 'INTEGER_RANGE The command ran, but Lua rounded its reply.' end
+  end
+  receipt[#receipt + 1] = kind
+  receipt[#receipt + 1] = reply
+  at = last + 1
+end`);
