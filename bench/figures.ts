@@ -47,9 +47,9 @@ export function summarise(rounds: MeasuredRound[]): Figures {
   };
 }
 
-export function bestPeer({ figures }: Result): ClientName | undefined {
+export function bestPeer({ figures }: Result, among = peerNames): ClientName | undefined {
   const rate = (name: ClientName): number => figures[name]?.perSecond ?? 0;
-  return peerNames.filter((name) => figures[name]).sort((a, b) => rate(b) - rate(a))[0];
+  return among.filter((name) => figures[name]).sort((a, b) => rate(b) - rate(a))[0];
 }
 
 /** One client's throughput over another's, where both were measured. */

@@ -31,7 +31,7 @@ export const usage = `Usage: npm run bench -- [flags]
       --json FILE      also write the figures to FILE
       --profile        after each workload, profile slotwise into slotwise-WORKLOAD.cpuprofile`;
 
-function pick<Name extends string>(flag: string, list: string | undefined, known: Name[]): Name[] {
+export function pick<Name extends string>(flag: string, list: string | undefined, known: Name[]): Name[] {
   const wanted = list?.split(',') ?? known;
   const unknown = wanted.find((name) => !known.includes(name as Name));
   if (unknown !== undefined) throw new Error(`--${flag} has no ${JSON.stringify(unknown)}`);
@@ -42,6 +42,22 @@ function count(flag: string, text: string): number {
   const value = Number(text);
   if (Number.isInteger(value) && value > 0) return value;
   throw new Error(`--${flag} takes a whole number above zero, not ${JSON.stringify(text)}`);
+}
+
+/** The process's flags. It ends the process on `--help`, or if they are wrong. */
+export function readFlags<Parsed extends { help: boolean }>(
+  usage: string,
+  parse: (args: string[]) => Parsed,
+): Parsed {
+  try {
+    const flags = parse(process.argv.slice(2));
+    if (!flags.help) return flags;
+    console.log(usage);
+    process.exit(0);
+  } catch (error) {
+    console.error(`${(error as Error).message}\n\n${usage}`);
+    process.exit(2);
+  }
 }
 
 export function parseFlags(args: string[]): Flags {

@@ -1,8 +1,8 @@
-import { builtInNames, type ClientName, openClient } from './clients';
+import { builtInNames, type ClientName, openClient, slotwiseNames } from './clients';
 import { type MeasuredRound, type Result, summarise } from './figures';
 import { readTotals, type Servers } from './servers';
 import { WorkerProcess } from './worker-process';
-import { type WorkloadName, workloads } from './workloads';
+import { type Workload, type WorkloadName, workloads } from './workloads';
 
 export interface Plan {
   readonly clients: ClientName[];
@@ -27,7 +27,8 @@ export async function measure(
   servers: Servers,
   core: number | undefined,
 ): Promise<Result> {
-  const task = workloads[workload].task();
+  const { target, task: makeTask }: Workload = workloads[workload];
+  const task = makeTask();
   const seeder = await openClient('floor', servers.seeds);
   await task.seed(seeder).finally(() => seeder.close());
 
@@ -46,9 +47,9 @@ export async function measure(
   }
 
   async function timedRound({ worker, rounds }: Entrant): Promise<void> {
-    const before = await readTotals(servers);
+    const before = await readTotals(servers, task.countedCommand);
     const round = await worker.round({ durationMs: plan.durationMs });
-    const after = await readTotals(servers);
+    const after = await readTotals(servers, task.countedCommand);
     // An 'OK' alone does not show that a write happened, nor a right value that it came from a server.
     const [counted, expected] = [after.keys - before.keys, round.operations * task.keysPerOperation];
     if (counted !== expected) throw new Error(`the servers read or wrote ${counted} keys, not ${expected}`);
@@ -57,6 +58,7 @@ export async function measure(
 
   try {
     for (const client of plan.clients) {
+      if (target ? client === 'slotwise-once' : !slotwiseNames.includes(client)) continue;
       if (builtInNames.includes(client) && !task.hasBuiltIn) continue;
       const worker = new WorkerProcess({ client, workload, seeds: servers.seeds }, core);
       const entrant = { client, worker, rounds: [] };

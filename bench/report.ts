@@ -1,25 +1,14 @@
-import { builtInNames, clientNames, peerNames } from './clients';
+import { builtInNames, type ClientName, clientNames, peerNames } from './clients';
 import { bestPeer, type Result, ratio } from './figures';
-import { workloads } from './workloads';
+import { table, whole } from './table';
+import { type Target, type Workload, workloads } from './workloads';
 
-const whole = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
 const threeDigits = new Intl.NumberFormat('en-US', {
   minimumSignificantDigits: 3,
   maximumSignificantDigits: 3,
 });
 
 const times = (value: number | undefined): string => value?.toFixed(2) ?? '-';
-
-/** A Markdown table, padded to read well in a terminal: the first column to the left, the rest to the right. */
-function table(header: string[], rows: string[][]): string {
-  const widths = header.map((title, column) =>
-    Math.max(title.length, ...rows.map((row) => row[column]?.length ?? 0)),
-  );
-  const rule = widths.map((width, column) => (column === 0 ? '' : ':').padStart(width, '-'));
-  const pad = (cell: string, column: number): string =>
-    column === 0 ? cell.padEnd(widths[0] ?? 0) : cell.padStart(widths[column] ?? 0);
-  return [header, rule, ...rows].map((row) => `| ${row.map(pad).join(' | ')} |`).join('\n');
-}
 
 function titleOf({ workload }: Result): string {
   const { title, callers } = workloads[workload];
@@ -58,41 +47,58 @@ export function formatWorkload(result: Result): string {
 }
 
 /** Nothing is claimed unless every peer was measured: the missing one may have been the best. */
-function reached(result: Result): string {
+function reached(result: Result, { must, goal }: Target): string {
   const lead = ratio(result, 'slotwise', bestPeer(result));
   const complete = peerNames.every((name) => result.figures[name] || builtInNames.includes(name));
   if (lead === undefined || !complete) return '-';
-  const { must, goal } = workloads[result.workload];
   if (lead >= goal) return 'goal';
   return lead >= must ? 'must' : 'MISSED';
 }
 
-export function formatSummary(results: Result[]): string {
-  const rows = results.map((result) => {
-    const best = bestPeer(result);
-    const { must, goal } = workloads[result.workload];
+/** Throughput, and the CPU of the client and of the servers. */
+function costs({ figures }: Result, client: ClientName): string[] {
+  const found = figures[client];
+  if (!found) return ['-', '-', '-'];
+  return [whole.format(found.perSecond), ...[found.clientCpuUs, found.serverCpuUs].map(threeDigits.format)];
+}
+
+function summaryRows(result: Result): string[][] {
+  const { target }: Workload = workloads[result.workload];
+  const plain = [titleOf(result), ...costs(result, 'slotwise')];
+  if (!target) {
+    const share = times(ratio(result, 'slotwise-once', 'slotwise'));
     return [
-      titleOf(result),
+      plain,
+      [`the same with \`exactlyOnce\` (${share} of the rate)`, ...costs(result, 'slotwise-once')],
+    ];
+  }
+  const best = bestPeer(result);
+  return [
+    [
+      ...plain,
       best ?? '-',
       times(ratio(result, 'slotwise', best)),
       times(ratio(result, 'floor', best)),
-      times(ratio(result, 'slotwise', 'floor')),
-      String(must),
-      String(goal),
-      reached(result),
-    ];
-  });
-  return table(
-    [
-      'workload',
-      'best peer',
-      'slotwise ÷ best',
-      'floor ÷ best',
-      'slotwise ÷ floor',
-      'must',
-      'goal',
-      'reached',
+      times(ratio(result, 'slotwise', bestPeer(result, builtInNames))),
+      `${target.must} / ${target.goal}`,
+      reached(result, target),
     ],
-    rows,
-  );
+  ];
+}
+
+export function formatSummary(results: Result[]): string {
+  const header = [
+    'workload',
+    'slotwise ops/s',
+    'client µs/op',
+    'server µs/op',
+    'best peer',
+    '÷ best',
+    'floor ÷ best',
+    '÷ built-in',
+    'must / goal',
+    'reached',
+  ];
+  const rows = results.flatMap(summaryRows).map((row) => header.map((_, column) => row[column] ?? '-'));
+  return table(header, rows);
 }

@@ -2,17 +2,17 @@ import { writeFile } from 'node:fs/promises';
 import { cpus } from 'node:os';
 import { startCluster } from '../src/testing';
 import type { Result } from './figures';
-import { type Flags, parseFlags, usage } from './flags';
+import { type Flags, parseFlags, readFlags, usage } from './flags';
 import { measure, profilePath } from './measure';
 import { chooseCores, pin } from './pinning';
 import { formatSummary, formatWorkload } from './report';
 import { readVersion } from './servers';
-import { compileWorker } from './worker-process';
+import { compileWorkers } from './worker-process';
 
 const PRIMARIES = 3;
 
 async function run({ workloads, plan, json }: Flags): Promise<void> {
-  await compileWorker();
+  await compileWorkers();
   const cluster = await startCluster({ primaries: PRIMARIES, proxy: false });
   try {
     const cores = chooseCores();
@@ -47,15 +47,4 @@ async function run({ workloads, plan, json }: Flags): Promise<void> {
   }
 }
 
-function readFlags(): Flags {
-  try {
-    return parseFlags(process.argv.slice(2));
-  } catch (error) {
-    console.error(`${(error as Error).message}\n\n${usage}`);
-    process.exit(2);
-  }
-}
-
-const flags = readFlags();
-if (flags.help) console.log(usage);
-else await run(flags);
+await run(readFlags(usage, parseFlags));

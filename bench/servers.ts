@@ -6,13 +6,13 @@ export interface Servers {
 
 export interface ServerTotals {
   readonly cpuUs: number;
-  /** Keys found by reads, plus keys written. */
+  /** Keys found by reads, plus keys written; or the calls of one command, from scripts too. */
   readonly keys: number;
 }
 
 /** Each server's `INFO`, by field. */
 async function readInfo(servers: Servers): Promise<Map<string, string>[]> {
-  const texts = await Promise.all(servers.nodes.map((node) => node.call('INFO')));
+  const texts = await Promise.all(servers.nodes.map((node) => node.call('INFO', 'all')));
   return texts.map(
     (text) =>
       new Map(
@@ -23,12 +23,14 @@ async function readInfo(servers: Servers): Promise<Map<string, string>[]> {
   );
 }
 
-export async function readTotals(servers: Servers): Promise<ServerTotals> {
+export async function readTotals(servers: Servers, command?: string): Promise<ServerTotals> {
   const infos = await readInfo(servers);
-  const sum = (field: string): number => infos.reduce((total, info) => total + Number(info.get(field)), 0);
+  // A command's line starts with `calls=`, and is absent until its first call.
+  const read = (text = '0'): number => Number.parseFloat(text.replace('calls=', ''));
+  const sum = (field: string): number => infos.reduce((total, info) => total + read(info.get(field)), 0);
   return {
     cpuUs: (sum('used_cpu_user') + sum('used_cpu_sys')) * 1e6,
-    keys: sum('keyspace_hits') + sum('rdb_changes_since_last_save'),
+    keys: command ? sum(`cmdstat_${command}`) : sum('keyspace_hits') + sum('rdb_changes_since_last_save'),
   };
 }
 

@@ -6,6 +6,8 @@ export interface Task<Input = unknown, Reply = unknown> {
   readonly inputs: Input[];
   /** How many keys the servers must have read or written for each operation. */
   readonly keysPerOperation: number;
+  /** Set where a ledger's keys would be counted too: the servers' calls of this command stand in for keys. */
+  readonly countedCommand?: string;
   /** Set where some peers have a cross-slot method of their own, to be measured beside their fastest way. */
   readonly hasBuiltIn?: boolean;
   /** Stores what the task expects to find. */
@@ -59,6 +61,23 @@ export function set(entries: Entry[]): Task<Entry> {
     ...get(entries),
     run: (client, { key, value }) => client.set(key, value),
     isRight: (reply) => reply === 'OK',
+  };
+}
+
+/** Clients take turns on the same counters, so each knows only that a counter has grown. */
+export function incr(count: number): Task<{ key: string; last: number }> {
+  const inputs = range(count).map((index) => ({ key: `n:${index}`, last: 0 }));
+  return {
+    inputs,
+    keysPerOperation: 1,
+    countedCommand: 'incr',
+    seed: storing(inputs.map(({ key }) => ({ key, value: '0' }))),
+    run: (client, { key }) => client.call('INCR', key),
+    isRight(reply, counter) {
+      if (typeof reply !== 'number' || reply <= counter.last) return false;
+      counter.last = reply;
+      return true;
+    },
   };
 }
 

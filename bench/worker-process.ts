@@ -1,4 +1,4 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import { type ChildProcess, type IOType, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { build } from 'tsup';
@@ -9,13 +9,13 @@ import type { Assignment, RoundRequest } from './worker';
 const here = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
 /**
- * Compiles the worker ahead of time, because tsx wraps each closure in a call that names it, which slows the
+ * Compiles the workers ahead of time, because tsx wraps each closure in a call that names it, which slows the
  * fastest clients most. Packages are left as they are installed, and `slotwise` is the built package.
  */
-export async function compileWorker(): Promise<void> {
+export async function compileWorkers(): Promise<void> {
   await build({
     config: false,
-    entry: [here('worker.ts')],
+    entry: { worker: here('worker.ts'), 'faults/pusher': here('faults/pusher.ts') },
     outDir: here('dist'),
     format: 'esm',
     target: 'node20',
@@ -26,6 +26,27 @@ export async function compileWorker(): Promise<void> {
   });
 }
 
+export function startWorker(
+  name: string,
+  assignment: object,
+  output: [stdout: IOType, stderr: IOType],
+  core?: number,
+): ChildProcess {
+  const [program, args] = nodeCommand([here(`dist/${name}.js`), JSON.stringify(assignment)], core);
+  return spawn(program, args, {
+    stdio: ['ignore', ...output, 'ipc'],
+    env: { ...process.env, NODE_OPTIONS: '' },
+  });
+}
+
+/** Resolves, once the process has ended and its output has been read, to how it ended. */
+export function endOf(child: ChildProcess): Promise<string> {
+  return once(child, 'close').then(
+    ([code, signal]) => `its process ended with ${signal ?? `code ${code}`}`,
+    String,
+  );
+}
+
 /** The parent's handle on one measured process. */
 export class WorkerProcess {
   readonly ready: Promise<unknown>;
@@ -33,15 +54,8 @@ export class WorkerProcess {
   private readonly ended: Promise<string>;
 
   constructor(assignment: Assignment, core: number | undefined) {
-    const [program, args] = nodeCommand([here('dist/worker.js'), JSON.stringify(assignment)], core);
-    this.child = spawn(program, args, {
-      stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
-      env: { ...process.env, NODE_OPTIONS: '' },
-    });
-    this.ended = once(this.child, 'exit').then(
-      ([code, signal]) => `its process ended with ${signal ?? `code ${code}`}`,
-      String,
-    );
+    this.child = startWorker('worker', assignment, ['inherit', 'inherit'], core);
+    this.ended = endOf(this.child);
     this.ready = this.nextMessage();
   }
 

@@ -9,6 +9,7 @@ const TASKS = {
   test: { command: ['vitest', 'run'] },
   demo: { builds: true, command: ['tsx', 'examples/demo.ts'] },
   bench: { builds: true, command: ['tsx', 'bench/run.ts'] },
+  'bench:faults': { builds: true, command: ['tsx', 'bench/faults/run.ts'] },
 };
 
 function ensurePackages() {

@@ -13,6 +13,7 @@ export interface Client {
   call(command: string, key: string, ...args: string[]): Promise<unknown>;
   get(key: string): Promise<unknown>;
   set(key: string, value: string): Promise<unknown>;
+  rpush(key: string, item: string): Promise<unknown>;
   hgetall(key: string): Promise<Hash>;
   mget(keys: string[]): Promise<unknown[]>;
   mset(entries: Record<string, string>): Promise<unknown>;

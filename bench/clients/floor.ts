@@ -122,6 +122,7 @@ export async function open([seed]: string[]): Promise<Client> {
     call: (command, key, ...args) => ownerOf(key).ask(encode([command, key, ...args])),
     get: (key) => ownerOf(key).ask(encodeGet(key)),
     set: (key, value) => ownerOf(key).ask(encodeSet(key, value)),
+    rpush: (key, item) => ownerOf(key).ask(encode(['RPUSH', key, item])),
     hgetall: (key) =>
       ownerOf(key)
         .ask<string[]>(`*2\r\n$7\r\nHGETALL\r\n${bulk(key)}`)

@@ -18,6 +18,7 @@ export async function open(seeds: string[], { builtIn = false } = {}): Promise<C
     call: (command, key, ...args) => redis.customCommand([command, key, ...args]),
     get: (key) => redis.get(key),
     set: (key, value) => redis.set(key, value),
+    rpush: (key, item) => redis.rpush(key, [item]),
     hgetall: (key) => redis.hgetall(key),
     ...batchesOn(pipeline),
     ...(builtIn && { mget: (keys) => redis.mget(keys), mset: (entries) => redis.mset(entries) }),

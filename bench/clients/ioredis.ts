@@ -5,6 +5,8 @@ import { type Client, parseSeed, type Step } from './client';
 
 export async function open(seeds: string[], options: ClusterOptions = {}): Promise<Client> {
   const redis = new Cluster(seeds.map(parseSeed), options);
+  // A service would listen, so an `error` event must not count as a crash.
+  redis.on('error', () => {});
   await once(redis, 'ready');
 
   async function runOnOneNode(steps: Step[]): Promise<unknown[]> {
@@ -24,6 +26,7 @@ export async function open(seeds: string[], options: ClusterOptions = {}): Promi
     call: (command, key, ...args) => redis.call(command, key, ...args),
     get: (key) => redis.get(key),
     set: (key, value) => redis.set(key, value),
+    rpush: (key, item) => redis.rpush(key, item),
     hgetall: (key) => redis.hgetall(key),
     ...batchesOn(splitByNode((slot) => redis.slots[slot]?.[0], runOnOneNode)),
     close: () => redis.disconnect(),

@@ -22,6 +22,7 @@ export async function open(seeds: string[], { builtIn = false } = {}): Promise<C
     call: (command, key, ...args) => redis.sendCommand(key, false, [command, key, ...args]),
     get: (key) => redis.get(key),
     set: (key, value) => redis.set(key, value),
+    rpush: (key, item) => redis.rPush(key, item),
     hgetall: (key) => redis.hGetAll(key),
     ...batchesOn(splitByNode((slot) => redis.slots[slot]?.master, runOnOneNode)),
     ...(builtIn && { mget: (keys) => redis.mGet(keys), mset: (entries) => redis.mSet(entries) }),

@@ -1,20 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import { type Audit, auditLists, readLists } from '../../bench/faults/audit';
 import type { SlotwiseError, View } from '../../src';
 import type { TestCluster } from '../../src/testing';
 import { keysSharingASlot, numbered } from './real-cluster';
 
-/** Each list names the writes that broke a promise, as `key#number`. */
-export interface Audit {
-  /** Acknowledged, but not on any server. */
-  lost: string[];
-  doubled: string[];
-  reordered: string[];
-  /** Rejected as not applied, yet on a server. */
-  phantom: string[];
-}
-
-export const CLEAN: Audit = { lost: [], doubled: [], reordered: [], phantom: [] };
+export { CLEAN } from '../../bench/faults/audit';
 
 const BURST_GAP_MS = 20;
 const WRITES_IN_A_ROW = 5;
@@ -51,20 +42,9 @@ export class WriteLoad {
   /** Compares the outcomes with what the servers hold, which it reads without the client. */
   async audit(cluster: TestCluster): Promise<Audit> {
     await this.stop();
-    const stored = await this.storedLists(cluster);
-    const audit = structuredClone(CLEAN);
-    for (const [key, writes] of this.writes) {
-      const items = stored.get(key) ?? [];
-      for (const [number, outcome] of (await Promise.all(writes)).entries()) {
-        const name = `${key}#${number}`;
-        const place = items.indexOf(number);
-        if (place === -1 && outcome === 'applied') audit.lost.push(name);
-        if (place !== -1 && outcome === 'not-applied') audit.phantom.push(name);
-        if (place !== items.lastIndexOf(number)) audit.doubled.push(name);
-        if ((items[place - 1] ?? -1) > number) audit.reordered.push(name);
-      }
-    }
-    return audit;
+    const outcomes = new Map<string, string[]>();
+    for (const [key, writes] of this.writes) outcomes.set(key, await Promise.all(writes));
+    return auditLists(outcomes, await readLists(cluster, this.prefix));
   }
 
   private writeRow(): void {
@@ -79,19 +59,6 @@ export class WriteLoad {
     for (let i = 0; i < WRITES_IN_A_ROW; i++, this.issued++) {
       writes.push(this.redis.rpush(key, writes.length).then(() => 'applied', onError));
     }
-  }
-
-  private async storedLists(cluster: TestCluster): Promise<Map<string, number[]>> {
-    const stored = new Map<string, number[]>();
-    for (const node of await cluster.primaries()) {
-      const keys = (await node.call('KEYS', `${this.prefix}:*`)) as string[];
-      const read = async (key: string) => {
-        const items = (await node.call('LRANGE', key, 0, -1)) as string[];
-        stored.set(key, [...(stored.get(key) ?? []), ...items.map(Number)]);
-      };
-      await Promise.all(keys.map(read));
-    }
-    return stored;
   }
 }
 

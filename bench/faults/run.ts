@@ -1,0 +1,66 @@
+import { writeFile } from 'node:fs/promises';
+import { cpus } from 'node:os';
+import { parseArgs } from 'node:util';
+import { builtInNames, clientNames, peerNames } from '../clients';
+import { pick, readFlags } from '../flags';
+import { compileWorkers } from '../worker-process';
+import { faultNames, faults } from './faults';
+import { findMisses } from './limits';
+import { formatSummary, formatTrial } from './report';
+import { runTrial, type Trial } from './trial';
+import { BURST, LISTS, WRITES_PER_SECOND } from './writes';
+
+const entrants = clientNames.filter((name) => name !== 'floor' && !builtInNames.includes(name));
+
+const options = {
+  faults: { type: 'string', short: 'f' },
+  clients: { type: 'string', short: 'c' },
+  json: { type: 'string' },
+  help: { type: 'boolean', short: 'h', default: false },
+} as const;
+
+const usage = `Usage: npm run bench:faults -- [flags]
+
+  -f, --faults A,B   any of ${faultNames.join(', ')}
+  -c, --clients A,B  any of ${entrants.join(', ')}
+      --json FILE    also write the counts, and each client's first error, to FILE`;
+
+const flags = readFlags(usage, (args) => {
+  const { values } = parseArgs({ args, options });
+  return {
+    ...values,
+    faults: pick('faults', values.faults, faultNames),
+    clients: pick('clients', values.clients, entrants),
+  };
+});
+
+await compileWorkers();
+console.log(
+  `Each client pushes ${WRITES_PER_SECOND} items a second onto ${LISTS} lists, in bursts of ${BURST}.\n`,
+);
+
+const trials: Trial[] = [];
+const misses: string[] = [];
+for (const fault of flags.faults) {
+  const trial = await runTrial(fault, flags.clients);
+  trials.push(trial);
+  console.log(`${formatTrial(trial)}\n`);
+  for (const tally of trial.tallies) {
+    const found = findMisses(tally, faults[fault].limits);
+    if (found.length === 0) continue;
+    const example = tally.firstError ? `\n  Its first error: ${tally.firstError}` : '';
+    misses.push(`MISSED in ${fault} by ${tally.client}: ${found.join('; ')}${example}`);
+  }
+}
+
+const setup = { server: trials[0]?.server, node: process.version, cpu: cpus()[0]?.model };
+console.log(`${setup.server} on loopback; Node ${setup.node}; ${setup.cpu}.\n`);
+console.log(`${formatSummary(trials, flags.clients)}\n`);
+if (flags.json) await writeFile(flags.json, `${JSON.stringify({ ...setup, trials, misses }, null, 2)}\n`);
+
+if (misses.length > 0) {
+  console.log(misses.join('\n'));
+  process.exitCode = 1;
+} else if (trials.some(({ tallies }) => tallies.some(({ client }) => !peerNames.includes(client)))) {
+  console.log('slotwise kept within every limit of these faults.');
+}
