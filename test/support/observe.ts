@@ -33,3 +33,8 @@ export function watchSettling(call: Promise<unknown>): () => boolean {
   call.then(note, note);
   return () => settled;
 }
+
+/** The distinct kinds among some errors, each as `code outcome`. */
+export const kindsOf = (errors: SlotwiseError[]) => [
+  ...new Set(errors.map(({ code, outcome }) => `${code} ${outcome}`)),
+];

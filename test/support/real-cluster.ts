@@ -74,3 +74,10 @@ export async function connectionsNamed(nodes: TestNode[], name: string): Promise
   const lists = await Promise.all(nodes.map((node) => node.call('CLIENT', 'LIST')));
   return lists.flatMap((list) => String(list).split('\n')).filter((line) => line.includes(` name=${name} `));
 }
+
+/** Lua that keeps the server busy for `ARGV[1]` milliseconds, and then returns 1. */
+export const SPIN = `
+  local function ms() local time = redis.call('TIME') return time[1] * 1000 + time[2] / 1000 end
+  local finish = ms() + ARGV[1]
+  while ms() < finish do end
+  return 1`;

@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
 import RedisParser from 'redis-parser';
 import { onTestFinished } from 'vitest';
-import { keySlot } from '../../src';
+import { type ClusterOptions, keySlot } from '../../src';
+import { connect } from './real-cluster';
 import { type Resp, Status, toResp } from './resp';
 
 export const OK = new Status('OK');
@@ -57,6 +58,10 @@ export class ScriptedNode {
     this.port = (this.server.address() as AddressInfo).port;
   }
 
+  get openConnections(): number {
+    return this.sockets.size;
+  }
+
   cutConnections(): void {
     for (const socket of this.sockets) socket.destroy();
   }
@@ -104,7 +109,7 @@ export class ScriptedCluster {
   /** The commands that got the usual answer from their slot's owner, or after `ASKING`. */
   readonly executed: Command[] = [];
   /** By slot. At first the first node owns them all. */
-  readonly owners: ScriptedNode[] = [];
+  readonly owners: (ScriptedNode | undefined)[] = [];
   script: Script = () => undefined;
 
   /** The nodes stop when the test ends. */
@@ -134,6 +139,7 @@ export class ScriptedCluster {
   slotMap(): Resp {
     const ranges: [number, number, Resp][] = [];
     this.owners.forEach((node, slot) => {
+      if (node === undefined) return;
       const last = ranges.at(-1);
       if (last && this.owners[slot - 1] === node) last[1] = slot;
       else ranges.push([slot, slot, [node.host, node.port, `id-${node.port}`]]);
@@ -145,11 +151,19 @@ export class ScriptedCluster {
   usualAnswer(command: Command): Resp {
     const { name, args, node, asking } = command;
     if (name === 'CLUSTER') return this.slotMap();
+    if (name === 'EVAL' && args[1] === '0') return 1;
     const [key] = args;
     if (key === undefined || ['AUTH', 'CLIENT', 'SELECT'].includes(name)) return OK;
-    const owner = this.owners[keySlot(key)] as ScriptedNode;
+    const owner = this.owners[keySlot(key)];
+    if (owner === undefined) return new Error('CLUSTERDOWN Hash slot not served');
     if (owner !== node && !asking) return redirect('MOVED', key, owner);
     this.executed.push(command);
     return name === 'GET' ? key : OK;
   }
+}
+
+/** A scripted cluster, and a client that has its map. */
+export async function startScripted(size: number, options?: ClusterOptions) {
+  const cluster = await ScriptedCluster.start(size);
+  return { cluster, nodes: cluster.nodes, redis: await connect(cluster, options) };
 }
