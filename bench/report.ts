@@ -1,5 +1,5 @@
-import { builtInNames, type ClientName, clientNames, peerNames } from './clients';
-import { bestPeer, type Result, ratio } from './figures';
+import { builtInNames, clientNames, peerNames } from './clients';
+import { bestPeer, type Figures, type Result, ratio } from './figures';
 import { table, whole } from './table';
 import { type Target, type Workload, workloads } from './workloads';
 
@@ -55,34 +55,35 @@ function reached(result: Result, { must, goal }: Target): string {
   return lead >= must ? 'must' : 'MISSED';
 }
 
-/** Throughput, and the CPU of the client and of the servers. */
-function costs({ figures }: Result, client: ClientName): string[] {
-  const found = figures[client];
-  if (!found) return ['-', '-', '-'];
-  return [whole.format(found.perSecond), ...[found.clientCpuUs, found.serverCpuUs].map(threeDigits.format)];
+const COSTS = [
+  ['perSecond', whole],
+  ['clientCpuUs', threeDigits],
+  ['serverCpuUs', threeDigits],
+] as const;
+
+/** Throughput and CPU, each with its ratio to `baseline` if there is one. */
+function costs(figures: Figures | undefined, baseline?: Figures): string[] {
+  return COSTS.map(([cost, style]) => {
+    if (!figures) return '-';
+    const text = style.format(figures[cost]);
+    return baseline ? `${text} (${times(figures[cost] / baseline[cost])}×)` : text;
+  });
 }
 
-function summaryRows(result: Result): string[][] {
+function summaryRow(result: Result): string[] {
   const { target }: Workload = workloads[result.workload];
-  const plain = [titleOf(result), ...costs(result, 'slotwise')];
-  if (!target) {
-    const share = times(ratio(result, 'slotwise-once', 'slotwise'));
-    return [
-      plain,
-      [`the same with \`exactlyOnce\` (${share} of the rate)`, ...costs(result, 'slotwise-once')],
-    ];
-  }
+  const { slotwise, 'slotwise-once': once } = result.figures;
+  if (!target) return [titleOf(result), ...costs(once, slotwise)];
   const best = bestPeer(result);
   return [
-    [
-      ...plain,
-      best ?? '-',
-      times(ratio(result, 'slotwise', best)),
-      times(ratio(result, 'floor', best)),
-      times(ratio(result, 'slotwise', bestPeer(result, builtInNames))),
-      `${target.must} / ${target.goal}`,
-      reached(result, target),
-    ],
+    titleOf(result),
+    ...costs(slotwise),
+    best ?? '-',
+    times(ratio(result, 'slotwise', best)),
+    times(ratio(result, 'floor', best)),
+    times(ratio(result, 'slotwise', bestPeer(result, builtInNames))),
+    `${target.must} / ${target.goal}`,
+    reached(result, target),
   ];
 }
 
@@ -99,6 +100,6 @@ export function formatSummary(results: Result[]): string {
     'must / goal',
     'reached',
   ];
-  const rows = results.flatMap(summaryRows).map((row) => header.map((_, column) => row[column] ?? '-'));
+  const rows = results.map(summaryRow).map((row) => header.map((_, column) => row[column] ?? '-'));
   return table(header, rows);
 }

@@ -29,8 +29,8 @@ export const workloads = {
   'get-1':    { title: 'get',                                 callers: 1,   target: { must: 1.15, goal: 1.3 }, task: () => get(small()) },
   'get-64k':  { title: 'get of 64 KiB',                       callers: 16,  target: { must: 1.15, goal: 1.5 }, task: () => get(strings(64, 65_536)) },
   // Last, because their ledgers stay on the servers.
-  'once-set':  { title: 'set',                                callers: 256, task: () => ({ ...set(small()), countedCommand: 'set' }) },
-  'once-incr': { title: 'incr',                               callers: 256, task: () => incr(20_000) },
+  'once-set':  { title: 'set with exactlyOnce',               callers: 256, task: () => ({ ...set(small()), countedCommand: 'set' }) },
+  'once-incr': { title: 'incr with exactlyOnce',              callers: 256, task: () => incr(20_000) },
 } satisfies Record<string, Workload>;
 
 export type WorkloadName = keyof typeof workloads;

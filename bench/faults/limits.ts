@@ -1,4 +1,4 @@
-import { peerNames } from '../clients';
+import { slotwiseNames } from '../clients';
 import type { Tally } from './tally';
 
 /** What slotwise is held to in one fault, beyond what `findMisses` asks in all of them. */
@@ -13,7 +13,7 @@ export interface Limits {
 
 /** Each limit that a client broke, in words. The peers are held to none. */
 export function findMisses(tally: Tally, limits: Limits): string[] {
-  if (peerNames.includes(tally.client)) return [];
+  if (!slotwiseNames.includes(tally.client)) return [];
   const misses: string[] = [];
   const atMost = (limit: number, found: number | string | undefined, what: string): void => {
     if (typeof found !== 'number' || found > limit) misses.push(`${what}: ${found}, limit ${limit}`);

@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
-import { builtInNames, clientNames, peerNames } from '../clients';
+import { builtInNames, clientNames, slotwiseNames } from '../clients';
 import { pick, readFlags } from '../flags';
 import { compileWorkers } from '../worker-process';
 import { faultNames, faults } from './faults';
@@ -61,6 +61,6 @@ if (flags.json) await writeFile(flags.json, `${JSON.stringify({ ...setup, trials
 if (misses.length > 0) {
   console.log(misses.join('\n'));
   process.exitCode = 1;
-} else if (trials.some(({ tallies }) => tallies.some(({ client }) => !peerNames.includes(client)))) {
+} else if (trials.some(({ tallies }) => tallies.some(({ client }) => slotwiseNames.includes(client)))) {
   console.log('slotwise kept within every limit of these faults.');
 }
