@@ -247,7 +247,7 @@ describe('a copy of a write that arrives late', () => {
   async function lateCopies() {
     const { node, name } = (await start()).ledger;
     const send = (number: number, watermark: number) =>
-      node.call('EVAL', WRITE.source, 2, name, key, number, watermark, 500_000, 2, 'INCR', key);
+      node.call('EVAL', WRITE.source, 2, name, key, number, watermark, 500_000, -1, 2, 'INCR', key);
     return { node, name, send };
   }
 

@@ -3,7 +3,7 @@ import type { View } from '../../src';
 import type { TestCluster } from '../../src/testing';
 import { failureOf } from '../support/observe';
 import { connect, numbered, resetCounts, shareCluster, timesRun } from '../support/real-cluster';
-import { ledgerOf, ledgersBeside, onEveryPrimary } from './ledgers';
+import { ledgerOf, ledgersBeside, onEveryPrimary, upTo } from './ledgers';
 import { connectTapped } from './wire';
 
 let cluster: TestCluster;
@@ -205,6 +205,8 @@ describe('a server that refuses', () => {
     for (const call of [() => redis.incr('n'), () => redis.del('n'), () => redis.incr('no ledger yet')]) {
       expect.soft(await failureOf(call())).toMatchObject({ code: 'OOM', outcome: 'not-applied' });
     }
+    const burst = await Promise.all(upTo(300).map(() => failureOf(redis.incr('n'))));
+    expect.soft(new Set(burst.map(({ code }) => code))).toEqual(new Set(['OOM']));
     expect(await redis.get('n')).toBe('1');
     expect(await redis.with({ exactlyOnce: false }).del('n')).toBe(1);
   });
@@ -222,10 +224,11 @@ describe('a server that refuses', () => {
   });
 
   test('is satisfied by the documented ACL rules', async () => {
-    const rules = '~slotwise:ledger:* +eval +evalsha +hmget +hset +hdel +hkeys +pexpire'.split(' ');
+    const rules = '~slotwise:ledger:* +eval +evalsha +hmget +hexists +hset +hdel +hkeys +pexpire'.split(' ');
     const usual = ['reset', 'on', '>secret', '~n', '+incr', '+ping', '+cluster'];
     await onEveryPrimary(cluster, 'ACL', 'SETUSER', 'app', ...usual, ...rules);
     const redis = await connect(cluster, { exactlyOnce: true, username: 'app', password: 'secret' });
-    expect([await redis.incr('n'), await redis.incr('n')]).toEqual([1, 2]);
+    expect(await Promise.all(upTo(3).map(() => redis.incr('n')))).toEqual(upTo(3));
+    expect(await redis.incr('n')).toBe(4);
   });
 });
