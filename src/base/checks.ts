@@ -1,4 +1,4 @@
-import { closest } from 'fastest-levenshtein';
+import { closest, distance } from 'fastest-levenshtein';
 import { invalidArgument, kindOf, quote } from './errors';
 
 /** Gives the clean form of an option's value, or throws. `name` is for the message. */
@@ -15,7 +15,9 @@ export function expecting<T>(
     if (accepts(value)) return value as T;
     // Any other value may be a password in the wrong type.
     const given = typeof value === 'number' && showsNumbers ? String(value) : kindOf(value);
-    throw invalidArgument(`The option ${name} must be ${expected}, not ${given}.`);
+    throw invalidArgument(
+      `The option ${name} must be ${expected}, not ${given === 'a string' ? 'this string' : given}.`,
+    );
   };
 }
 
@@ -43,7 +45,11 @@ export function checkOptions<T>(given: unknown, checks: Checks<T>, prefix = ''):
   for (const name of Object.keys(given)) {
     if (!Object.hasOwn(checks, name)) {
       const nearest = closest(name.slice(0, 100), Object.keys(checks));
-      throw invalidArgument(`Unknown option ${quote(prefix + name)}. Did you mean "${prefix}${nearest}"?`);
+      const isNear = distance(name.slice(0, 100), nearest) <= Math.max(name.length, nearest.length) / 2;
+      const advice = isNear
+        ? `Did you mean "${prefix}${nearest}"?`
+        : `The nearest is "${prefix}${nearest}", of ${Object.keys(checks).join(', ')}.`;
+      throw invalidArgument(`Unknown option ${quote(prefix + name)}. ${advice}`);
     }
     const value = given[name];
     if (value !== undefined) checked[name as keyof T] = checks[name as keyof T](value, prefix + name);

@@ -9,6 +9,9 @@ export interface ErrorDetails {
   value?: bigint | undefined;
 }
 
+/** The ESM and CommonJS builds each have their own classes, and a service may load both. */
+const KINDS = Symbol.for('slotwise.errorKinds');
+
 /** Every rejection is one of these. */
 export class SlotwiseError extends Error {
   /** The first word of the server's error, or one of the client's own codes such as `TIMEOUT`. */
@@ -29,8 +32,20 @@ export class SlotwiseError extends Error {
     if (details.value !== undefined) this.value = details.value;
   }
 
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    // biome-ignore lint/complexity/noThisInStatic: it is the class on the right of `instanceof`, which may be a subclass
+    const { prototype } = this;
+    if (!Object.hasOwn(prototype, KINDS))
+      return Object.prototype.isPrototypeOf.call(prototype, value as object);
+    return (value as SlotwiseError | undefined)?.[KINDS]?.includes(prototype.name) === true;
+  }
+
   override get name(): string {
     return 'SlotwiseError';
+  }
+
+  protected get [KINDS](): string[] {
+    return ['SlotwiseError'];
   }
 }
 
@@ -64,6 +79,10 @@ export class BatchError extends SlotwiseError {
 
   override get name(): string {
     return 'BatchError';
+  }
+
+  protected override get [KINDS](): string[] {
+    return ['SlotwiseError', 'BatchError'];
   }
 }
 

@@ -102,7 +102,7 @@ const CLUSTER_CHECKS: Checks<ClusterOptions> = {
     (value) => typeof value === 'boolean' || isObject(value),
   ),
   name: expecting(
-    'printable ASCII with no spaces',
+    'a name in printable ASCII with no spaces',
     (value) => typeof value === 'string' && /^[!-~]*$/.test(value),
   ),
   pool: group<PoolOptions>({ max: limit, idleMs: duration }),

@@ -60,7 +60,8 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
     return new View(withOptions(this.#scope, checkViewOptions(options)));
   }
 
-  pipeline(): Pipeline<Buffers, Bigints> {
+  pipeline(...none: []): Pipeline<Buffers, Bigints> {
+    if (none.length > 0) throw invalidArgument('pipeline() takes no arguments: chain the commands on it.');
     return new Pipeline(this.#scope);
   }
 

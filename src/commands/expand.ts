@@ -86,7 +86,9 @@ function isPlainObject(arg: object): arg is Record<string, unknown> {
 function unusable({ name }: CommandFacts, place: string, arg: unknown): SlotwiseError {
   const isInstance = isComposite(arg) && !Array.isArray(arg) && !isPlainObject(arg);
   const kind = isInstance ? `an instance of ${arg.constructor?.name || 'a class'}` : kindOf(arg);
-  const advice = isComposite(arg) ? ' To store it as one value, serialize it first.' : '';
+  const advice = isComposite(arg)
+    ? ' Pass a list as one flat array; to store a value, serialize it first.'
+    : '';
   return invalidArgument(
     `${place} of ${name} is ${kind} where a string, a Buffer, a number or a bigint belongs.${advice}`,
     name,

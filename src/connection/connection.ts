@@ -88,18 +88,26 @@ export class Connection implements ReplySink, ChunkReader {
     return this.awaited.isEmpty() && this.unsent.isEmpty();
   }
 
+  /** Whether anyone still waits for an answer from it. */
+  get owesReplies(): boolean {
+    return [this.unsent, this.awaited].some((queue) =>
+      queue.toArray().some((item) => item !== ASKING && !item.settled),
+    );
+  }
+
   /** The exchange whose reply is due next. */
   get oldest(): Exchange | undefined {
     const exchange = this.awaited.peekFront();
     return exchange === ASKING ? this.awaited.peekAt(1) : exchange;
   }
 
-  send(exchange: Exchange): void {
+  /** Unless `eager`, nothing is written before the caller's turn ends, so it may still withdraw the exchange. */
+  send(exchange: Exchange, eager = false): void {
     if (this.failure !== undefined) {
       exchange.onLost(this.failure);
       return;
     }
-    if (this.unsent.push(exchange) === EARLY_FLUSH) this.flush();
+    if (this.unsent.push(exchange) === EARLY_FLUSH && eager) this.flush();
     else if (!this.flushDue) this.scheduleFlush();
   }
 

@@ -123,8 +123,12 @@ class Probe {
   private ticks = 0;
   private mayBePaused = false;
   private asking = true;
+  private owedTicks = 0;
 
-  constructor(address: Address, settings: ConnectionSettings) {
+  constructor(
+    address: Address,
+    private readonly settings: ConnectionSettings,
+  ) {
     this.connection = new Connection(address, settings);
     handshake(this.connection, settings).then(
       () => {
@@ -143,7 +147,11 @@ class Probe {
   /** Returns whether the node was serving both before and after the old connection's grace. */
   tick(graceTicks: number): boolean {
     if (this.connection.failure) return !this.failed && ++this.ticks > graceTicks + PAUSE_TICKS;
-    if (this.asking) return false;
+    if (this.asking) {
+      // It may have died in silence too.
+      if (++this.owedTicks * TICK_MS > this.settings.connectTimeoutMs) this.connection.destroy();
+      return false;
+    }
     this.ticks++;
     if (this.answers > 1) return true;
     if (this.answers === 0 || this.ticks > graceTicks + (this.mayBePaused ? PAUSE_TICKS : 0)) this.ask();
@@ -153,6 +161,7 @@ class Probe {
   /** `PING` is answered during a pause of writes. A script waits with them, and this one does nothing. */
   private ask(): void {
     this.asking = true;
+    this.owedTicks = 0;
     const note = (error?: SlotwiseError): void => {
       this.asking = false;
       this.ticks = 0;

@@ -1,10 +1,11 @@
 import { createPool, type Pool } from 'generic-pool';
 import type { Address } from '../base/address';
+import { redialDelayMs } from '../base/backoff';
 import { LONGEST_TIMER_MS } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import { ask } from '../connection/ask';
 import { Connection } from '../connection/connection';
-import { handshake } from '../connection/handshake';
+import { handshake, isRejection } from '../connection/handshake';
 import type { ConnectionSettings } from '../connection/settings';
 import type { Reply } from '../protocol/replies';
 
@@ -37,6 +38,9 @@ export class Leases {
   private readonly waiting = { blocking: new Set<Borrower>(), other: new Set<Borrower>() };
   private readonly holders = new Set<Borrower>();
   private blockingHolders = 0;
+  /** Failed dials in a row. After one, connections are dialled one at a time, with pauses. */
+  private failures = 0;
+  private pause: NodeJS.Timeout | 'dialling' | undefined = undefined;
   private closed = false;
 
   constructor(
@@ -106,6 +110,10 @@ export class Leases {
       const [borrower] =
         this.waiting.other.size > 0 || !mayBlock ? this.waiting.other : this.waiting.blocking;
       if (borrower === undefined) return;
+      if (this.failures > 0 && this.open.size <= this.holders.size) {
+        if (this.pause !== undefined) return;
+        this.pause = 'dialling';
+      }
       this.withdraw(borrower);
       this.holders.add(borrower);
       if (borrower.blocks) this.blockingHolders++;
@@ -118,11 +126,31 @@ export class Leases {
     try {
       await lease.ready;
     } catch (error) {
+      this.backOff();
       this.giveBack(borrower, lease);
-      borrower.onLeaseFailed(error as SlotwiseError);
+      const others = isRejection(error as SlotwiseError)
+        ? [...this.waiting.other, ...this.waiting.blocking]
+        : [];
+      for (const other of others) this.withdraw(other);
+      for (const failed of [borrower, ...others]) failed.onLeaseFailed(error as SlotwiseError);
       return;
     }
     borrower.onLease(lease);
+    if (this.pause !== 'dialling') return;
+    this.failures = 0;
+    this.pause = undefined;
+    this.dispense();
+  }
+
+  private backOff(): void {
+    if (typeof this.pause === 'object') return;
+    this.pause = setTimeout(
+      () => {
+        this.pause = undefined;
+        this.dispense();
+      },
+      redialDelayMs(this.failures++),
+    ).unref();
   }
 
   private dial(): Lease {

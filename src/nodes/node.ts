@@ -1,5 +1,5 @@
 import { type Address, formatAddress } from '../base/address';
-import { backoffMs } from '../base/backoff';
+import { redialDelayMs } from '../base/backoff';
 import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
@@ -30,8 +30,6 @@ export class Backlog {
   bytes = 0;
 }
 
-const FIRST_REDIAL_MS = 25;
-const LONGEST_REDIAL_MS = 400;
 /** A connection that ends sooner than this counts as a failed attempt, or one that flaps would be dialled flat out. */
 const SHORT_LIVED_MS = 250;
 const HEARTBEAT_MS = 500;
@@ -84,7 +82,11 @@ export class Node implements Ward {
 
   /** Whether calls that it has been sent may never be answered unless it is replaced. */
   get stuck(): boolean {
-    return this.failure !== undefined && (this.backlog.commands > 0 || this.pool?.busy === true);
+    return (
+      this.failure !== undefined &&
+      ((this.watchdog?.established === true && this.connection?.owesReplies === true) ||
+        this.pool?.busy === true)
+    );
   }
 
   /** Dials, unless it is connected, dialling or backing off. */
@@ -195,7 +197,7 @@ export class Node implements Ward {
 
   private backOff(error: SlotwiseError, wasSteady: boolean): void {
     if (wasSteady) this.failures = 0;
-    const delayMs = wasSteady ? 0 : backoffMs(this.failures++, FIRST_REDIAL_MS, LONGEST_REDIAL_MS);
+    const delayMs = wasSteady ? 0 : redialDelayMs(this.failures++);
     this.rest = setTimeout(() => {
       this.rest = undefined;
       this.context.onNodeChange(this);

@@ -8,7 +8,16 @@ import { refusalIn } from '../routing/refusal';
 import { Detour, type Envelope, type Request, Resend } from '../routing/request';
 import { unsupported } from './command';
 import type { Ledger, Ledgers } from './ledger';
-import { KIND_ERROR, KIND_WIDE, LEDGER_MISSING, LOOK, NO_RECEIPT, OPEN, WRITE } from './ledger-script';
+import {
+  KIND_ERROR,
+  KIND_WIDE,
+  LEDGER_MISSING,
+  LOOK,
+  NO_RECEIPT,
+  OPEN,
+  OUT_OF_TURN,
+  WRITE,
+} from './ledger-script';
 import type { Scope } from './scope';
 import type { Script } from './script';
 
@@ -17,7 +26,7 @@ const MOST_ARGUMENTS = 7900;
 /** With this many writes unanswered a slot waits for them, so that the watermark moves and receipts are dropped. */
 const MOST_RECEIPTS = 1024;
 /** Errors by which the server stops the script before it writes. Any other may have come after the command. */
-const BEFORE_THE_CLAIM = /(^|-)(OOM|NOREPLICAS|MISCONF) |^NOPERM (?!.*script)/;
+const BEFORE_THE_CLAIM = /^(OOM|NOREPLICAS|MISCONF) |^NOPERM (?!.*script)/;
 const WIDE_BITFIELD = /^[iu](5[4-9]|6[0-4])$/i;
 
 /** Makes a request exactly-once, if it is a write. Throws if it cannot be. */
@@ -62,6 +71,13 @@ function commandWords(first: Frame): Field[] {
   return words;
 }
 
+/** Redis 6.2 buries the reason why a script may not write inside an error of its own. */
+function unwrapped(error: Error): Error {
+  const [, reason] =
+    /^ERR Error running script .*? -((?:OOM|NOREPLICAS|MISCONF|READONLY) .*)/s.exec(error.message) ?? [];
+  return reason ? new Error(reason.trim()) : error;
+}
+
 type Step = 'open' | 'write' | 'look' | 'plain';
 
 /** One exactly-once write: what to send at each attempt, and what each answer means. See docs/exactly-once.md. */
@@ -73,6 +89,7 @@ class OnceEnvelope implements Envelope {
   private renewsUntil = 0;
   /** Set once it is in doubt. Only on this shard does a missing receipt prove that it has not run. */
   private shard: object | 'none' | undefined = undefined;
+  private sentToShard: object | undefined = undefined;
   /** Whether a look that finds no receipt leaves hope of writing later. */
   private mayWriteLater = false;
   /** The request as it would go without a ledger. */
@@ -91,6 +108,7 @@ class OnceEnvelope implements Envelope {
     if (this.step === 'plain') return this.plain.envelope?.prepare?.(request, node, connection) ?? false;
     const { slot, settings } = request;
     const time = now();
+    this.land();
     if (this.shard !== undefined && (request.asking || node.shard !== this.shard)) {
       if (this.step !== 'look' || !request.asking) this.mayWriteLater = false;
       this.step = 'look';
@@ -104,7 +122,14 @@ class OnceEnvelope implements Envelope {
       request.frame = LOOK.frame(connection, ['1', ledger.name, String(this.number)]);
     else {
       const keys = request.keyList;
-      const header = [String(this.number), String(ledger.watermark), String(lifeMs)];
+      const header = [
+        String(this.number),
+        String(ledger.watermark),
+        String(lifeMs),
+        String(ledger.lastInFlight),
+      ];
+      ledger.lastInFlight = this.number as number;
+      this.sentToShard = request.asking ? undefined : node.shard;
       const rest = ([String(keys.length + 1), ledger.name] as Field[]).concat(
         keys,
         header,
@@ -123,8 +148,9 @@ class OnceEnvelope implements Envelope {
 
   open(reply: RawReply, request: Request): RawReply | Resend {
     if (this.step === 'plain') return this.plain.envelope ? this.plain.envelope.open(reply, request) : reply;
-    if (this.script.wasMissing(reply, request)) return Resend.Now;
-    if (reply instanceof Error) return this.onError(reply);
+    this.land();
+    if (reply === OUT_OF_TURN || this.script.wasMissing(reply, request)) return Resend.Now;
+    if (reply instanceof Error) return this.onError(unwrapped(reply));
     const ledger = this.ledger as Ledger;
     if (this.step === 'open') {
       ledger.noteRenewal(this.renewsUntil);
@@ -148,9 +174,10 @@ class OnceEnvelope implements Envelope {
   onLost(request: Request): boolean {
     if (this.step === 'plain') return false;
     if (this.step !== 'write') return true;
+    this.land();
     request.detour ??= new Detour();
     request.detour.inDoubt = true;
-    this.shard ??= (request.asking ? undefined : request.node?.shard) ?? 'none';
+    this.shard ??= this.sentToShard ?? 'none';
     return true;
   }
 
@@ -178,7 +205,12 @@ class OnceEnvelope implements Envelope {
     }
   }
 
+  private land(): void {
+    if (this.ledger && this.ledger.lastInFlight === this.number) this.ledger.lastInFlight = -1;
+  }
+
   private dropNumber(): void {
+    this.land();
     if (this.number !== undefined) this.ledger?.settle(this.number);
     this.number = undefined;
   }
@@ -224,7 +256,8 @@ class OnceEnvelope implements Envelope {
     if (!(reply instanceof Error)) return reply;
     // It is the stored answer, whatever it reads like.
     const { name, atomic } = request.facts;
-    const outcome = atomic && replies.every((item) => item instanceof Error) ? 'not-applied' : 'unknown';
+    const ranNothing = atomic && replies.every((item) => item instanceof Error);
+    const outcome = errorCode(reply) === 'INTEGER_RANGE' ? 'applied' : ranNothing ? 'not-applied' : 'unknown';
     return serverError(reply, { outcome, command: name, node: request.node?.label });
   }
 

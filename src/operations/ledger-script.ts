@@ -5,6 +5,8 @@ export const LEDGER_MISSING = 0;
 export const NO_RECEIPT = 1;
 /** The number was claimed by a script that then failed, or is below the watermark. */
 export const UNKNOWABLE = 2;
+/** The write that was sent just before this one did not run, so this one may not either. */
+export const OUT_OF_TURN = 3;
 
 /** A receipt is a flat list of a kind and a value for each command. */
 export const KIND_REPLY = 0;
@@ -30,12 +32,13 @@ export const LOOK = new Script(`${REPLAY}
 return ${NO_RECEIPT}`);
 
 /**
- * A script that runs `work` at most once for each number. ARGV goes on with the watermark and the ledger's
- * time to live. `work` fills `receipt`. The claim is the first write, since that is where the server checks
+ * A script that runs `work` at most once for each number. ARGV goes on with the watermark, the ledger's
+ * time to live, and the number of the write that must have run first, or -1. `work` fills `receipt`. The claim is the first write, since that is where the server checks
  * `maxmemory`.
  */
 export function ledgerScript(work: string): Script {
   return new Script(`${REPLAY}
+if tonumber(ARGV[4]) >= low and redis.call('HEXISTS', ledger, ARGV[4]) == 0 then return ${OUT_OF_TURN} end
 redis.call('HSET', ledger, number, '')
 redis.call('PEXPIRE', ledger, ARGV[3])
 local mark = tonumber(ARGV[2])
@@ -57,7 +60,7 @@ return receipt`);
 
 /** The rest of ARGV is commands, each as its count of words and then the words. */
 export const WRITE = ledgerScript(`
-local at, counters = 4, { INCR = true, INCRBY = true, DECR = true, DECRBY = true }
+local at, counters = 5, { INCR = true, INCRBY = true, DECR = true, DECRBY = true }
 while ARGV[at] do
   local last = at + tonumber(ARGV[at])
   local name = ARGV[at + 1]

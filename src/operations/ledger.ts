@@ -10,6 +10,8 @@ const LONGEST_DEADLINE_MS = 6 * 3_600_000;
 
 /** The client's side of one hash of receipts. */
 export class Ledger {
+  /** The number of the latest write that is on its way, or -1. */
+  lastInFlight = -1;
   /** It never shrinks, so that a call with a short deadline cannot cut short the cover of one with a long one. */
   private lifeMs = 0;
   /** The hash is sure to live until then, unless it is evicted or flushed. */

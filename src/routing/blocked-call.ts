@@ -17,6 +17,7 @@ export class BlockedCall {
   /** Set once the caller has stopped waiting. The server's answer then says whether an item was taken. */
   interruption: Interruption | undefined = undefined;
   private loan: Loan | undefined = undefined;
+  private unblockTimer: NodeJS.Timeout | undefined = undefined;
   /** The deadline with the command's own wait added. */
   private deadline: number | undefined = undefined;
   private waitEndsAt = Infinity;
@@ -56,6 +57,7 @@ export class BlockedCall {
 
   /** The attempt is over. */
   end(): void {
+    clearTimeout(this.unblockTimer);
     // A CLIENT UNBLOCK may still be on its way, and must not hit the next borrower.
     this.loan?.end(this.interruption === undefined);
     this.loan = undefined;
@@ -67,7 +69,7 @@ export class BlockedCall {
     this.interruption = why;
     const { node, lease } = this.loan as Loan;
     const { connection, clientId } = lease as Lease;
-    setTimeout(() => connection.destroy(), UNBLOCK_MS).unref();
+    this.unblockTimer = setTimeout(() => connection.destroy(), UNBLOCK_MS).unref();
     const unblock = async (): Promise<void> => {
       const id = (await clientId) as number;
       // 0 means that the command has not reached the server yet, or has just been answered.

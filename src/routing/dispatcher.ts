@@ -35,14 +35,15 @@ export class Dispatcher {
     private readonly outcomes: DispatchOutcomes,
   ) {}
 
-  dispatch(request: Request): void {
+  /** `isNew` says that it comes straight from its caller, and not in the wake of another's end. */
+  dispatch(request: Request, isNew = false): void {
     const { slot } = request;
     let line: Line | undefined;
     if (request.ordered) {
       line = this.lines.size === 0 ? undefined : this.lines.get(slot);
       const owner = this.topology.owners[slot];
       if (line === undefined && owner?.open !== undefined) {
-        if (this.send(request, owner)) this.hold(slot);
+        if (this.send(request, owner, isNew)) this.hold(slot);
         return;
       }
     }
@@ -128,7 +129,7 @@ export class Dispatcher {
   }
 
   /** Returns whether the request goes alone: later ones for its slot must wait for its reply. */
-  private send(request: Request, node: Node): boolean {
+  private send(request: Request, node: Node, eager = false): boolean {
     const connection = node.open as Connection;
     request.node = node;
     node.counters.commands++;
@@ -138,7 +139,7 @@ export class Dispatcher {
     }
     if (request.ordered) (this.inFlight[request.slot] as number)++;
     const goesAlone = request.envelope?.prepare?.(request, node, connection) === true;
-    connection.send(request);
+    connection.send(request, eager);
     return goesAlone;
   }
 

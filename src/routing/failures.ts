@@ -26,7 +26,9 @@ export function outcomeOf(request: Request): Outcome {
 /** The server answered with an error. Its own commands check before they write; a script may fail midway. */
 export function answeredWithError(request: Request, error: Error, node: Node): SlotwiseError {
   const { name, atomic } = request.facts;
-  const ranNothing = (atomic || BEFORE_RUNNING.has(errorCode(error))) && !request.detour?.inDoubt;
+  const isUnknown = error.message.startsWith('ERR unknown command');
+  const ranNothing =
+    (atomic || isUnknown || BEFORE_RUNNING.has(errorCode(error))) && !request.detour?.inDoubt;
   return serverError(error, {
     outcome: ranNothing ? 'not-applied' : 'unknown',
     command: name,

@@ -188,7 +188,7 @@ export class Router {
 
   private enter(request: Request): void {
     request.router = this;
-    if (request.claim === undefined && !this.locks.active) this.dispatcher.dispatch(request);
+    if (request.claim === undefined && !this.locks.active) this.dispatcher.dispatch(request, true);
     else this.locks.enter(request);
   }
 

@@ -6,6 +6,8 @@ const FIRST_BACKOFF_MS = 2;
 const LONGEST_BACKOFF_MS = 100;
 /** In a crowd each line backs off for longer, so that all together try a few hundred times a second. */
 const BACKOFF_MS_FOR_EACH_LINE = 4;
+/** A line that has failed no more often than this is not yet counted with the crowd. */
+const BRIEF_SETBACKS = 5;
 const HURRY_GAP_MS = 50;
 
 /** Holds the lines that cannot be sent now, and calls `advance` on each when that may have changed. */
@@ -37,11 +39,10 @@ export class WaitingRoom {
   }
 
   backOff(line: Line): void {
-    const longestMs = Math.max(LONGEST_BACKOFF_MS, this.resting.size * BACKOFF_MS_FOR_EACH_LINE);
-    this.resting.set(
-      line,
-      setTimeout(this.advance, backoffMs(line.setbacks, FIRST_BACKOFF_MS, longestMs), line),
-    );
+    const crowdMs =
+      line.setbacks > BRIEF_SETBACKS ? Math.random() * this.resting.size * BACKOFF_MS_FOR_EACH_LINE : 0;
+    const delayMs = Math.max(crowdMs, backoffMs(line.setbacks, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS));
+    this.resting.set(line, setTimeout(this.advance, delayMs, line));
     line.setbacks = 0;
     line.backedOff = true;
   }

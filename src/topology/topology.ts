@@ -5,6 +5,7 @@ import { Counters } from '../nodes/counters';
 import { Node, type NodeContext } from '../nodes/node';
 import { SLOT_COUNT } from '../protocol/slot';
 import { fetchMap, noMap } from './fetch-map';
+import { Lookout, type Succession } from './lookout';
 import { type MapSource, Refresher } from './refresher';
 import { type Shard, traceShards } from './shards';
 import type { Member, SlotRange } from './slot-map';
@@ -20,7 +21,7 @@ export interface TopologyListener {
 }
 
 /** Which node owns each slot, and the set of nodes. */
-export class Topology implements MapSource {
+export class Topology implements MapSource, Succession {
   readonly owners: (Node | undefined)[] = new Array(SLOT_COUNT).fill(undefined);
   /** By primary, as of the last refresh. Empty until the first. */
   shards = new Map<Node, Shard>();
@@ -33,6 +34,7 @@ export class Topology implements MapSource {
   readonly nodes = new Map<string, Node>();
   private readonly seeds: Node[];
   private readonly refresher: Refresher;
+  private readonly lookout = new Lookout(this);
   /** Why each node gave no map when it was last asked. */
   private readonly mapFailures = new Map<Node, SlotwiseError>();
   /** Requests for the map are numbered. These hold the latest number at the time of each event. */
@@ -98,6 +100,7 @@ export class Topology implements MapSource {
 
   close(): void {
     this.refresher.stop();
+    this.lookout.stop();
     for (const node of this.nodes.values()) node.close();
   }
 
@@ -129,14 +132,27 @@ export class Topology implements MapSource {
       if (isRejection(failure) || failure.code === 'NOPERM') this.rejection = failure;
       throw failure;
     } finally {
-      if (dialled && !node.busy && node.backlog.commands === 0) node.hangUp();
+      if (dialled && !node.busy && !this.listener.isWaitingFor(node) && !this.heirs().includes(node))
+        node.hangUp();
     }
   }
 
   onRefreshed(): boolean {
     if (this.rejection && !this.loaded) this.listener.onMapRefused(this.rejection);
     this.rejection = undefined;
-    return !this.loaded || this.isTroubled();
+    const troubled = this.isTroubled();
+    if (troubled) this.lookout.start();
+    return !this.loaded || troubled;
+  }
+
+  heirs(): Node[] {
+    const isMissed = (node: Node): boolean =>
+      node.stuck || (!!node.failure && this.listener.isWaitingFor(node));
+    return [...this.shards.values()].flatMap(({ primary, replicas }) => (isMissed(primary) ? replicas : []));
+  }
+
+  onPromoted(node: Node): Promise<void> {
+    return this.load(node);
   }
 
   private isTroubled(): boolean {
@@ -175,7 +191,9 @@ export class Topology implements MapSource {
     traceShards(this.shards, before.shards);
     const owning = new Set(this.owners);
     for (const node of this.nodes.values()) {
-      node.setDeposed(!owning.has(node) && (node.deposed || before.ids.has(node) || this.ids.has(node)));
+      const hasJustLostPlace = before.shards.has(node) || (before.ids.has(node) && !this.ids.has(node));
+      const isBack = this.ids.has(node) && !node.failure;
+      node.setDeposed(!owning.has(node) && (hasJustLostPlace || (node.deposed && !isBack)));
     }
     if (this.announce() || changed) this.listener.onMapChange();
     this.prune(owning);
