@@ -75,9 +75,12 @@ export async function connectionsNamed(nodes: TestNode[], name: string): Promise
   return lists.flatMap((list) => String(list).split('\n')).filter((line) => line.includes(` name=${name} `));
 }
 
-/** Lua that keeps the server busy for `ARGV[1]` milliseconds, and then returns 1. */
+/** Lua that keeps the server busy for `ARGV[1]` ms, and returns 1. It counts CPU time, since `TIME` may stand still in a script. */
 export const SPIN = `
-  local function ms() local time = redis.call('TIME') return time[1] * 1000 + time[2] / 1000 end
+  local function ms()
+    local system, user = string.match(redis.call('INFO', 'cpu'), 'used_cpu_sys:(%S+)%s+used_cpu_user:(%S+)')
+    return (system + user) * 1000
+  end
   local finish = ms() + ARGV[1]
   while ms() < finish do end
   return 1`;
