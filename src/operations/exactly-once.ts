@@ -89,6 +89,8 @@ class OnceEnvelope implements Envelope {
   private renewsUntil = 0;
   /** Set once it is in doubt. Only on this shard does a missing receipt prove that it has not run. */
   private shard: object | 'none' | undefined = undefined;
+  /** It then goes alone, or a node that refuses every write would fail only one in each round. */
+  private wasOutOfTurn = false;
   private sentToShard: object | undefined = undefined;
   /** Whether a look that finds no receipt leaves hope of writing later. */
   private mayWriteLater = false;
@@ -141,6 +143,7 @@ class OnceEnvelope implements Envelope {
     return (
       this.step !== 'write' ||
       request.asking ||
+      this.wasOutOfTurn ||
       this.ledgers.hasUnprotected(slot) ||
       ledger.backlog >= MOST_RECEIPTS
     );
@@ -149,7 +152,8 @@ class OnceEnvelope implements Envelope {
   open(reply: RawReply, request: Request): RawReply | Resend {
     if (this.step === 'plain') return this.plain.envelope ? this.plain.envelope.open(reply, request) : reply;
     this.land();
-    if (reply === OUT_OF_TURN || this.script.wasMissing(reply, request)) return Resend.Now;
+    this.wasOutOfTurn = reply === OUT_OF_TURN;
+    if (this.wasOutOfTurn || this.script.wasMissing(reply, request)) return Resend.Now;
     if (reply instanceof Error) return this.onError(unwrapped(reply));
     const ledger = this.ledger as Ledger;
     if (this.step === 'open') {
@@ -210,7 +214,6 @@ class OnceEnvelope implements Envelope {
   }
 
   private dropNumber(): void {
-    this.land();
     if (this.number !== undefined) this.ledger?.settle(this.number);
     this.number = undefined;
   }
