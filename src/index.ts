@@ -2,11 +2,14 @@ export { BatchError, type BatchFailure, type Outcome, SlotwiseError } from './ba
 export type { ClusterEvents } from './base/events';
 export type { CallOptions, ClusterOptions, PoolOptions, ViewOptions } from './base/options';
 export type { Seed, Seeds } from './base/seeds';
+export type { Batch } from './client/batch';
 export { type CloseOptions, Cluster } from './client/cluster';
 export type { CallArgument } from './client/methods';
-export type { Pipeline } from './client/pipeline';
+export type { ScriptFunction } from './client/script-function';
 export type { Counts, Stats } from './client/stats';
 export type { ClusterNode, Role, View } from './client/view';
+export type { Watched, WatchOptions } from './client/watched';
 export type { Key, Value } from './commands';
+export type { KeyScanOptions, ScanOptions } from './operations/scan';
 export type { Reply } from './protocol/replies';
 export { keySlot } from './protocol/slot';

@@ -1,5 +1,6 @@
+import type { NodeList } from '../topology/node-list';
 import type { Member } from './member';
-import { readViews, type View, type Views } from './view';
+import { readViews, type Views } from './view';
 import { type Obstacle, waitFor } from './wait';
 
 /** Waits until the reachable members agree and, if given, `findObstacle` finds nothing either. */
@@ -41,7 +42,7 @@ export function findDisagreement(views: Views): Obstacle {
     : undefined;
 }
 
-function describeSlots({ entries }: View): string {
+function describeSlots({ entries }: NodeList): string {
   const owners = entries.filter(({ ranges }) => ranges.length > 0);
   return String(owners.map(({ id, ranges }) => `${id} ${ranges}`).sort());
 }

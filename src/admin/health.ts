@@ -1,7 +1,8 @@
 import { formatAddress } from '../base/address';
+import type { NodeList } from '../topology/node-list';
 import { awaitAgreement } from './agreement';
 import type { Member } from './member';
-import type { View, Views } from './view';
+import type { Views } from './view';
 import type { Obstacle } from './wait';
 
 /** Waits until the reachable members agree, serve requests, and have no failover or first sync pending. */
@@ -34,7 +35,7 @@ export async function findBrokenReplication(replica: Member): Promise<Obstacle> 
 }
 
 /** For a node timeout after a primary dies, the others still say `cluster_state:ok`. */
-function findPendingFailover(view: View, reachable: Set<string>): Obstacle {
+function findPendingFailover(view: NodeList, reachable: Set<string>): Obstacle {
   const lost = view.entries.find(
     ({ id, ranges, flags }) =>
       ranges.length > 0 &&
@@ -45,7 +46,7 @@ function findPendingFailover(view: View, reachable: Set<string>): Obstacle {
 }
 
 /** Clients learn of a replica from `CLUSTER SLOTS`, which omits it until it is known to have data. */
-async function findUnreadyReplica(member: Member, view: View, reachable: Set<string>): Promise<Obstacle> {
+async function findUnreadyReplica(member: Member, view: NodeList, reachable: Set<string>): Promise<Obstacle> {
   const listed = String(await member.call('CLUSTER', 'SLOTS'));
   const unlisted = view.entries
     .filter(({ ranges }) => ranges.length > 0)

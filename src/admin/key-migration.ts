@@ -1,7 +1,8 @@
 import type { Address } from '../base/address';
 import type { Argument } from '../protocol/encode';
+import type { NodeEntry } from '../topology/node-list';
 import type { Member } from './member';
-import { type NodeEntry, readView } from './view';
+import { readView } from './view';
 
 const KEYS_PER_MIGRATE = 100;
 /** How long the source waits on a silent target, not a limit on the whole transfer. */

@@ -1,11 +1,12 @@
 import { invalidArgument, SlotwiseError } from '../base/errors';
 import { SLOT_COUNT } from '../protocol/slot';
+import type { NodeList } from '../topology/node-list';
 import { awaitAgreement } from './agreement';
 import { awaitHealth, findBrokenReplication, findOutage } from './health';
 import type { Member } from './member';
 import { evenShares } from './plan';
 import { toSlots } from './slot-ranges';
-import { readView, readViews, type View } from './view';
+import { readView, readViews } from './view';
 import { waitFor } from './wait';
 
 export interface Shard {
@@ -70,7 +71,7 @@ export async function forgetNode(members: readonly Member[], leaver: Member): Pr
 
 async function leastReplicated(members: readonly Member[]): Promise<Member> {
   const views = [...(await awaitAgreement(members))];
-  const replicaCount = (view: View): number => view.replicasOf(view.self.id).length;
+  const replicaCount = (view: NodeList): number => view.replicasOf(view.self.id).length;
   const [first] = views
     .filter(([, { self }]) => self.ranges.length > 0)
     .sort(([, a], [, b]) => replicaCount(a) - replicaCount(b));

@@ -91,7 +91,7 @@ async function requireMovable(
   method: string,
 ): Promise<void> {
   for (const member of [from, to]) {
-    const open = views.get(member)?.self.openSlots.find((slot) => slots.includes(slot));
+    const open = slots.find((slot) => views.get(member)?.isOpen(slot));
     if (open !== undefined) throw member.refusal(`is in the middle of moving slot ${open}`);
     if (method !== 'atomic') continue;
     const { name, version, atomicMigration } = await identifyServer(member);

@@ -1,73 +1,12 @@
-import { type Address, parseAddress } from '../base/address';
 import { SlotwiseError } from '../base/errors';
+import { NodeList } from '../topology/node-list';
 import type { Member } from './member';
-import type { SlotRange } from './slot-ranges';
 
-/** One line of `CLUSTER NODES`. */
-export interface NodeEntry {
-  id: string;
-  /** As announced. A node that has met no other may leave its own host empty. */
-  address: Address;
-  busPort: number;
-  flags: string[];
-  /** Set on a replica. */
-  primaryId: string | undefined;
-  epoch: number;
-  ranges: SlotRange[];
-  /** Slots that are migrating or importing. A node lists only its own. */
-  openSlots: number[];
+export async function readView(member: Member): Promise<NodeList> {
+  return new NodeList(String(await member.call('CLUSTER', 'NODES')));
 }
 
-/** What one node believes about the cluster. */
-export class View {
-  readonly entries: NodeEntry[];
-
-  constructor(clusterNodes: string) {
-    this.entries = clusterNodes.trim().split('\n').map(parseEntry);
-  }
-
-  get self(): NodeEntry {
-    return this.entries.find(({ flags }) => flags.includes('myself')) as NodeEntry;
-  }
-
-  entry(id: string): NodeEntry | undefined {
-    return this.entries.find((entry) => entry.id === id);
-  }
-
-  ownerOf(slot: number): NodeEntry | undefined {
-    return this.entries.find(({ ranges }) => ranges.some(([first, last]) => first <= slot && slot <= last));
-  }
-
-  replicasOf(id: string): NodeEntry[] {
-    return this.entries.filter(({ primaryId }) => primaryId === id);
-  }
-}
-
-function parseEntry(line: string): NodeEntry {
-  const [id = '', endpoint = '', flags = '', primaryId, , , epoch, , ...slots] = line.trim().split(' ');
-  const [address = '', busPort] = endpoint.split(/[@,]/);
-  return {
-    id,
-    address: parseAddress(address),
-    busPort: Number(busPort),
-    flags: flags.split(','),
-    primaryId: primaryId === '-' ? undefined : primaryId,
-    epoch: Number(epoch),
-    ranges: slots.filter((text) => !text.startsWith('[')).map(parseRange),
-    openSlots: slots.filter((text) => text.startsWith('[')).map((text) => Number.parseInt(text.slice(1), 10)),
-  };
-}
-
-function parseRange(text: string): SlotRange {
-  const [first, last = first] = text.split('-');
-  return [Number(first), Number(last)];
-}
-
-export async function readView(member: Member): Promise<View> {
-  return new View(String(await member.call('CLUSTER', 'NODES')));
-}
-
-export type Views = Map<Member, View>;
+export type Views = Map<Member, NodeList>;
 
 const REACH_TIMEOUT_MS = 3000;
 

@@ -7,7 +7,9 @@ import {
   DEFAULT_CALL_SETTINGS,
 } from '../base/options';
 import type { Seeds } from '../base/seeds';
+import { Catalog } from '../operations/catalog';
 import { Ledgers } from '../operations/ledger';
+import { LoadedCode } from '../operations/loaded-code';
 import type { Scope } from '../operations/scope';
 import { Router } from '../routing/router';
 import { routerSettings } from './settings';
@@ -34,7 +36,8 @@ export class Cluster<Buffers extends boolean = false, Bigints extends boolean = 
     const checked = checkClusterOptions(options);
     const events = new Events();
     const router = new Router(routerSettings(seeds, checked), events);
-    const scope = { router, ledgers: new Ledgers(), settings: callSettings(DEFAULT_CALL_SETTINGS, checked) };
+    const state = { catalog: new Catalog(), ledgers: new Ledgers(), code: new LoadedCode() };
+    const scope = { router, state, settings: callSettings(DEFAULT_CALL_SETTINGS, checked) };
     super(scope);
     this.#scope = scope;
     this.#events = events;

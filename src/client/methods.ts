@@ -14,6 +14,11 @@ export interface Decoding<Buffers extends boolean, Bigints extends boolean> exte
   counter: Bigints extends true ? bigint : number;
 }
 
+export interface Promised<Buffers extends boolean, Bigints extends boolean>
+  extends Decoding<Buffers, Bigints> {
+  result: Promise<this['value']>;
+}
+
 /** The method by which a subclass takes each command. It is a symbol so that no command's name can clash. */
 export const issue = Symbol('issue');
 

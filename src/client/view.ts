@@ -1,10 +1,17 @@
+import { checkOptions, limit } from '../base/checks';
 import { invalidArgument } from '../base/errors';
 import { checkViewOptions, type ViewOptions } from '../base/options';
-import type { CommandFacts } from '../commands';
+import type { CommandFacts, Key } from '../commands';
 import { call } from '../operations/call';
-import { factsNamed } from '../operations/command';
 import { callNode, mapLoaded } from '../operations/node-call';
+import { type KeyScanOptions, PageIterator, type ScanOptions, scanValue } from '../operations/scan';
+import { scanKeys } from '../operations/scan-keys';
 import { type Scope, withOptions } from '../operations/scope';
+import { Splitter } from '../operations/splitter';
+import { Transaction } from '../operations/transaction';
+import { watch } from '../operations/watch';
+import { clientClosed } from '../routing/failures';
+import { type Batch, newBatch } from './batch';
 import {
   type AnyReply,
   type CallArgument,
@@ -12,12 +19,12 @@ import {
   type Decoding,
   type Issuer,
   issue,
+  type Promised,
 } from './methods';
-import { Pipeline } from './pipeline';
+import { type ScriptFunction, scriptFunction } from './script-function';
+import { Watched, type WatchOptions } from './watched';
 
-interface Promised<Buffers extends boolean, Bigints extends boolean> extends Decoding<Buffers, Bigints> {
-  result: Promise<this['value']>;
-}
+type Bulk<Buffers extends boolean> = Decoding<Buffers, false>['bulk'];
 
 export type Role = 'primary' | 'replica';
 
@@ -47,7 +54,7 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   /** Runs any command, a module's too, and gives the raw reply. */
   call(name: string, ...args: CallArgument[]): Promise<AnyReply<Decoding<Buffers, Bigints>>> {
     try {
-      return call(this.#scope, factsNamed(name), args, false) as Promise<never>;
+      return this.#call(this.#scope.state.catalog.facts(name), args, false) as Promise<never>;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -60,15 +67,61 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
     return new View(withOptions(this.#scope, checkViewOptions(options)));
   }
 
-  pipeline(...none: []): Pipeline<Buffers, Bigints> {
-    if (none.length > 0) throw invalidArgument('pipeline() takes no arguments: chain the commands on it.');
-    return new Pipeline(this.#scope);
+  /** Commands for any slots and nodes, sent together. It is not atomic. */
+  pipeline(...none: []): Batch<Buffers, Bigints> {
+    return newBatch(this.#scope, new Splitter(this.#scope), none);
+  }
+
+  /** A transaction: commands on one slot, which run once and in isolation, or not at all. */
+  multi(...none: []): Batch<Buffers, Bigints> {
+    return newBatch(this.#scope, new Transaction(this.#scope), none);
+  }
+
+  /** Runs `body`, which reads with `tx` and commits with `tx.multi()`, again whenever a key changed in between. */
+  async watch<T>(
+    keys: Key | readonly Key[],
+    body: (tx: Watched<Buffers, Bigints>) => T,
+    options?: WatchOptions,
+  ): Promise<Awaited<T>> {
+    if (typeof body !== 'function')
+      throw invalidArgument('watch() takes the keys, and a function that uses them.', 'WATCH');
+    const { attempts = Infinity } = checkOptions<WatchOptions>(options, { attempts: limit });
+    this.#scope.router.shutdown.guard('WATCH');
+    return await watch(this.#scope, keys, attempts, (scope, attempt) => body(new Watched(scope, attempt)));
+  }
+
+  /** A function that runs this Lua, which is sent to each node that lacks it. */
+  defineScript<Reply = AnyReply<Decoding<Buffers, Bigints>>>(lua: string): ScriptFunction<Reply> {
+    return scriptFunction(this.#scope, lua);
+  }
+
+  /** Every key of the cluster. It may repeat a key, but misses none that exists throughout. */
+  scanKeys(options?: KeyScanOptions): AsyncIterableIterator<Bulk<Buffers>> {
+    return new PageIterator(scanKeys(this.#scope, options)) as AsyncIterableIterator<never>;
+  }
+
+  scanHash(
+    key: Key,
+    options?: ScanOptions,
+  ): AsyncIterableIterator<[field: Bulk<Buffers>, value: Bulk<Buffers>]> {
+    return new PageIterator(scanValue(this.#scope, 'HSCAN', key, options)) as AsyncIterableIterator<never>;
+  }
+
+  scanSet(key: Key, options?: ScanOptions): AsyncIterableIterator<Bulk<Buffers>> {
+    return new PageIterator(scanValue(this.#scope, 'SSCAN', key, options)) as AsyncIterableIterator<never>;
+  }
+
+  scanSortedSet(
+    key: Key,
+    options?: ScanOptions,
+  ): AsyncIterableIterator<[member: Bulk<Buffers>, score: Bulk<Buffers>]> {
+    return new PageIterator(scanValue(this.#scope, 'ZSCAN', key, options)) as AsyncIterableIterator<never>;
   }
 
   /** Resolves once the slot map is loaded. Calls need not wait for it. */
   async ready(): Promise<void> {
     this.#scope.router.shutdown.guard('ready');
-    await mapLoaded(this.#scope);
+    await mapLoaded(this.#scope, 'ready');
   }
 
   /** The nodes in the slot map. A primary with no slots is not in it. */
@@ -94,6 +147,13 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   }
 
   [issue](facts: CommandFacts, args: unknown[]): Promise<unknown> {
-    return call(this.#scope, facts, args, true);
+    return this.#call(facts, args, true);
+  }
+
+  #call(facts: CommandFacts, args: unknown[], typed: boolean): Promise<unknown> {
+    const scope = this.#scope;
+    return scope.router.shutdown.begun
+      ? Promise.reject(clientClosed(facts.name))
+      : call(scope, facts, args, typed);
   }
 }

@@ -20,6 +20,8 @@ export interface CommandFacts {
   readonly atomic: boolean;
   /** The server may keep its connection waiting, and serve others meanwhile, while it works in the background. */
   readonly mayLinger: boolean;
+  /** These facts are a guess: the command is not in the table, and the server has not been asked. */
+  readonly assumed: boolean;
   /** A replica may serve it. */
   readonly readOnly: boolean;
   /** Its only key is argument 0. */
@@ -88,7 +90,7 @@ export function factsFromServer(entry: Reply): CommandFacts {
 
 /** Cautious facts for a command that nothing is known of: a write, whose first argument may be its key. */
 export function assumedFacts(word: string): CommandFacts {
-  return derive(word.toUpperCase(), undefined, { keys: [{ at: 0 }] });
+  return Object.assign(derive(word.toUpperCase(), undefined, { keys: [{ at: 0 }] }), { assumed: true });
 }
 
 /** The only place that makes facts, so that they all share one hidden class. */
@@ -105,6 +107,7 @@ function derive(word: string, subcommand: string | undefined, row: Row): Command
     repeatable: isRepeatable(word, subcommand, row),
     atomic: row.readOnly === true || (word in table && !FAILS_MIDWAY.has(word)),
     mayLinger: row.admin === true || !(word in table) || FLUSHES.has(word),
+    assumed: false,
     readOnly: row.readOnly === true,
     singleKey: findKeys === undefined && keys.length === 1 && keys.every(isFirstArgument),
     blocking: blockingOf(name, row),

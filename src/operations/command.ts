@@ -1,21 +1,10 @@
-import { invalidArgument, kindOf, quoteKeys, SlotwiseError } from '../base/errors';
+import { quoteKeys, SlotwiseError } from '../base/errors';
 import type { CallSettings } from '../base/options';
-import { assumedFacts, blockingMs, type CommandFacts, keyPositions, lookup } from '../commands';
+import { blockingMs, type CommandFacts, keyPositions } from '../commands';
 import { type Field, Frame, toFields } from '../protocol/encode';
 import { keySlot } from '../protocol/slot';
 import { BlockedCall } from '../routing/blocked-call';
 import { NO_SLOT, type Receiver, Request } from '../routing/request';
-
-/** The facts for a name given to `call`. */
-export function factsNamed(name: unknown): CommandFacts {
-  if (typeof name !== 'string' || !/^[!-~]{1,200}$/.test(name)) {
-    const given = typeof name === 'string' ? 'empty, or several words' : kindOf(name);
-    throw invalidArgument(
-      `A command's name must be one word, as in call('CONFIG', 'GET', …), but it is ${given}.`,
-    );
-  }
-  return lookup(name) ?? assumedFacts(name);
-}
 
 export function checkNotRefused({ refusal, name }: CommandFacts): void {
   if (refusal !== undefined) throw unsupported(name, refusal);
@@ -42,7 +31,7 @@ export function commandRequest(
   } else {
     const keys = keyPositions(facts, args).map((position) => fields[position] as Field);
     const slot = commonSlot(facts.name, keys);
-    request = new Request(facts, slot, keys.length > 1 ? keys : keys[0], frame, settings, receiver, index);
+    request = new Request(facts, slot, distinctKeys(keys), frame, settings, receiver, index);
   }
   const blockMs = facts.blocking === undefined ? undefined : blockingMs(facts, args);
   if (blockMs !== undefined) {
@@ -57,12 +46,29 @@ export function commonSlot(command: string, keys: readonly Field[]): number {
   const [first] = keys;
   if (first === undefined) return NO_SLOT;
   const slot = keySlot(first);
-  const stray = keys.find((key) => keySlot(key) !== slot);
-  if (stray === undefined) return slot;
-  throw new SlotwiseError(
-    'CROSSSLOT',
-    `${command} needs its keys in one slot, but ${quoteKeys([first])} is in slot ${slot} and ${quoteKeys([stray])} ` +
-      `in slot ${keySlot(stray)}. Give them the same hash tag, as in {user:1}:name and {user:1}:email.`,
-    { outcome: 'not-applied', command },
-  );
+  const stray = keys.find((key) => key !== first && keySlot(key) !== slot);
+  if (stray !== undefined) throw new CrossSlotError(command, [first, stray]);
+  return slot;
+}
+
+export class CrossSlotError extends SlotwiseError {
+  constructor(
+    command: string,
+    readonly keys: [Field, Field],
+  ) {
+    const places = keys.map((key) => `${quoteKeys([key])} is in slot ${keySlot(key)}`).join(' and ');
+    super(
+      'CROSSSLOT',
+      `${command} needs its keys in one slot, but ${places}. Give them the same hash tag, as in {user:1}:name and {user:1}:email.`,
+      { outcome: 'not-applied', command },
+    );
+  }
+}
+
+/** Keys as a request holds them. One key that is named several times is still one, and never gets `TRYAGAIN`. */
+export function distinctKeys(keys: Field[]): Field | Field[] | undefined {
+  const [first] = keys;
+  const isSame = (key: Field): boolean =>
+    key === first || (typeof key !== 'string' && Buffer.isBuffer(first) && key.equals(first));
+  return keys.every(isSame) ? first : keys;
 }

@@ -6,69 +6,26 @@ import type { Field, Frame } from '../protocol/encode';
 import { errorCode, type RawReply, serverError } from '../protocol/replies';
 import { refusalIn } from '../routing/refusal';
 import { Detour, type Envelope, type Request, Resend } from '../routing/request';
-import { unsupported } from './command';
 import type { Ledger, Ledgers } from './ledger';
-import {
-  KIND_ERROR,
-  KIND_WIDE,
-  LEDGER_MISSING,
-  LOOK,
-  NO_RECEIPT,
-  OPEN,
-  OUT_OF_TURN,
-  WRITE,
-} from './ledger-script';
+import { KIND_ERROR, KIND_WIDE, LEDGER_MISSING, LOOK, NO_RECEIPT, OPEN, OUT_OF_TURN } from './ledger-script';
+import { type Work, workOf } from './ledger-work';
 import type { Scope } from './scope';
 import type { Script } from './script';
 
-/** Lua's stack holds 8,000 values, and Redis 6.2.6 crashes near that. */
-const MOST_ARGUMENTS = 7900;
 /** With this many writes unanswered a slot waits for them, so that the watermark moves and receipts are dropped. */
 const MOST_RECEIPTS = 1024;
 /** Errors by which the server stops the script before it writes. Any other may have come after the command. */
 const BEFORE_THE_CLAIM = /^(OOM|NOREPLICAS|MISCONF) |^NOPERM (?!.*script)/;
-const WIDE_BITFIELD = /^[iu](5[4-9]|6[0-4])$/i;
 
 /** Makes a request exactly-once, if it is a write. Throws if it cannot be. */
-export function protect(request: Request, { ledgers }: Scope): void {
+export function protect(request: Request, { state: { ledgers } }: Scope): void {
   if (request.facts.repeatable) return;
-  const obstacle = request.blocked ? 'it blocks' : obstacleIn(request.frame);
-  if (obstacle) {
-    const { name } = request.facts;
-    throw unsupported(
-      name,
-      `exactlyOnce cannot cover ${name}: ${obstacle}. Run it through with({ exactlyOnce: false })`,
-    );
-  }
+  const work = workOf(request);
   // What has no key has no slot to keep a receipt in.
   if (request.keys === undefined) return;
   // A write on several keys may come to wait alone for its slot, so nothing may fly beside it.
   request.claim = { keys: request.keyList, lane: Array.isArray(request.keys) ? undefined : ledgers };
-  request.envelope = new OnceEnvelope(request, ledgers);
-}
-
-function obstacleIn(first: Frame): string | undefined {
-  for (let frame: Frame | undefined = first; frame; frame = frame.next) {
-    const { word, fields } = frame;
-    if (['EVAL', 'EVALSHA', 'FCALL'].includes(word))
-      return 'of scripts, it covers only those from defineScript';
-    if (fields.length > MOST_ARGUMENTS) return `it has more than ${MOST_ARGUMENTS} arguments`;
-    const isWide =
-      word === 'BITFIELD' && fields.some((field, i) => i > 0 && WIDE_BITFIELD.test(String(field)));
-    if (isWide || word === 'INCREX') return 'Lua would round its integers';
-  }
-  return undefined;
-}
-
-/** The commands of a request as the write script takes them, without the `MULTI` and `EXEC` around several. */
-function commandWords(first: Frame): Field[] {
-  const words: Field[] = [];
-  for (let frame: Frame | undefined = first; frame; frame = frame.next) {
-    if (frame.word === 'MULTI' || frame.word === 'EXEC') continue;
-    words.push(String(frame.fields.length + 1), frame.word);
-    for (const field of frame.fields) words.push(field);
-  }
-  return words;
+  request.envelope = new OnceEnvelope(request, ledgers, work);
 }
 
 /** Redis 6.2 buries the reason why a script may not write inside an error of its own. */
@@ -100,6 +57,7 @@ class OnceEnvelope implements Envelope {
   constructor(
     private readonly request: Request,
     private readonly ledgers: Ledgers,
+    private readonly work: Work,
   ) {
     const { frame, replies, envelope } = request;
     this.plain = { frame, replies, envelope };
@@ -107,7 +65,7 @@ class OnceEnvelope implements Envelope {
   }
 
   prepare(request: Request, node: Node, connection: Connection): boolean {
-    if (this.step === 'plain') return this.plain.envelope?.prepare?.(request, node, connection) ?? false;
+    if (this.step === 'plain') return false;
     const { slot, settings } = request;
     const time = now();
     this.land();
@@ -132,12 +90,8 @@ class OnceEnvelope implements Envelope {
       ];
       ledger.lastInFlight = this.number as number;
       this.sentToShard = request.asking ? undefined : node.shard;
-      const rest = ([String(keys.length + 1), ledger.name] as Field[]).concat(
-        keys,
-        header,
-        commandWords(this.plain.frame),
-      );
-      request.frame = WRITE.frame(connection, rest);
+      const rest = ([String(keys.length + 1), ledger.name] as Field[]).concat(keys, header, this.work.words);
+      request.frame = this.work.script.frame(connection, rest);
     }
     // It goes alone wherever it could be turned away and a later write on its key could not.
     return (
@@ -191,7 +145,7 @@ class OnceEnvelope implements Envelope {
   }
 
   private get script(): Script {
-    return this.step === 'open' ? OPEN : this.step === 'look' ? LOOK : WRITE;
+    return this.step === 'open' ? OPEN : this.step === 'look' ? LOOK : this.work.script;
   }
 
   /** A write that is not in doubt has provably not run, so it may start afresh on the slot's newest ledger. */

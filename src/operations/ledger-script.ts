@@ -1,3 +1,4 @@
+import { type DefinedScript, guardedCall } from './defined-script';
 import { Script } from './script';
 
 /** What the scripts answer in place of a receipt. */
@@ -33,11 +34,11 @@ return ${NO_RECEIPT}`);
 
 /**
  * A script that runs `work` at most once for each number. ARGV goes on with the watermark, the ledger's
- * time to live, and the number of the write that must have run first, or -1. `work` fills `receipt`. The claim is the first write, since that is where the server checks
- * `maxmemory`.
+ * time to live, and the number of the write that must have run first, or -1. `work` fills `receipt`.
+ * The claim is the first write, since that is where the server checks `maxmemory`.
  */
-export function ledgerScript(work: string): Script {
-  return new Script(`${REPLAY}
+function ledgerScript(work: string, prelude: string): Script {
+  return new Script(`${prelude}${REPLAY}
 if tonumber(ARGV[4]) >= low and redis.call('HEXISTS', ledger, ARGV[4]) == 0 then return ${OUT_OF_TURN} end
 redis.call('HSET', ledger, number, '')
 redis.call('PEXPIRE', ledger, ARGV[3])
@@ -58,21 +59,46 @@ redis.call('HSET', ledger, number, cmsgpack.pack(receipt))
 return receipt`);
 }
 
-/** The rest of ARGV is commands, each as its count of words and then the words. */
-export const WRITE = ledgerScript(`
+/**
+ * The rest of ARGV is commands, each as its count of words and then the words. A script's words are an
+ * empty name, its place among `scripts`, and what `EVAL` takes after the source.
+ */
+const RUN_COMMANDS = `
 local at, counters = 5, { INCR = true, INCRBY = true, DECR = true, DECRBY = true }
 while ARGV[at] do
   local last = at + tonumber(ARGV[at])
-  local name = ARGV[at + 1]
-  local kind, reply = ${KIND_REPLY}, redis.pcall(unpack(ARGV, at + 1, last))
-  if type(reply) == 'table' and reply.err then
-    kind, reply = ${KIND_ERROR}, reply.err
-  elseif type(reply) == 'number' and math.abs(reply) >= 2 ^ 53 then
-    if name == 'HINCRBY' then kind, reply = ${KIND_WIDE}, redis.call('HGET', ARGV[at + 2], ARGV[at + 3])
-    elseif counters[name] then kind, reply = ${KIND_WIDE}, redis.call('GET', ARGV[at + 2])
-    else kind, reply = ${KIND_ERROR}, 'INTEGER_RANGE The command ran, but Lua rounded its reply.' end
+  local name, kind, value = ARGV[at + 1], ${KIND_REPLY}, false
+  if name == '' then
+    local lastKey = at + 3 + tonumber(ARGV[at + 3])
+    ${guardedCall('scripts[tonumber(ARGV[at + 2])]', ', { unpack(ARGV, at + 4, lastKey) }, { unpack(ARGV, lastKey + 1, last) }')}
+    if failure then kind, value = ${KIND_ERROR}, failure else value = reply or false end
+  else
+    value = redis.pcall(unpack(ARGV, at + 1, last))
+    if type(value) == 'table' and value.err then
+      kind, value = ${KIND_ERROR}, value.err
+    elseif type(value) == 'number' and math.abs(value) >= 2 ^ 53 then
+      if name == 'HINCRBY' then kind, value = ${KIND_WIDE}, redis.call('HGET', ARGV[at + 2], ARGV[at + 3])
+      elseif counters[name] then kind, value = ${KIND_WIDE}, redis.call('GET', ARGV[at + 2])
+      else kind, value = ${KIND_ERROR}, 'INTEGER_RANGE The command ran, but Lua rounded its reply.' end
+    end
   end
   receipt[#receipt + 1] = kind
-  receipt[#receipt + 1] = reply
+  receipt[#receipt + 1] = value
   at = last + 1
-end`);
+end`;
+
+const MOST_CACHED = 1000;
+const writeScripts = new Map<string, Script>();
+
+/** The script that runs a write's commands, among which may be these scripts. They come first, out of reach of its variables. */
+export function writeScript(scripts: readonly DefinedScript[]): Script {
+  const name = scripts.map(({ sha }) => sha).join();
+  let script = writeScripts.get(name);
+  if (script === undefined) {
+    const functions = scripts.map(({ body }) => `function(KEYS, ARGV, ...) ${body}\nend`);
+    script = ledgerScript(RUN_COMMANDS, `local scripts = { ${functions.join(', ')} }`);
+    if (writeScripts.size >= MOST_CACHED) writeScripts.clear();
+    writeScripts.set(name, script);
+  }
+  return script;
+}

@@ -27,11 +27,18 @@ type Name = string | Buffer;
 
 const first = (replies: Reply[]): Reply => replies[0] ?? null;
 
+/** `WAITAOF` gives two counts. */
+function least(a: Reply, b: Reply): Reply {
+  return Array.isArray(a)
+    ? a.map((item, i) => least(item, (b as Reply[])[i] ?? 0))
+    : Math.min(a as number, b as number);
+}
+
 const MERGES: Record<Merge, (replies: Reply[]) => Reply> = {
   same: first,
   anySuccess: first,
   sum: (replies) => (replies as number[]).reduce((sum, count) => sum + count, 0),
-  min: (replies) => Math.min(...(replies as number[])),
+  min: (replies) => replies.reduce(least),
   concat: (replies) => (replies as Reply[][]).flat(),
   union: (replies) => [
     ...new Map((replies as Name[][]).flat().map((name) => [keyIdentity(name), name])).values(),

@@ -3,13 +3,13 @@ import { type CommandFacts, expand, lookup, resolve } from '../commands';
 import type { Frame } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
 import { NO_FRAME, NO_SLOT, Request } from '../routing/request';
-import { checkNotRefused, commandRequest, factsNamed, unsupported } from './command';
+import { checkNotRefused, commandRequest, unsupported } from './command';
 import { Deferred, type Scope } from './scope';
 
 /** Resolves once the slot map is loaded. It is a request for no replies, so it has a call's deadline and signal. */
-export function mapLoaded({ router, settings }: Scope): Promise<unknown> {
+export function mapLoaded({ router, settings }: Scope, command: string): Promise<unknown> {
   const deferred = new Deferred();
-  const facts = { ...(lookup('PING') as CommandFacts), name: 'ready' };
+  const facts = { ...(lookup('PING') as CommandFacts), name: command };
   const request = new Request(facts, NO_SLOT, undefined, NO_FRAME, settings, deferred, 0);
   request.replies = 0;
   router.submit(request);
@@ -32,8 +32,10 @@ export function askNode(
 
 /** Runs a caller's command on one node, which may answer with a redirect: that is then the error. */
 export async function callNode(scope: Scope, node: Address, name: unknown, given: unknown[]): Promise<Reply> {
-  const facts = resolve(factsNamed(name), given);
-  scope.router.shutdown.guard(facts.name);
+  const { catalog } = scope.state;
+  const named = catalog.facts(name);
+  scope.router.shutdown.guard(named.name);
+  const facts = resolve(named, given);
   checkNotRefused(facts);
   // WAIT: on a leased connection it would vouch for no write at all.
   if (facts.blocking && facts.spread?.to === 'one') throw unsupported(facts.name, facts.spread.advice);

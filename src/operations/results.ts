@@ -1,5 +1,16 @@
 import { BatchError, type BatchFailure, type SlotwiseError } from '../base/errors';
+import type { CommandFacts } from '../commands';
 import type { Field } from '../protocol/encode';
+import type { DefinedScript } from './defined-script';
+
+/** The commands of a pipeline or a transaction. Adding one throws if it should keep them all from being sent. */
+export interface BatchPlan {
+  readonly name: string;
+  /** `typed` says that the command came through its own method, which shapes the reply. */
+  add(facts: CommandFacts, args: unknown[], typed: boolean): void;
+  addScript(script: DefinedScript, keys: unknown, args: unknown): void;
+  run(): Promise<Results>;
+}
 
 /** What became of each part of a batch, by its index in the input. */
 export class Results {

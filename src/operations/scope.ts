@@ -1,18 +1,33 @@
+import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import { type CallSettings, callSettings, type ViewOptions } from '../base/options';
 import type { Receiver } from '../routing/request';
 import type { Router } from '../routing/router';
+import type { Catalog } from './catalog';
 import type { Ledgers } from './ledger';
+import type { LoadedCode } from './loaded-code';
 
-/** What a call is made with: the client's router and ledgers, and the settings of the client or view. */
+/** What a client has learned or set up, which all its views share. */
+export interface ClientState {
+  readonly catalog: Catalog;
+  readonly ledgers: Ledgers;
+  readonly code: LoadedCode;
+}
+
+/** What a call is made with: the client's router and state, and the settings of the client or view. */
 export interface Scope {
   readonly router: Router;
-  readonly ledgers: Ledgers;
+  readonly state: ClientState;
   readonly settings: CallSettings;
 }
 
-export function withOptions({ router, ledgers, settings }: Scope, changes: ViewOptions): Scope {
-  return { router, ledgers, settings: callSettings(settings, changes) };
+export function withOptions({ router, state, settings }: Scope, changes: ViewOptions): Scope {
+  return { router, state, settings: callSettings(settings, changes) };
+}
+
+/** For a later step of a call: the scope with only the time that is left until `deadline`. */
+export function until(scope: Scope, deadline: number, changes: ViewOptions = {}): Scope {
+  return withOptions(scope, { ...changes, timeoutMs: Math.max(1, deadline - now()) });
 }
 
 /** A receiver that settles a promise. */
@@ -23,4 +38,12 @@ export class Deferred<T = unknown> implements Receiver {
     this.resolve = resolve as (value: unknown) => void;
     this.reject = reject;
   });
+}
+
+/** Passes on what a call of several steps comes to. */
+export function forward(result: Promise<unknown>, receiver: Receiver, index: number): void {
+  result.then(
+    (value) => receiver.resolve(value, index),
+    (error: SlotwiseError) => receiver.reject(error, index),
+  );
 }

@@ -2,34 +2,61 @@ import { createHash } from 'node:crypto';
 import type { Connection } from '../connection/connection';
 import { type Field, Frame } from '../protocol/encode';
 import { errorCode, type RawReply } from '../protocol/replies';
-import type { Request } from '../routing/request';
+import { type Envelope, type Request, Resend } from '../routing/request';
 
 /** Lua that is sent whole the first time that a connection carries it, and by its hash from then on. */
 export class Script {
   private readonly carriers = new WeakSet<Connection>();
   private hash: string | undefined = undefined;
 
-  constructor(readonly source: string) {}
+  constructor(readonly source: Field) {}
 
   get sha(): string {
     this.hash ??= createHash('sha1').update(this.source).digest('hex');
     return this.hash;
   }
 
-  /** `rest` is the number of keys, the keys and the arguments. */
-  frame(connection: Connection, rest: readonly Field[]): Frame {
-    if (this.carriers.has(connection)) return new Frame('EVALSHA', [this.sha as Field].concat(rest));
+  /** `rest` is the number of keys, the keys and the arguments. `suffix` is `'_RO'` for the read-only form. */
+  whole(rest: readonly Field[], suffix = ''): Frame {
+    return new Frame(`EVAL${suffix}`, [this.source].concat(rest));
+  }
+
+  frame(connection: Connection, rest: readonly Field[], suffix = ''): Frame {
+    if (this.carriers.has(connection)) return new Frame(`EVALSHA${suffix}`, [this.sha as Field].concat(rest));
     this.carriers.add(connection);
-    return new Frame('EVAL', [this.source as Field].concat(rest));
+    return this.whole(rest, suffix);
   }
 
   /** Whether the reply says that the node lacks the script, which is then sent whole again. */
   wasMissing(reply: RawReply, request: Request): boolean {
-    if (!(reply instanceof Error) || errorCode(reply) !== 'NOSCRIPT' || request.frame.word !== 'EVALSHA')
-      return false;
+    if (!(reply instanceof Error) || errorCode(reply) !== 'NOSCRIPT') return false;
+    if (!request.frame.word.startsWith('EVALSHA')) return false;
     const connection = request.node?.open;
     // Other calls in flight are refused too. Loading the script must not let later ones overtake them.
     if (connection && this.carriers.delete(connection)) request.router?.holdAll();
     return true;
   }
+
+  /** Takes the script's reply out of whatever it was wrapped in. */
+  open(reply: RawReply, _request: Request): RawReply {
+    return reply;
+  }
+}
+
+/**
+ * Has a request run a script. Sent by its hash, it can get `NOSCRIPT` where a later command on its key would
+ * run, so it claims its keys. If it has to queue for them it goes whole instead, and holds up nothing more.
+ */
+export function runScript(request: Request, script: Script, rest: readonly Field[], suffix = ''): void {
+  const keys = request.keyList;
+  if (keys.length > 0) request.claim = { keys, lane: script, optional: true };
+  const envelope: Envelope = {
+    prepare: (_request, _node, connection) => {
+      const mayBeMissing = keys.length === 0 || request.claim !== undefined;
+      request.frame = mayBeMissing ? script.frame(connection, rest, suffix) : script.whole(rest, suffix);
+      return false;
+    },
+    open: (reply) => (script.wasMissing(reply, request) ? Resend.Now : script.open(reply, request)),
+  };
+  request.envelope = envelope;
 }

@@ -1,7 +1,6 @@
-import { checkOptions, wholeNumber } from '../base/checks';
 import { invalidArgument, quoteKeys, type SlotwiseError } from '../base/errors';
-import { type CommandFacts, expand } from '../commands';
-import { type Field, Frame, isArgument, toFields } from '../protocol/encode';
+import type { CommandFacts } from '../commands';
+import { type Field, Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
 import { hashedPart, keySlot } from '../protocol/slot';
 import { type Envelope, type Receiver, Request } from '../routing/request';
@@ -10,28 +9,12 @@ import { execReply, inTransaction } from './exec-reply';
 import { END, Groups } from './grouping';
 import { Results } from './results';
 import type { Scope } from './scope';
-
-/** How the replies of a split command's pieces make its own. */
-type Gather = 'values' | 'ok' | 'sum';
-
-const GATHER = new Map<string, Gather>([
-  ['MGET', 'values'],
-  ['MSET', 'ok'],
-  ['DEL', 'sum'],
-  ['UNLINK', 'sum'],
-  ['EXISTS', 'sum'],
-  ['TOUCH', 'sum'],
-]);
+import { expiringSet, type Gather, gatherOf, splitArguments } from './split-arguments';
 
 /** The most keys with one tag. Redis 6.2 closes the connection on a million arguments. */
 const LARGEST_TAG = 100_000;
 /** The most keys that go together only because they share a slot. Some services cap a command near 4,000 arguments. */
 const LARGEST_CHANCE_GROUP = 1000;
-
-/** Whether the command means the same when it is split by key. */
-export function isSplittable(facts: CommandFacts): boolean {
-  return GATHER.has(facts.name);
-}
 
 /** Each `SET` in the transaction says OK. */
 const EXPIRING_SETS: Envelope = {
@@ -47,7 +30,7 @@ export class SplitCommand implements Receiver {
   /** The arguments for each key. */
   private readonly stride: 1 | 2;
   private readonly fields: Field[];
-  private readonly ttlMs: number | undefined = undefined;
+  private readonly ttlMs: number | undefined;
   private readonly slots: number[];
   private readonly groups: Groups;
   private readonly results: Results;
@@ -62,23 +45,10 @@ export class SplitCommand implements Receiver {
     private readonly receiver: Receiver,
     private readonly index: number,
   ) {
-    this.gather = GATHER.get(facts.name) as Gather;
+    const { fields, ttlMs } = splitArguments(facts, given);
+    this.gather = gatherOf(facts);
     this.stride = this.gather === 'ok' ? 2 : 1;
-    const [entries, options] = given;
-    const hasOptions =
-      this.stride === 2 &&
-      given.length === 2 &&
-      entries !== null &&
-      typeof entries === 'object' &&
-      !isArgument(entries);
-    if (hasOptions) this.ttlMs = checkOptions<{ ttlMs: number }>(options, { ttlMs: wholeNumber }).ttlMs;
-    const fields = toFields(facts.name, expand(facts, hasOptions ? [entries] : given));
-    if (fields.length % this.stride !== 0) {
-      throw invalidArgument(
-        `MSET takes a value for each key, but argument ${fields.length} has none.`,
-        'MSET',
-      );
-    }
+    this.ttlMs = ttlMs;
     this.fields = fields;
     this.slots = new Array<number>(fields.length / this.stride);
     for (let i = 0; i < this.slots.length; i++) this.slots[i] = keySlot(this.key(i));
@@ -147,9 +117,8 @@ export class SplitCommand implements Receiver {
   private frameFor(index: number): Frame {
     const key = this.key(index);
     if (this.stride === 1) return new Frame(this.facts.word, [key]);
-    const value = this.fields[index * 2 + 1] as Field;
-    if (this.ttlMs === undefined) return new Frame('MSET', [key, value]);
-    return new Frame('SET', [key, value, 'PX', String(this.ttlMs)]);
+    if (this.ttlMs !== undefined) return expiringSet(this.fields, index * 2, this.ttlMs);
+    return new Frame('MSET', [key, this.fields[index * 2 + 1] as Field]);
   }
 
   private request(first: number, keys: Field | Field[], frame: Frame): Request {

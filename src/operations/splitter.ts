@@ -1,13 +1,16 @@
-import { BatchError, SlotwiseError } from '../base/errors';
-import { type CommandFacts, expand, keyPositions, resolve } from '../commands';
+import { BatchError, type SlotwiseError } from '../base/errors';
+import { type CommandFacts, expand, resolve } from '../commands';
 import type { Field } from '../protocol/encode';
 import { keyIdentity } from '../protocol/slot';
 import type { Receiver, Request } from '../routing/request';
-import { checkNotRefused, commandRequest } from './command';
-import { protect } from './exactly-once';
-import { Results } from './results';
-import type { Scope } from './scope';
-import { isSplittable, SplitCommand } from './split-command';
+import { CrossSlotError, checkNotRefused, unsupported } from './command';
+import type { DefinedScript } from './defined-script';
+import { planCommand, planScript } from './plan';
+import { isWait, ReplicaWait } from './replica-wait';
+import { type BatchPlan, Results } from './results';
+import { forward, type Scope } from './scope';
+import { isSplittable } from './split-arguments';
+import { SplitCommand } from './split-command';
 import { wholeClusterCall } from './whole-cluster';
 
 /** Commands that are sent together. One that blocks, or spans the cluster, has a stage to itself. */
@@ -20,17 +23,18 @@ class Stage {
 }
 
 /** Turns a pipeline's commands into requests, and puts the replies back in the caller's order. */
-export class Splitter implements Receiver {
+export class Splitter implements Receiver, BatchPlan {
+  readonly name = 'pipeline';
   private readonly stages = [new Stage()];
   /** Each command's first key, to name it if it fails. */
   private readonly keys: (Field | undefined)[] = [];
+  private wait: ReplicaWait | undefined = undefined;
   private results = new Results(0);
   private unanswered = 0;
   private onStageDone = (): void => {};
 
   constructor(private readonly scope: Scope) {}
 
-  /** Throws if the command is wrong in a way that should keep the whole pipeline from being sent. */
   add(named: CommandFacts, given: unknown[], typed: boolean): void {
     const { scope } = this;
     const index = this.keys.length;
@@ -43,30 +47,36 @@ export class Splitter implements Receiver {
       for (const piece of pieces) stage.requests.push(piece);
       if (pieces.length === 0) stage.actions.push(() => split.finish());
       stage.hasMultiKey = true;
-    } else if (facts.spread !== undefined) {
-      const run = wholeClusterCall(scope, facts, expand(facts, given));
-      this.place(true, undefined).actions.push(() => {
-        run().then(
-          (value) => this.resolve(value, index),
-          (error: SlotwiseError) => this.reject(error, index),
-        );
-      });
+    } else if (facts.spread === undefined) {
+      try {
+        this.addRequest(planCommand(scope, facts, expand(facts, given), typed, this, index));
+      } catch (error) {
+        this.addFailure(error);
+      }
+    } else if (isWait(facts) && index > 0) {
+      this.addWait(new ReplicaWait(scope, facts, given), index);
     } else {
-      this.addWhole(facts, expand(facts, given), typed, index);
+      const run = wholeClusterCall(scope, facts, expand(facts, given));
+      this.place(true, undefined).actions.push(() => forward(run(), this, index));
+    }
+  }
+
+  addScript(script: DefinedScript, keys: unknown, args: unknown): void {
+    try {
+      this.addRequest(planScript(this.scope, script, keys, args, this, this.keys.length));
+    } catch (error) {
+      this.addFailure(error);
     }
   }
 
   async run(): Promise<Results> {
+    const { stages, wait } = this;
     this.results = new Results(this.keys.length);
-    for (const stage of this.stages) {
-      if (stage.commands === 0) continue;
-      if (stage.hasMultiKey) claimKeys(stage.requests);
-      this.unanswered = stage.commands;
-      await new Promise<void>((resolve) => {
-        this.onStageDone = resolve;
-        this.scope.router.submitAll(stage.requests);
-        for (const action of stage.actions) action();
-      });
+    try {
+      if (wait) await wait.leaseFor(stages.flatMap(({ requests }) => requests));
+      for (const stage of stages) if (stage.commands > 0) await this.runStage(stage);
+    } finally {
+      wait?.release();
     }
     return this.results;
   }
@@ -81,31 +91,47 @@ export class Splitter implements Receiver {
     if (--this.unanswered === 0) this.onStageDone();
   }
 
-  private addWhole(facts: CommandFacts, args: unknown[], typed: boolean, index: number): void {
-    let request: Request;
-    try {
-      request = commandRequest(facts, args, this.scope.settings, this, index);
-    } catch (error) {
-      // This depends on the keys of the moment, like an error from the server, and so fails its command alone.
-      if (!(error instanceof SlotwiseError) || error.code !== 'CROSSSLOT') throw error;
-      const key = args[keyPositions(facts, args)[0] ?? 0] as Field;
-      this.place(false, key).actions.push(() => this.reject(error, index));
-      return;
-    }
-    if (typed) request.shape = facts.shape;
-    if (this.scope.settings.exactlyOnce) protect(request, this.scope);
-    const isMultiKey = Array.isArray(request.keys);
-    const stage = this.place(
-      request.blocked !== undefined,
-      isMultiKey ? request.keyList[0] : (request.keys as Field),
-    );
+  private runStage({ requests, actions, commands, hasMultiKey }: Stage): Promise<void> {
+    if (hasMultiKey) claimKeys(requests);
+    this.unanswered = commands;
+    return new Promise((resolve) => {
+      this.onStageDone = resolve;
+      this.scope.router.submitAll(requests);
+      for (const action of actions) action();
+    });
+  }
+
+  private addRequest(request: Request): void {
+    const { keys, blocked } = request;
+    const isMultiKey = Array.isArray(keys);
+    const stage = this.place(blocked !== undefined, isMultiKey ? keys[0] : keys);
     stage.requests.push(request);
     if (isMultiKey) stage.hasMultiKey = true;
+  }
+
+  /** Keys in several slots depend on the data of the moment, as a server's error does, and fail their command alone. */
+  private addFailure(error: unknown): void {
+    if (!(error instanceof CrossSlotError)) throw error;
+    const index = this.keys.length;
+    this.place(false, error.keys[0]).actions.push(() => this.reject(error, index));
+  }
+
+  private addWait(wait: ReplicaWait, index: number): void {
+    // A command with a stage to itself runs on another connection, whose writes this would not count.
+    if (this.stages.length > 1 && !this.wait) {
+      throw unsupported(
+        'WAIT',
+        'WAIT cannot vouch for a blocking or whole-cluster command: take it out of the pipeline',
+      );
+    }
+    this.place(true, undefined).actions.push(() => forward(wait.run(), this, index));
+    this.wait = wait;
   }
 
   /** Counts the next command in, and gives its stage. */
   private place(alone: boolean, key: Field | undefined): Stage {
     const { stages } = this;
+    if (this.wait) throw unsupported('WAIT', 'WAIT must be the last command of its pipeline');
     if (alone) stages.push(new Stage());
     const stage = stages[stages.length - 1] as Stage;
     if (alone) stages.push(new Stage());
@@ -124,7 +150,7 @@ function claimKeys(requests: readonly Request[]): void {
   for (const request of requests.toReversed()) {
     if (Array.isArray(request.keys)) {
       const keys = request.keyList.filter((key) => later.has(keyIdentity(key)));
-      if (keys.length > 0) request.claim ??= { keys };
+      if (keys.length > 0) request.claim = { keys: request.claim?.keys ?? keys };
     }
     for (const key of request.keyList) later.add(keyIdentity(key));
   }

@@ -1,24 +1,34 @@
-import { isIP } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type Address, formatAddress } from '../base/address';
-import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
-import { type CommandFacts, lookup, resolve } from '../commands';
+import type { CommandFacts } from '../commands';
 import { type Field, Frame, toFields } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
-import { parseRoster } from '../topology/roster';
 import { unsupported } from './command';
 import { isLedger } from './ledger';
 import { merge } from './merge';
 import { askNode } from './node-call';
-import { type Scope, withOptions } from './scope';
+import { addressOf, Errand, isPresent, readNodeList } from './roster';
+import type { Scope } from './scope';
 
 type Audience = 'primaries' | 'all';
 
-/** How long answers may take before the cluster is asked again who its nodes are. */
-const RECHECK_MS = 250;
-/** The ways in which a server declines to list its nodes: an ACL, or no cluster mode. */
-const NO_ROSTER = new Set(['NOPERM', 'ERR']);
+/** Prepares a command that asks every shard, or every node, and merges their answers. Throws if it has no such answer. */
+export function wholeClusterCall(scope: Scope, facts: CommandFacts, args: unknown[]): () => Promise<unknown> {
+  const { spread, name } = facts;
+  if (spread === undefined || spread.to === 'one') throw unsupported(name, spread?.advice ?? '');
+  const fields = toFields(name, args);
+  const { code } = scope.state;
+  code.onCommand(name, fields);
+  return async () => {
+    const reply = merge(
+      name,
+      spread.merge,
+      await askAll(scope, spread.to, facts, new Frame(facts.word, fields)),
+    );
+    code.onReply(name, fields, reply);
+    return name === 'KEYS' ? (reply as Field[]).filter((key) => !isLedger(key)) : reply;
+  };
+}
 
 function nodesInMap({ router }: Scope, audience: Audience): Address[] {
   return [...router.topology.shards.values()]
@@ -27,37 +37,19 @@ function nodesInMap({ router }: Scope, audience: Audience): Address[] {
 }
 
 /** The cluster's nodes at this moment. The slot map may be old, and nothing redirects a command without keys. */
-export async function currentNodes(scope: Scope, audience: Audience, command: string): Promise<Address[]> {
-  const { topology } = scope.router;
-  const facts = { ...resolve(lookup('CLUSTER') as CommandFacts, ['NODES']), name: command };
-  const text = await askNode(scope, undefined, facts, new Frame('CLUSTER', ['NODES'])).catch(
-    (error: SlotwiseError) => {
-      if (!NO_ROSTER.has(error.code) || !topology.loaded) throw error;
-    },
+async function currentNodes(scope: Scope, audience: Audience, command: string): Promise<Address[]> {
+  const list = await readNodeList(scope, command).catch((error: SlotwiseError) => {
+    if (error.code !== 'NOPERM' || !scope.router.topology.loaded) throw error;
+  });
+  const entries = list?.entries.filter(
+    (entry) => isPresent(entry) && (audience === 'all' || entry.flags.includes('master')),
   );
-  const known = new Map([...topology.ids].map(([node, id]) => [id, node.address]));
-  const byName = [...known.values()].some(({ host }) => !isIP(host));
-  const roster = parseRoster(String(text ?? ''), byName).filter(
-    ({ isPrimary }) => isPrimary || audience === 'all',
-  );
-  if (roster.length === 0) return nodesInMap(scope, audience);
-  return roster.map(({ id, address }) => known.get(id) ?? address);
-}
-
-/** Prepares a command that asks every shard, or every node, and merges their answers. Throws if it has no such answer. */
-export function wholeClusterCall(scope: Scope, facts: CommandFacts, args: unknown[]): () => Promise<unknown> {
-  const { spread } = facts;
-  if (spread === undefined || spread.to === 'one') throw unsupported(facts.name, spread?.advice ?? '');
-  const frame = new Frame(facts.word, toFields(facts.name, args));
-  return async () => {
-    const reply = merge(facts.name, spread.merge, await askAll(scope, spread.to, facts, frame));
-    return facts.name === 'KEYS' ? (reply as Field[]).filter((key) => !isLedger(key)) : reply;
-  };
+  return entries?.length ? entries.map((entry) => addressOf(scope, entry)) : nodesInMap(scope, audience);
 }
 
 /**
  * The nodes in the map are asked at once, so that the command keeps its place among the caller's others.
- * The roster then says whose answers count, and who else must be asked, through a failover too.
+ * The cluster's list then says whose answers count, and who else must be asked, through a failover too.
  */
 async function askAll(
   scope: Scope,
@@ -65,37 +57,24 @@ async function askAll(
   facts: CommandFacts,
   frame: Frame,
 ): Promise<PromiseSettledResult<Reply>[]> {
-  const { settings } = scope;
-  const deadline = now() + settings.timeoutMs;
-  const finished = new AbortController();
-  const abort = (): void => finished.abort(settings.signal?.reason);
-  const remaining = (): Scope =>
-    withOptions(scope, { timeoutMs: Math.max(1, deadline - now()), signal: finished.signal });
+  const errand = new Errand(scope);
   const asked = new Map<string, Promise<Reply>>();
   const ask = (node: Address): Promise<Reply> => {
-    const answer = asked.get(formatAddress(node)) ?? askNode(remaining(), node, facts, frame);
+    const answer = asked.get(formatAddress(node)) ?? askNode(errand.scope, node, facts, frame);
     answer.catch(() => {});
     asked.set(formatAddress(node), answer);
     return answer;
   };
-  if (settings.signal?.aborted) abort();
-  settings.signal?.addEventListener('abort', abort);
   try {
-    let nodes = nodesInMap(scope, audience);
-    nodes.forEach(ask);
+    nodesInMap(scope, audience).forEach(ask);
     for (;;) {
-      nodes = await currentNodes(remaining(), audience, facts.name).catch((error: SlotwiseError) => {
+      const nodes = await currentNodes(errand.scope, audience, facts.name).catch((error: SlotwiseError) => {
         throw asked.size > 0 && !facts.repeatable ? Object.assign(error, { outcome: 'unknown' }) : error;
       });
-      const all = Promise.allSettled(nodes.map(ask));
-      const isLastRound = deadline - now() < 2 * RECHECK_MS;
-      const answers = await (isLastRound
-        ? all
-        : Promise.race([all, sleep(RECHECK_MS, undefined, { ref: false })]));
+      const answers = await errand.soon(Promise.allSettled(nodes.map(ask)));
       if (answers) return answers;
     }
   } finally {
-    settings.signal?.removeEventListener('abort', abort);
-    abort();
+    errand.end();
   }
 }

@@ -1,3 +1,4 @@
+import { AbortWatch } from '../base/abort-watch';
 import { Deadlines, now } from '../base/deadlines';
 import type { Backlog } from '../nodes/node';
 import type { Request } from './request';
@@ -16,8 +17,7 @@ export class Admission {
   private commands = 0;
   private bytes = 0;
   private readonly deadlines = new Deadlines<Request>((request) => this.interrupt(request, 'TIMEOUT'));
-  /** One listener serves all the requests that share a signal, and goes when the last of them does. */
-  private readonly signals = new Map<AbortSignal, Set<Request>>();
+  private readonly signals = new AbortWatch<Request>((request) => this.interrupt(request, 'ABORTED'));
 
   constructor(
     readonly limits: Limits,
@@ -75,7 +75,7 @@ export class Admission {
     request.window?.count(request, -1);
     this.deadlines.remove(request);
     const { signal } = request.settings;
-    if (signal !== undefined) this.unwatch(signal, request);
+    if (signal !== undefined) this.signals.remove(signal, request);
   }
 
   requests(): Request[] {
@@ -94,28 +94,6 @@ export class Admission {
     this.bytes += request.size;
     request.window?.count(request, 1);
     const { signal } = request.settings;
-    if (signal !== undefined) this.watch(signal, request);
+    if (signal !== undefined) this.signals.add(signal, request);
   }
-
-  private watch(signal: AbortSignal, request: Request): void {
-    const requests = this.signals.get(signal);
-    if (requests) requests.add(request);
-    else {
-      this.signals.set(signal, new Set([request]));
-      signal.addEventListener('abort', this.onAbort);
-    }
-  }
-
-  private unwatch(signal: AbortSignal, request: Request): void {
-    const requests = this.signals.get(signal) as Set<Request>;
-    requests.delete(request);
-    if (requests.size > 0) return;
-    this.signals.delete(signal);
-    signal.removeEventListener('abort', this.onAbort);
-  }
-
-  private readonly onAbort = (event: Event): void => {
-    for (const request of this.signals.get(event.target as AbortSignal) ?? [])
-      this.interrupt(request, 'ABORTED');
-  };
 }

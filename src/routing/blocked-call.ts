@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../base/deadlines';
-import type { SlotwiseError } from '../base/errors';
 import { withBlockingMs } from '../commands';
-import type { Borrower, Lease } from '../nodes/leases';
+import type { Lease } from '../nodes/leases';
+import { Loan } from '../nodes/loan';
 import type { Node } from '../nodes/node';
-import { Frame } from '../protocol/encode';
+import { type Field, Frame } from '../protocol/encode';
 import type { Admission, Interruption } from './admission';
 import type { Request } from './request';
+import { pinStreamEnds } from './stream-ends';
 
 /** How long the server has to confirm that a blocked command was withdrawn. */
 const UNBLOCK_MS = 1000;
@@ -21,11 +22,14 @@ export class BlockedCall {
   /** The deadline with the command's own wait added. */
   private deadline: number | undefined = undefined;
   private waitEndsAt = Infinity;
+  private readonly fields: Field[];
 
   constructor(
     private readonly request: Request,
     private readonly blockMs: number,
-  ) {}
+  ) {
+    this.fields = [...request.frame.fields];
+  }
 
   get awaitsLease(): boolean {
     return this.loan !== undefined && this.loan.lease === undefined;
@@ -36,18 +40,21 @@ export class BlockedCall {
    * A later attempt waits only for what is left.
    */
   start(node: Node, admission: Admission): void {
-    this.loan = new Loan(node, this.request, () => {
-      const { request, blockMs } = this;
-      if (this.deadline === undefined) {
-        this.deadline = request.deadline + blockMs;
-        if (blockMs > 0) this.waitEndsAt = now() + blockMs;
-      } else if (this.waitEndsAt < Infinity) {
-        const { word, fields } = request.frame;
-        request.frame = new Frame(word, withBlockingMs(request.facts, fields, this.waitEndsAt - now()));
-      }
+    const { request, blockMs, fields } = this;
+    this.loan = new Loan(node, true, (connection) => {
+      const isRetry = this.deadline !== undefined;
+      this.deadline ??= request.deadline + blockMs;
+      if (!isRetry && blockMs > 0) this.waitEndsAt = now() + blockMs;
+      const { facts } = request;
+      const shortens = isRetry && this.waitEndsAt < Infinity;
+      request.frame = new Frame(
+        facts.word,
+        shortens ? withBlockingMs(facts, fields, this.waitEndsAt - now()) : [...fields],
+      );
+      if (facts.word === 'XREAD') pinStreamEnds(request, connection, fields);
       admission.moveDeadline(request, this.deadline);
     });
-    node.borrow(this.loan);
+    this.loan.send(request);
   }
 
   /** The deadline while it waits to be sent again. */
@@ -78,46 +85,5 @@ export class BlockedCall {
       }
     };
     unblock().catch(() => connection.halfClose());
-  }
-}
-
-/** One attempt's use of a node's pool. */
-class Loan implements Borrower {
-  readonly blocks = true;
-  lease: Lease | undefined = undefined;
-  private ended = false;
-
-  constructor(
-    readonly node: Node,
-    private readonly request: Request,
-    private readonly onSend: () => void,
-  ) {}
-
-  onLease(lease: Lease): void {
-    if (this.ended) {
-      this.node.leases.giveBack(this, lease);
-      return;
-    }
-    this.lease = lease;
-    this.onSend();
-    lease.connection.send(this.request);
-  }
-
-  onLeaseFailed(error: SlotwiseError): void {
-    if (!this.ended) this.request.onLost(error);
-  }
-
-  end(reusable: boolean): void {
-    this.ended = true;
-    const { lease, node } = this;
-    if (lease === undefined) {
-      node.leases.withdraw(this);
-      return;
-    }
-    // The connection may be telling the request of a reply or a loss at this moment.
-    queueMicrotask(() => {
-      if (!reusable) lease.connection.destroy();
-      node.leases.giveBack(this, lease);
-    });
   }
 }

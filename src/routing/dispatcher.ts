@@ -42,7 +42,7 @@ export class Dispatcher {
     if (request.ordered) {
       line = this.lines.size === 0 ? undefined : this.lines.get(slot);
       const owner = this.topology.owners[slot];
-      if (line === undefined && owner?.open !== undefined) {
+      if (line === undefined && owner?.open !== undefined && request.session === undefined) {
         if (this.send(request, owner, isNew)) this.hold(slot);
         return;
       }
@@ -139,7 +139,8 @@ export class Dispatcher {
     }
     if (request.ordered) (this.inFlight[request.slot] as number)++;
     const goesAlone = request.envelope?.prepare?.(request, node, connection) === true;
-    connection.send(request, eager);
+    if (request.session === undefined) connection.send(request, eager);
+    else request.session.send(request, node);
     return goesAlone;
   }
 
@@ -186,11 +187,13 @@ export class Dispatcher {
   /**
    * A round is the head alone if the line is wary; else the run of requests that an `ASK` sent to the same
    * node; else everything, to the owner, which says `ASK` again, in order, for those that need it.
+   * A session's requests take another connection, so they make a round of their own.
    */
   private sendRound(line: Line, head: Request, node: Node): void {
-    const { asking } = head;
+    const { asking, session } = head;
     let isCut = false;
     for (let request: Request | undefined = head; request && !isCut; request = line.head()) {
+      if (request.session !== session) break;
       if (asking && !(request.asking && this.destination(request) === node)) break;
       if (!asking && request.detour) request.detour.askAt = undefined;
       line.shift();
@@ -198,7 +201,8 @@ export class Dispatcher {
     }
     line.wary = false;
     line.backedOff = false;
-    if (line.slot !== undefined && !isCut && !asking) this.lines.delete(line.slot);
+    if (line.slot !== undefined && !isCut && !asking && !session && line.size === 0)
+      this.lines.delete(line.slot);
   }
 
   private waitFor(node: Node | undefined, line: Line, head: Request): void {

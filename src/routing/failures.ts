@@ -36,11 +36,11 @@ export function answeredWithError(request: Request, error: Error, node: Node): S
   });
 }
 
-export function integerTooWide(command: string, value: bigint, node: Node | undefined): SlotwiseError {
+export function integerTooWide(command: string, value: bigint, node: string | undefined): SlotwiseError {
   return new SlotwiseError(
     'INTEGER_RANGE',
     `${command} ran, but a number would round its reply. It is in error.value; with({ bigints: true }) returns it.`,
-    { outcome: 'applied', command, node: node?.label, value },
+    { outcome: 'applied', command, node, value },
   );
 }
 
@@ -94,7 +94,7 @@ export function holdupOf(request: Request, awaited: Node | undefined, topology: 
   const { slot, detour, blocked } = request;
   const node = request.node ?? awaited ?? topology.owners[slot];
   const forSlot = slot === NO_SLOT ? '' : ` for slot ${slot}`;
-  if (node && blocked?.awaitsLease) {
+  if (node && (blocked?.awaitsLease || request.session?.awaitsLease(node))) {
     return {
       node,
       reason: `waited for a leased connection to ${node.label}. If all are in use, raise pool.max`,

@@ -8,6 +8,8 @@ export interface Claim {
   readonly keys: readonly Field[];
   /** Requests of one lane are refused alike, so they need not wait for each other. */
   readonly lane?: unknown;
+  /** The request can do without it, and does if it has had to queue: the claim is then removed. */
+  readonly optional?: boolean;
 }
 
 interface Lock {
@@ -56,6 +58,7 @@ export class KeyLocks {
       this.freed.push(lock);
     }
     this.grant();
+    if (ticket.missing > 0 && request.claim?.optional) request.claim = undefined;
   }
 
   isWaiting(request: Request): boolean {
@@ -103,7 +106,7 @@ export class KeyLocks {
     ticket.held.push(lock);
     if (--ticket.missing > 0) return;
     this.dispatch(request);
-    if (request.claim?.keys === request.keys) return;
+    if (request.claim?.keys.length === request.keyList.length) return;
     const claimed = new Set(request.claim?.keys.map(keyIdentity));
     this.release(ticket, ({ key }) => !claimed.has(key));
     if (claimed.size === 0) this.tickets.delete(request);

@@ -8,9 +8,11 @@ import type { Backlog, Node } from '../nodes/node';
 import { type Field, Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
 import type { BlockedCall } from './blocked-call';
+import type { Provisional } from './gate';
 import type { Claim } from './key-locks';
 import type { Line } from './line';
 import type { Router } from './router';
+import type { Session } from './session';
 import type { Window } from './window';
 
 /** The slot of a request that has no key. */
@@ -58,6 +60,8 @@ export class Detour {
   askAt: Address | undefined = undefined;
   /** Whether the last attempt followed an `ASK`. */
   wasAsked = false;
+  /** It is for one connection, and is never sent again. */
+  isBound = false;
   /** An attempt may have run. No later refusal clears this. */
   inDoubt = false;
 }
@@ -76,6 +80,9 @@ export class Request implements Exchange, Timed<Request> {
   pinned: Address | undefined = undefined;
   /** Set if it may block, and so needs a leased connection. */
   blocked: BlockedCall | undefined = undefined;
+  /** Set if it goes on its caller's own connections. */
+  session: Session | undefined = undefined;
+  provisional: Provisional | undefined = undefined;
 
   // Where it is now.
   router: Router | undefined = undefined;

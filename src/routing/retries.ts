@@ -24,6 +24,7 @@ export class Retries {
 
   /** Sends a request again after its connection failed, if that is safe, and returns whether it was. */
   afterLoss(request: Request, error: SlotwiseError): boolean {
+    if (request.detour?.isBound) return false;
     if (isRejection(error) || error.code === 'PROTOCOL' || request.blocked?.interruption) return false;
     const needsProof = request.written && !request.facts.repeatable && !request.envelope?.onLost?.(request);
     if (needsProof && !request.settings.idempotent) return false;

@@ -4,15 +4,17 @@ import { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
 import type { ConnectionSettings } from '../connection/settings';
 import type { PoolSettings } from '../nodes/leases';
+import type { Loan } from '../nodes/loan';
 import { Backlog, type Node } from '../nodes/node';
 import { errorCode, firstWide, type RawReply } from '../protocol/replies';
 import { Topology } from '../topology/topology';
 import { Admission, type Interruption } from './admission';
 import { Dispatcher } from './dispatcher';
 import * as failures from './failures';
+import { Gate } from './gate';
 import { KeyLocks } from './key-locks';
 import { refusalIn } from './refusal';
-import { NO_FRAME, NO_SLOT, type Request, Resend } from './request';
+import { Detour, NO_FRAME, NO_SLOT, type Request, Resend } from './request';
 import { Retries } from './retries';
 import { shapeReply } from './shapes';
 import { Shutdown } from './shutdown';
@@ -34,6 +36,7 @@ export class Router {
   private readonly dispatcher: Dispatcher;
   private readonly retries: Retries;
   private readonly locks = new KeyLocks((request) => this.dispatcher.dispatch(request));
+  private readonly gate = new Gate((request) => this.pass(request));
   /** For requests whose node is not known. */
   readonly unrouted = new Backlog();
 
@@ -66,15 +69,43 @@ export class Router {
     );
   }
 
+  /** Whether requests wait for a command to be looked up. */
+  get isLookingUp(): boolean {
+    return this.gate.occupied;
+  }
+
   submit(request: Request): void {
+    if (this.track(request)) this.enter(request);
+  }
+
+  /** Sends a request on this very connection, once. Whatever comes back is its answer. */
+  submitOn(loan: Loan, request: Request): void {
+    request.detour ??= new Detour();
+    request.detour.isBound = true;
+    request.pinned = loan.node.address;
+    request.ordered = false;
+    if (!this.track(request)) return;
+    request.node = loan.node;
+    if (loan.lease) request.envelope?.prepare?.(request, loan.node, loan.lease.connection);
+    loan.send(request);
+  }
+
+  /** Starts a request's deadline, without sending it. Returns false if it has been rejected instead. */
+  track(request: Request): boolean {
     const node = this.ownerOf(request);
     const refusal = this.refusalOf(request, node);
     if (refusal !== undefined) {
       request.receiver.reject(refusal, request.index);
-      return;
+      return false;
     }
+    request.router = this;
     this.admission.admit(request, node?.backlog ?? this.unrouted, now());
-    this.enter(request);
+    return true;
+  }
+
+  /** Ends a request and tells nobody. */
+  untrack(request: Request): void {
+    if (!request.settled) this.settle(request);
   }
 
   /** Submits the pieces of one batch, which share their settings. A node takes all of its pieces, or none. */
@@ -118,7 +149,7 @@ export class Router {
     const { shape, settings } = request;
     if (typeof reply === 'object' && reply instanceof Error) this.onError(request, reply);
     else if (wide !== undefined && !settings.bigints) {
-      this.fail(request, failures.integerTooWide(request.facts.name, wide, request.node));
+      this.fail(request, failures.integerTooWide(request.facts.name, wide, request.node?.label));
     } else {
       if (request.detour !== undefined) this.dispatcher.waiting.hurry();
       this.succeed(request, shape === undefined ? reply : shapeReply(shape, reply, settings.bigints));
@@ -136,8 +167,14 @@ export class Router {
     } else if (parts) {
       this.retries.inParts(request, parts);
       this.settle(request);
-    } else if (refusal) this.retries.afterRefusal(request, refusal, error);
-    else
+    } else if (refusal) {
+      this.retries.afterRefusal(request, refusal, error);
+      // Its wait may be long, and it no longer has a place in the order to guard.
+      if (!request.ordered && request.claim?.optional) {
+        request.claim = undefined;
+        this.locks.leave(request);
+      }
+    } else
       this.fail(
         request,
         error instanceof SlotwiseError ? error : failures.answeredWithError(request, error, node),
@@ -188,8 +225,29 @@ export class Router {
 
   private enter(request: Request): void {
     request.router = this;
-    if (request.claim === undefined && !this.locks.active) this.dispatcher.dispatch(request, true);
+    if (request.provisional !== undefined || (this.gate.closed && request.slot !== NO_SLOT))
+      this.gate.add(request);
+    else if (request.claim === undefined && !this.locks.active) this.dispatcher.dispatch(request, true);
     else this.locks.enter(request);
+  }
+
+  /** Lets a request on from the gate. One that was planned on a guess is planned again. */
+  private pass(request: Request): void {
+    if (request.provisional === undefined) {
+      this.enter(request);
+      return;
+    }
+    try {
+      const planned = request.provisional.replan();
+      if (planned) {
+        planned.session = request.session;
+        this.admission.admitPart(planned, request, request.backlog ?? this.unrouted);
+        this.enter(planned);
+      }
+      this.settle(request);
+    } catch (error) {
+      this.fail(request, error as SlotwiseError);
+    }
   }
 
   private interrupt(request: Request, why: Interruption): void {
@@ -233,6 +291,8 @@ export class Router {
     request.settled = true;
     request.frame = NO_FRAME;
     request.envelope?.onSettled?.();
+    request.session?.onSettled(request);
+    if (this.gate.closed) this.gate.remove(request);
     this.admission.release(request);
     if (request.window !== undefined) this.slide(request.window);
     this.dispatcher.remove(request);

@@ -43,7 +43,7 @@ export class Shutdown {
     this.begun = true;
     this.timers.push(setTimeout(() => this.finish(), Math.min(timeoutMs, LONGEST_TIMER_MS)));
     for (const request of this.admission.requests()) {
-      if (request.blocked || request.replies === 0) this.interrupt(request);
+      if (mayWaitForever(request)) this.interrupt(request);
     }
     this.check();
     return this.done;
@@ -66,4 +66,12 @@ export class Shutdown {
     this.admission.stop();
     this.onFinished();
   }
+}
+
+function mayWaitForever({ blocked, detour, facts }: Request): boolean {
+  return (
+    blocked !== undefined ||
+    facts.name === 'ready' ||
+    (detour?.isBound === true && facts.blocking !== undefined)
+  );
 }

@@ -7,9 +7,10 @@ import { keysInSlot } from '../admin/key-migration';
 import type { Member } from '../admin/member';
 import { createCluster, forgetNode, joinNode } from '../admin/membership';
 import { type MoveOptions, moveSlots, openSlot, rebalance } from '../admin/reshard';
-import { type NodeEntry, readViews } from '../admin/view';
+import { readViews } from '../admin/view';
 import { invalidArgument, quoteKeys, SlotwiseError } from '../base/errors';
 import { keySlot } from '../protocol/slot';
+import type { NodeEntry } from '../topology/node-list';
 import { findServer } from './find-server';
 import { type Blueprint, LocalNode, type TestNode } from './local-node';
 import {

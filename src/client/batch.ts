@@ -1,0 +1,120 @@
+import { invalidArgument } from '../base/errors';
+import type { CommandFacts, Key, Value } from '../commands';
+import type { BatchPlan, Results } from '../operations/results';
+import type { Scope } from '../operations/scope';
+import {
+  type AnyReply,
+  type CallArgument,
+  CommandMethods,
+  type Decoding,
+  type Issuer,
+  issue,
+} from './methods';
+import { type ScriptFunction, scriptBehind } from './script-function';
+
+interface Queued<Buffers extends boolean, Bigints extends boolean, Replies extends unknown[]>
+  extends Decoding<Buffers, Bigints> {
+  result: Batch<Buffers, Bigints, [...Replies, this['value']]>;
+}
+
+/** A batch that was filled in a loop has no replies in its type. */
+type Known<Replies extends unknown[]> = Replies extends [] ? unknown[] : Replies;
+
+type Settled<Replies extends unknown[]> = { [Index in keyof Replies]: PromiseSettledResult<Replies[Index]> };
+
+/** Other clients take the commands as an argument. Ignoring one would drop its writes without a word. */
+export function newBatch<Buffers extends boolean, Bigints extends boolean>(
+  scope: Scope,
+  plan: BatchPlan,
+  args: unknown[],
+  isInner = false,
+): Batch<Buffers, Bigints> {
+  if (args.length > 0)
+    throw invalidArgument(`${plan.name}() takes no arguments: chain the commands on it.`, plan.name);
+  return new Batch(scope, plan, isInner);
+}
+
+/** The chainable commands of `pipeline()` and `multi()`. */
+export class Batch<
+    Buffers extends boolean = false,
+    Bigints extends boolean = false,
+    Replies extends unknown[] = [],
+  >
+  extends CommandMethods<Queued<Buffers, Bigints, Replies>>
+  implements Issuer
+{
+  readonly #scope: Scope;
+  /** Until it is run. */
+  #plan: BatchPlan | undefined;
+  readonly #name: string;
+  /** Whether it is part of a call that is already in progress, which `close` lets finish. */
+  readonly #isInner: boolean;
+  /** The first command that was wrong. It keeps them all from being sent. */
+  #mistake: unknown;
+
+  constructor(scope: Scope, plan: BatchPlan, isInner: boolean) {
+    super();
+    this.#scope = scope;
+    this.#plan = plan;
+    this.#name = plan.name;
+    this.#isInner = isInner;
+  }
+
+  /** Adds any command, a module's too. */
+  call(
+    name: string,
+    ...args: CallArgument[]
+  ): Batch<Buffers, Bigints, [...Replies, AnyReply<Decoding<Buffers, Bigints>>]> {
+    return this.#add((plan) => plan.add(this.#scope.state.catalog.facts(name), args, false)) as never;
+  }
+
+  /** Adds a script from `defineScript`. */
+  run<Reply>(
+    script: ScriptFunction<Reply>,
+    keys?: readonly Key[],
+    args?: readonly Value[],
+  ): Batch<Buffers, Bigints, [...Replies, Reply]> {
+    return this.#add((plan) => plan.addScript(scriptBehind(script), keys, args)) as never;
+  }
+
+  /** The replies in call order, or a `BatchError` if any command failed. */
+  async exec(): Promise<Known<Replies>> {
+    const results = await this.#send();
+    const error = results.error(this.#name);
+    if (error) throw error;
+    return results.values as Known<Replies>;
+  }
+
+  /** What became of each command, as `Promise.allSettled` gives it. */
+  async settle(): Promise<Settled<Known<Replies>>> {
+    return (await this.#send()).settled() as Settled<Known<Replies>>;
+  }
+
+  [issue](facts: CommandFacts, args: unknown[]): this {
+    return this.#add((plan) => plan.add(facts, args, true));
+  }
+
+  #add(addTo: (plan: BatchPlan) => void): this {
+    const plan = this.#unsent();
+    try {
+      if (this.#mistake === undefined) addTo(plan);
+    } catch (error) {
+      this.#mistake = error;
+    }
+    return this;
+  }
+
+  #send(): Promise<Results> {
+    const plan = this.#unsent();
+    this.#plan = undefined;
+    if (this.#mistake !== undefined) throw this.#mistake;
+    const { shutdown } = this.#scope.router;
+    if (!this.#isInner) shutdown.guard(this.#name);
+    return shutdown.during(() => plan.run());
+  }
+
+  #unsent(): BatchPlan {
+    if (this.#plan) return this.#plan;
+    throw invalidArgument(`This batch has already been run. Start another with ${this.#name}().`, this.#name);
+  }
+}

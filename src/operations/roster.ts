@@ -1,0 +1,76 @@
+import { isIP } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { AbortWatch } from '../base/abort-watch';
+import { type Address, isPort } from '../base/address';
+import { now } from '../base/deadlines';
+import type { SlotwiseError } from '../base/errors';
+import { type CommandFacts, lookup, resolve } from '../commands';
+import { Frame } from '../protocol/encode';
+import { type NodeEntry, NodeList } from '../topology/node-list';
+import { askNode } from './node-call';
+import { type Scope, until } from './scope';
+
+/** How long an answer may take before the cluster is asked again who its nodes are. */
+const RECHECK_MS = 250;
+const ABSENT = ['fail', 'fail?', 'handshake', 'noaddr'];
+
+/** `CLUSTER NODES` from this node or from any primary, on behalf of `command`. Nothing if the server has no cluster. */
+export async function readNodeList(
+  scope: Scope,
+  command: string,
+  node?: Address,
+): Promise<NodeList | undefined> {
+  const facts = { ...resolve(lookup('CLUSTER') as CommandFacts, ['NODES']), name: command };
+  try {
+    return new NodeList(String(await askNode(scope, node, facts, new Frame('CLUSTER', ['NODES']))));
+  } catch (error) {
+    if ((error as SlotwiseError).code === 'ERR' && scope.router.topology.loaded) return undefined;
+    throw error;
+  }
+}
+
+/** Whether a node holds data, or may. A failed one counts only while it has slots. */
+export function isPresent({ ranges, flags, address }: NodeEntry): boolean {
+  return ranges.length > 0 || (isPort(address.port) && !flags.some((flag) => ABSENT.includes(flag)));
+}
+
+/** How to reach a listed node: as the slot map says or, if it is not there, in the manner of those that are. */
+export function addressOf({ router: { topology } }: Scope, { id, address, hostname }: NodeEntry): Address {
+  const known = [...topology.ids];
+  const usesNames = known.some(([node]) => !isIP(node.address.host));
+  const host = hostname && (usesNames || address.host === '') ? hostname : address.host;
+  return known.find(([, knownId]) => knownId === id)?.[0].address ?? { host, port: address.port };
+}
+
+const errands = new AbortWatch<Errand>((errand) => errand.end());
+
+/** One deadline for requests that go to particular nodes, any of which may leave the cluster before it answers. */
+export class Errand {
+  private readonly deadline: number;
+  private readonly finished = new AbortController();
+
+  constructor(private readonly outer: Scope) {
+    const { signal, timeoutMs } = outer.settings;
+    this.deadline = now() + timeoutMs;
+    if (signal?.aborted) this.end();
+    else if (signal) errands.add(signal, this);
+  }
+
+  /** The scope for a request that is made now. */
+  get scope(): Scope {
+    return until(this.outer, this.deadline, { signal: this.finished.signal });
+  }
+
+  /** The answer, or nothing if it is slow and there is still time to look at the cluster again. */
+  async soon<T extends object>(answer: Promise<T>): Promise<T | undefined> {
+    if (this.deadline - now() < 2 * RECHECK_MS) return answer;
+    return Promise.race([answer, sleep(RECHECK_MS, undefined, { ref: false })]);
+  }
+
+  /** Withdraws whatever has not been answered. */
+  end(): void {
+    const { signal } = this.outer.settings;
+    if (signal) errands.remove(signal, this);
+    this.finished.abort(signal?.reason ?? 'finished');
+  }
+}

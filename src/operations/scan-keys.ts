@@ -1,0 +1,163 @@
+import type { Address } from '../base/address';
+import type { Field } from '../protocol/encode';
+import { keySlot, SLOT_COUNT } from '../protocol/slot';
+import type { NodeEntry, NodeList } from '../topology/node-list';
+import { isLedger } from './ledger';
+import { addressOf, Errand, isPresent, readNodeList } from './roster';
+import { Cursor, checkScanOptions, type KeyScanOptions } from './scan';
+import type { Scope } from './scope';
+
+const NAME = 'scanKeys';
+/** After this many passes over one node, a raised epoch alone no longer earns another, or a long reshard might never let the scan end. */
+const WARY_PASSES = 3;
+
+/** The slots that a node has yet to be scanned for. `true`: their source has been scanned, and only its moved keys remain. */
+type Duty = Map<number, boolean>;
+
+/**
+ * The pages of a scan over the whole cluster. Each slot is followed until one pass over a node has held it from
+ * start to end. Keys migrate in one direction, so a slot in migration is scanned on its source and then its target.
+ */
+export async function* scanKeys(scope: Scope, given: unknown): AsyncGenerator<Field[]> {
+  const options = checkScanOptions(given, true);
+  scope.router.shutdown.guard(NAME);
+  let list = await readNodeList(scope, NAME);
+  if (list === undefined) {
+    const cursor = new Cursor('SCAN', [], options);
+    while (!cursor.done) yield (await cursor.step(scope)).filter((key) => !isLedger(key));
+    return;
+  }
+  const duties = new Duties();
+  duties.toOwners(
+    Array.from({ length: SLOT_COUNT }, (_, slot) => slot),
+    list,
+  );
+  const passes = new Map<string, number>();
+  for (let next = duties.take(); next; next = duties.take()) {
+    const [id, duty] = next;
+    passes.set(id, (passes.get(id) ?? 0) + 1);
+    const entry = list.entry(id);
+    if (entry)
+      list = yield* new Pass(scope, entry, duty, duties).run(options, (passes.get(id) ?? 0) <= WARY_PASSES);
+    else duties.toOwners([...duty.keys()], list);
+  }
+}
+
+class Duties {
+  private readonly byNode = new Map<string, Duty>();
+
+  add(id: string, slot: number, sourceScanned: boolean): void {
+    this.byNode.set(id, (this.byNode.get(id) ?? new Map()).set(slot, sourceScanned));
+  }
+
+  /** A slot that nobody owns holds no keys that can be reached. */
+  toOwners(slots: readonly number[], list: NodeList): void {
+    const owners = ownersIn(list.entries);
+    for (const slot of slots) {
+      const owner = owners[slot];
+      if (owner !== undefined) this.add(owner, slot, false);
+    }
+  }
+
+  take(): [id: string, duty: Duty] | undefined {
+    const [first] = this.byNode;
+    if (first) this.byNode.delete(first[0]);
+    return first;
+  }
+}
+
+function ownersIn(entries: readonly NodeEntry[]): (string | undefined)[] {
+  const owners = new Array<string | undefined>(SLOT_COUNT).fill(undefined);
+  for (const { id, ranges } of entries) for (const [first, last] of ranges) owners.fill(id, first, last + 1);
+  return owners;
+}
+
+/** Thrown, with the cluster's latest list, to end a pass over a node that has left it or lost its role. */
+class Departure {
+  constructor(readonly list: NodeList) {}
+}
+
+/** One scan of one node. */
+class Pass {
+  private readonly id: string;
+  private readonly address: Address;
+
+  constructor(
+    private readonly scope: Scope,
+    entry: NodeEntry,
+    private readonly duty: Duty,
+    private readonly duties: Duties,
+  ) {
+    this.id = entry.id;
+    this.address = addressOf(scope, entry);
+  }
+
+  /** Returns the latest list of nodes. What it could not finish goes back to `duties`. */
+  async *run(options: KeyScanOptions, wary: boolean): AsyncGenerator<Field[], NodeList> {
+    const { duty, duties } = this;
+    try {
+      const before = await this.check();
+      const cursor = new Cursor('SCAN', [], options);
+      if (duty.size === 0) return before;
+      while (!cursor.done) {
+        const keys = await this.ask((scope) => cursor.step(scope, this.address));
+        yield keys.filter((key) => this.concerns(key));
+      }
+      const after = await this.check();
+      // A slot that left and came back between the two looks has raised the node's epoch.
+      const mayHaveMissed = wary && after.self.epoch !== before.self.epoch;
+      for (const [slot, sourceScanned] of duty) {
+        const target = after.self.migrating.get(slot);
+        if (mayHaveMissed) duties.add(this.id, slot, sourceScanned);
+        else if (target !== undefined) duties.add(target, slot, true);
+      }
+      return after;
+    } catch (error) {
+      if (!(error instanceof Departure)) throw error;
+      duties.toOwners([...duty.keys()], error.list);
+      return error.list;
+    }
+  }
+
+  /** Text that was not UTF-8 no longer hashes to its slot, so it is given wherever it is met. */
+  private concerns(key: Field): boolean {
+    return (
+      !isLedger(key) && (this.duty.has(keySlot(key)) || (typeof key === 'string' && key.includes('\uFFFD')))
+    );
+  }
+
+  /** Asks the node for its own account, and hands on the slots that it does not hold. */
+  private async check(): Promise<NodeList> {
+    const list = await this.ask(async (scope) => (await readNodeList(scope, NAME, this.address)) as NodeList);
+    if (list.self.id !== this.id) throw new Departure((await readNodeList(this.scope, NAME)) as NodeList);
+    const owned = ownersIn([list.self]);
+    const holds = ([slot, sourceScanned]: [number, boolean]): boolean =>
+      owned[slot] !== undefined || (sourceScanned && list.self.importing.has(slot));
+    const gone = [...this.duty].filter((item) => !holds(item)).map(([slot]) => slot);
+    for (const slot of gone) this.duty.delete(slot);
+    this.duties.toOwners(gone, list);
+    return list;
+  }
+
+  /** While the node is slow to answer, the others are asked whether it still counts. */
+  private async ask<T extends object>(send: (scope: Scope) => Promise<T>): Promise<T> {
+    const errand = new Errand(this.scope);
+    try {
+      const answer = send(errand.scope);
+      for (;;) {
+        const result = await errand.soon(answer);
+        if (result) return result;
+        const list = await errand.soon(readNodeList(errand.scope, NAME) as Promise<NodeList>);
+        const entry = list?.entry(this.id);
+        if (
+          list &&
+          (!entry || (entry.ranges.length === 0 && !(isPresent(entry) && entry.flags.includes('master'))))
+        ) {
+          throw new Departure(list);
+        }
+      }
+    } finally {
+      errand.end();
+    }
+  }
+}

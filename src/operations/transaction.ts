@@ -1,0 +1,190 @@
+import { SlotwiseError } from '../base/errors';
+import { type CommandFacts, expand, keyPositions, lookup, resolve } from '../commands';
+import { type Field, Frame, toFields } from '../protocol/encode';
+import { firstWide, type RawReply, serverError } from '../protocol/replies';
+import { integerTooWide } from '../routing/failures';
+import { type Envelope, NO_FRAME, NO_SLOT, type Receiver, Request } from '../routing/request';
+import { shapeReply } from '../routing/shapes';
+import { checkNotRefused, commonSlot, distinctKeys, unsupported } from './command';
+import { DefinedScript } from './defined-script';
+import { protect } from './exactly-once';
+import { execReply, inTransaction } from './exec-reply';
+import { type BatchPlan, Results } from './results';
+import { Deferred, type Scope, withOptions } from './scope';
+import { emptyReply, expiringSet, isSplittable, splitArguments } from './split-arguments';
+
+/** One of the caller's commands. It is one frame, but for an `mset` with an expiry, or an empty list. */
+interface Entry {
+  facts: CommandFacts;
+  keys: Field[];
+  frames: Frame[];
+  shape?: CommandFacts['shape'];
+  script?: DefinedScript;
+}
+
+/** Sends the transaction's request. `watch` puts its own in the place of the router's. */
+export interface Committer {
+  /** Keys that count as the transaction's, with a command that makes the server count them too. */
+  readonly guard?: { keys: Field[]; frame: Frame };
+  commit(request: Request, replies: Promise<RawReply>): Promise<RawReply>;
+}
+
+/** Commands on one slot, sent between `MULTI` and `EXEC` as one request, so they run once or not at all. */
+export class Transaction implements BatchPlan {
+  readonly name = 'multi';
+  private readonly entries: Entry[] = [];
+  private node: string | undefined = undefined;
+
+  constructor(
+    private readonly scope: Scope,
+    private readonly committer?: Committer,
+  ) {}
+
+  add(named: CommandFacts, given: unknown[], typed: boolean): void {
+    const facts = resolve(named, given);
+    this.entries.push({ ...this.entryFor(facts, given), shape: typed ? facts.shape : undefined });
+  }
+
+  /** `NOSCRIPT` would come when it is too late to take the other commands back, so a script goes whole. */
+  addScript(script: DefinedScript, givenKeys: unknown, args: unknown): void {
+    const { keys, frame } = script.command(givenKeys, args);
+    if (this.scope.settings.exactlyOnce) DefinedScript.byFrame.set(frame, script);
+    this.entries.push({ facts: script.facts, keys, frames: [frame], script });
+  }
+
+  async run(): Promise<Results> {
+    const { scope, entries, committer } = this;
+    const results = new Results(entries.length);
+    const deferred = new Deferred<RawReply>();
+    const unknown = entries.filter(({ facts }) => facts.assumed);
+    const lookUp = (): Promise<unknown> =>
+      Promise.all(unknown.map(({ facts }) => scope.state.catalog.lookUp(scope, facts)));
+    if (committer && unknown.length > 0) await lookUp();
+    const request =
+      unknown.length > 0 && !committer ? this.provisional(deferred, lookUp) : this.request(deferred);
+    if (committer === undefined) {
+      if (entries.some(({ frames }) => frames.length > 0)) scope.router.submit(request);
+      else deferred.resolve([]);
+    }
+    try {
+      const replies = await (committer?.commit(request, deferred.promise) ?? deferred.promise);
+      this.collect((replies as RawReply[]).slice(committer?.guard ? 1 : 0), request, results);
+    } catch (error) {
+      if (committer) throw error;
+      for (const [index, { keys }] of entries.entries()) results.fail(index, keys[0], error as SlotwiseError);
+    }
+    return results;
+  }
+
+  private entryFor(facts: CommandFacts, given: unknown[]): Entry {
+    checkNotRefused(facts);
+    if (facts.spread) {
+      throw unsupported(
+        facts.name,
+        `${facts.name} would reach only the transaction's own node: run it outside multi()`,
+      );
+    }
+    const { fields, ttlMs } = isSplittable(facts)
+      ? splitArguments(facts, given)
+      : { fields: toFields(facts.name, expand(facts, given)), ttlMs: undefined };
+    const positions = keyPositions(facts, fields);
+    const keys = positions.map((at) => fields[at] as Field);
+    if (ttlMs !== undefined)
+      return { facts, keys, frames: positions.map((at) => expiringSet(fields, at, ttlMs)) };
+    if (fields.length === 0 && isSplittable(facts)) return { facts, keys, frames: [] };
+    const source = facts.word.startsWith('EVALSHA') ? this.scope.state.code.script(fields[0]) : undefined;
+    const frame =
+      source?.whole(fields.slice(1), facts.word.slice('EVALSHA'.length)) ?? new Frame(facts.word, fields);
+    return { facts, keys, frames: [frame] };
+  }
+
+  private provisional(receiver: Receiver, lookUp: () => Promise<unknown>): Request {
+    const request = new Request(
+      multiFacts(false),
+      NO_SLOT,
+      undefined,
+      NO_FRAME,
+      this.scope.settings,
+      receiver,
+      0,
+    );
+    request.provisional = { lookUp, replan: () => this.request(receiver) };
+    return request;
+  }
+
+  private request(receiver: Receiver): Request {
+    const { scope, entries } = this;
+    const guard = this.committer?.guard;
+    const keys = [...(guard?.keys ?? [])];
+    const frames = guard ? [guard.frame] : [];
+    for (const entry of entries) {
+      if (entry.facts.assumed) {
+        const args = [...(entry.frames[0] as Frame).fields];
+        Object.assign(entry, this.entryFor(resolve(scope.state.catalog.settled(entry.facts), args), args));
+      }
+      for (const key of entry.keys) keys.push(key);
+      for (const frame of entry.frames) frames.push(frame);
+    }
+    const facts = multiFacts(entries.every((entry) => entry.facts.repeatable));
+    // Wide integers are judged command by command, once the replies are apart.
+    const { settings } = withOptions(scope, { bigints: true });
+    const slot = commonSlot('A transaction', keys);
+    const request = new Request(
+      facts,
+      slot,
+      distinctKeys(keys),
+      inTransaction(frames),
+      settings,
+      receiver,
+      0,
+    );
+    request.replies = frames.length + 2;
+    request.envelope = this.envelope(entries.some((entry) => entry.facts.word.startsWith('FCALL')));
+    if (settings.exactlyOnce) protect(request, scope);
+    return request;
+  }
+
+  private envelope(callsFunctions: boolean): Envelope {
+    const libraries = callsFunctions ? this.scope.state.code.functionCall : undefined;
+    return {
+      prepare: (request, node, connection) => libraries?.prepare?.(request, node, connection) ?? false,
+      open: (sealed, request) => {
+        this.node = request.node?.label;
+        return execReply(sealed, request);
+      },
+    };
+  }
+
+  private collect(replies: RawReply[], request: Request, results: Results): void {
+    const { bigints } = this.scope.settings;
+    let next = 0;
+    for (const [index, { facts, keys, frames, shape, script }] of this.entries.entries()) {
+      const own = frames.length === 1 ? undefined : replies.slice(next, next + frames.length);
+      const sealed = own
+        ? (own.find((item) => item instanceof Error) ?? emptyReply(facts))
+        : (replies[next] as RawReply);
+      const reply = script ? script.open(sealed, request) : sealed;
+      const wide = bigints ? undefined : firstWide(reply);
+      next += frames.length;
+      if (reply instanceof Error) results.fail(index, keys[0], this.failure(facts, reply));
+      else if (wide !== undefined) results.fail(index, keys[0], integerTooWide(facts.name, wide, this.node));
+      else results.values[index] = shape ? shapeReply(shape, reply, bigints) : reply;
+    }
+  }
+
+  private failure({ name, atomic }: CommandFacts, error: Error): SlotwiseError {
+    if (error instanceof SlotwiseError) return error;
+    return serverError(error, {
+      outcome: atomic ? 'not-applied' : 'unknown',
+      command: name,
+      node: this.node,
+    });
+  }
+}
+
+const MULTI_FACTS: CommandFacts[] = [];
+
+function multiFacts(repeatable: boolean): CommandFacts {
+  MULTI_FACTS[Number(repeatable)] ??= { ...(lookup('MULTI') as CommandFacts), repeatable };
+  return MULTI_FACTS[Number(repeatable)] as CommandFacts;
+}

@@ -1,0 +1,177 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { backoffMs } from '../base/backoff';
+import { now } from '../base/deadlines';
+import { invalidArgument, type Outcome, quoteKeys, SlotwiseError } from '../base/errors';
+import { type CommandFacts, lookup } from '../commands';
+import { ask } from '../connection/ask';
+import type { Loan } from '../nodes/loan';
+import { type Field, Frame, toFields } from '../protocol/encode';
+import type { RawReply } from '../protocol/replies';
+import { refusalIn } from '../routing/refusal';
+import { Detour, NO_FRAME, Request } from '../routing/request';
+import { Session } from '../routing/session';
+import { commonSlot, distinctKeys, unsupported } from './command';
+import { Deferred, type Scope, until } from './scope';
+import type { Committer } from './transaction';
+
+const FIRST_BACKOFF_MS = 2;
+const LONGEST_BACKOFF_MS = 100;
+/** How long a connection has to confirm `UNWATCH`, before it is ended instead of reused. */
+const UNWATCH_MS = 1000;
+
+/**
+ * Runs `body` with the keys watched, again after each conflict, until it ends without one.
+ * `body` is given the scope to read with, and the committer for its transaction.
+ */
+export async function watch<T>(
+  scope: Scope,
+  givenKeys: unknown,
+  attempts: number,
+  body: (scope: () => Scope, attempt: Attempt) => T,
+): Promise<Awaited<T>> {
+  const { router, settings } = scope;
+  if (settings.exactlyOnce) {
+    throw unsupported(
+      'WATCH',
+      'exactlyOnce cannot cover watch(). Run it through with({ exactlyOnce: false })',
+    );
+  }
+  const keys = toFields('watch', Array.isArray(givenKeys) ? [...givenKeys] : [givenKeys]);
+  if (keys.length === 0) throw invalidArgument('watch() needs at least one key.', 'WATCH');
+  const slot = commonSlot('watch()', keys);
+  const facts = { ...(lookup('WATCH') as CommandFacts), repeatable: true };
+  const deadline = now() + settings.timeoutMs;
+  // The caller's function may hang, so the call as a whole needs a request's deadline and signal.
+  const limit = new Deferred<never>();
+  const whole = new Request(facts, slot, undefined, NO_FRAME, settings, limit, 0);
+  limit.promise.catch(() => {});
+  router.track(whole);
+  let attempt: Attempt | undefined;
+  const interrupted = async ({ code, cause }: SlotwiseError): Promise<never> => {
+    const why =
+      code === 'TIMEOUT' ? `did not finish within timeoutMs (${settings.timeoutMs})` : 'was ended early';
+    const reason = attempt?.conflict?.message ?? 'Its function had not returned.';
+    const outcome = (await attempt?.end()) ?? 'not-applied';
+    throw new SlotwiseError(code, `watch() of slot ${slot} ${why}. ${reason}`, {
+      outcome,
+      command: 'WATCH',
+      cause,
+    });
+  };
+  try {
+    for (let count = 1; ; count++) {
+      const current = await Attempt.begin(until(scope, deadline), facts, slot, keys);
+      attempt = current;
+      const result = (async () => body(() => until(scope, deadline), current))();
+      await Promise.race([result.catch(() => {}), limit.promise]).catch(interrupted);
+      await current.end();
+      if (current.conflict === undefined) return await result;
+      if (count >= attempts) throw current.conflict;
+      const pauseMs = backoffMs(count, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
+      const isLast = now() + 2 * pauseMs >= deadline;
+      await Promise.race(isLast ? [limit.promise] : [sleep(pauseMs), limit.promise]).catch(interrupted);
+    }
+  } finally {
+    router.untrack(whole);
+  }
+}
+
+/** One run of the caller's function: from `WATCH` on a leased connection to `EXEC` on the same one. */
+export class Attempt implements Committer {
+  /** Set if the transaction provably did not run, for a reason that another attempt may not meet. */
+  conflict: SlotwiseError | undefined = undefined;
+  /** `WATCH` does not see a key that is created on the other side of a migration. With this, `EXEC` is redirected. */
+  readonly guard: { keys: Field[]; frame: Frame };
+  private outcome: Promise<Outcome> | undefined = undefined;
+  private ended = false;
+
+  private constructor(
+    private readonly scope: Scope,
+    private readonly loan: Loan,
+    private readonly asking: boolean,
+    keys: Field[],
+  ) {
+    this.guard = { keys, frame: new Frame('EXISTS', keys) };
+  }
+
+  static async begin(scope: Scope, facts: CommandFacts, slot: number, keys: Field[]): Promise<Attempt> {
+    const deferred = new Deferred();
+    const session = new Session(false);
+    const request = new Request(
+      facts,
+      slot,
+      distinctKeys(keys),
+      new Frame('WATCH', keys),
+      scope.settings,
+      deferred,
+      0,
+    );
+    request.session = session;
+    request.ordered = false;
+    scope.router.submit(request);
+    try {
+      await deferred.promise;
+    } catch (error) {
+      session.release();
+      throw Object.assign(error as SlotwiseError, { outcome: 'not-applied' });
+    }
+    const { loan, asking } = session.latest as { loan: Loan; asking: boolean };
+    session.release(loan);
+    return new Attempt(scope, loan, asking, keys);
+  }
+
+  commit(request: Request, replies: Promise<RawReply>): Promise<RawReply> {
+    if (this.ended || this.outcome) {
+      throw invalidArgument(
+        'A watch guards one transaction, which must run before its function returns.',
+        'EXEC',
+      );
+    }
+    if (this.asking) request.detour = Object.assign(new Detour(), { askAt: this.loan.node.address });
+    this.scope.router.submitOn(this.loan, request);
+    const committed = replies.then(
+      (reply) => reply ?? this.retry(`${quoteKeys(this.guard.keys)} changed while being watched.`),
+      (error: SlotwiseError) => {
+        const wasRefused = refusalIn(new Error(error.message), this.loan.node.address) !== undefined;
+        const mayRetry = error.outcome === 'not-applied' && (wasRefused || error.code === 'CONNECTION_LOST');
+        if (mayRetry) this.retry(`Its transaction did not run: ${error.message}`, error);
+        throw error;
+      },
+    );
+    this.outcome = committed.then(
+      () => 'applied',
+      ({ outcome }: SlotwiseError) => outcome,
+    );
+    return committed;
+  }
+
+  /** Waits for any transaction that is on its way, and gives the connection back. */
+  async end(): Promise<Outcome> {
+    const isFirst = !this.ended;
+    this.ended = true;
+    const outcome = await this.outcome;
+    const { loan } = this;
+    if (outcome === 'applied') loan.end(true);
+    else if (isFirst && loan.lease) {
+      const timer = setTimeout(() => loan.end(false), UNWATCH_MS).unref();
+      ask(loan.lease.connection, ['UNWATCH'])
+        .then(
+          () => loan.end(true),
+          () => loan.end(false),
+        )
+        .finally(() => clearTimeout(timer));
+    }
+    return outcome ?? 'not-applied';
+  }
+
+  private retry(message: string, cause?: SlotwiseError): never {
+    const node = this.loan.node.label;
+    this.conflict = new SlotwiseError('WATCH_CONFLICT', message, {
+      outcome: 'not-applied',
+      command: 'EXEC',
+      node,
+      cause,
+    });
+    throw this.conflict;
+  }
+}
