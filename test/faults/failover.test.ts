@@ -9,8 +9,11 @@ import { carryOn, shardOf, startWrites } from './under-load';
 let cluster: TestCluster;
 shareCluster((started) => (cluster = started), { replicas: 1, nodeTimeoutMs: 5000 });
 
+/** Redis 6.2.6 keeps the old primary's writers paused for 10 s after a planned failover. */
+const PATIENT = { timeoutMs: 30_000 };
+
 test('a planned failover raises no error, and a blocked command follows it', async () => {
-  const redis = await connect(cluster);
+  const redis = await connect(cluster, PATIENT);
   const { primary, replica } = await shardOf(cluster, 'jobs');
   const writes = await startWrites(redis, 'planned');
   const batches = new BatchLoad(redis, 'batch');
@@ -28,7 +31,7 @@ test('a planned failover raises no error, and a blocked command follows it', asy
 });
 
 test('so does one that pauses its primary for over a second', async () => {
-  const redis = await connect(cluster);
+  const redis = await connect(cluster, PATIENT);
   const { primary, replica } = await shardOf(cluster, 'b');
   const voters = (await cluster.primaries()).filter((node) => node !== primary);
   const downs = record(redis, 'nodeDown');
@@ -48,7 +51,7 @@ test('so does one that pauses its primary for over a second', async () => {
 });
 
 test('a slow command on a replica is not taken for a replaced node', async () => {
-  const redis = await connect(cluster);
+  const redis = await connect(cluster, PATIENT);
   const [replica] = await redis.nodes('replica');
   expect(await replica.call('EVAL', SPIN, 0, 1500)).toBe(1);
 });

@@ -95,9 +95,9 @@ test('thousands of calls that get CLUSTERDOWN are not resent flat out', async ()
   const { cluster, redis } = await startScripted(1);
   cluster.script = ({ name }) => (name === 'SET' ? new Error('CLUSTERDOWN The cluster is down') : undefined);
   const writes = Promise.all(numbered('k', 2000).map((key) => redis.set(key, 1)));
-  await until(() => redis.stats().retries >= 2000);
-  await sleep(1500);
-  expect(await rateDuring(() => redis.stats().retries, sleep(1000))).toBeLessThan(2000);
+  await sleep(2500);
+  // Backoff that doubles gives each about 11 attempts in this time. At the pace of a lone call it would be 35.
+  expect(redis.stats().retries / 2000).toBeLessThan(16);
   cluster.script = () => undefined;
   await writes;
   expect(cluster.executed).toHaveLength(2000);
