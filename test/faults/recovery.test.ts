@@ -61,6 +61,27 @@ test('a node that keeps answering with an old map misleads no call for long', as
   expect(cluster.executed.map(({ args }) => Number(args[1]))).toEqual([...writes.keys()]);
 });
 
+test('when a refresh moves a slot, new writes wait for those in flight to the old owner', async () => {
+  const { cluster, nodes, redis } = await startScripted(2, { refreshIntervalMs: 250 });
+  let release: (() => void) | undefined;
+  cluster.answerNext('SET', new Promise((resolve) => (release = resolve)));
+  const maps = record(redis, 'topology');
+  const writes = [redis.set('k', 1)];
+  await until(() => cluster.received('SET').length > 0);
+  cluster.owners[keySlot('k')] = nodes[1];
+  cluster.owners[keySlot('other')] = nodes[1];
+  await until(() => maps.length > 0);
+  await redis.get('other');
+  writes.push(redis.set('k', 2));
+  await redis.get('other');
+  release();
+  await Promise.all(writes);
+  expect(cluster.executed.filter(({ name }) => name === 'SET').map(({ args }) => args[1])).toEqual([
+    '1',
+    '2',
+  ]);
+});
+
 test('after a MOVED to itself, a new socket is tried', async () => {
   const { cluster, redis } = await startScripted(1);
   cluster.script = ({ name, node, connection }) =>
