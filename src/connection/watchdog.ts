@@ -10,11 +10,9 @@ const TICK_MS = 100;
 const SILENT_TICKS = 4;
 /** How long a probe has to show that the node lives, before a replaced node is given up. */
 const PROBE_TICKS = 2;
-/** A live node that has been replaced lets its paused clients go as soon as it hears. */
-const DEPOSED_TICKS = 10;
 /** How long the old connection has to follow an answered probe. */
 const GRACE_TICKS = 3;
-/** The grace where a pause cannot be ruled out. A planned failover pauses for 10 s at most. */
+/** The grace where a pause cannot be ruled out. A planned failover pauses for 10 s at most, and on Redis 6.2 for all of that. */
 const PAUSE_TICKS = 110;
 /** A large command may still be in the kernel's buffer: up to this many bytes, leaving at this rate at worst. */
 const KERNEL_BUFFER = 8 << 20;
@@ -37,6 +35,8 @@ export class Watchdog {
   private seen = 0;
   private ticks = 0;
   private deposedTicks = 0;
+  /** Whether an earlier probe found the node alive during this silence. */
+  private wasAlive = false;
   private probe: Probe | undefined = undefined;
   /** Whether the connection is logged in. Until then `connectTimeoutMs` ends it, and a probe would tell nothing. */
   established = false;
@@ -64,7 +64,7 @@ export class Watchdog {
     const { connection } = this;
     if (!this.ward.deposed || this.ticks < SILENT_TICKS + PROBE_TICKS || connection.progress !== this.seen)
       return;
-    if (this.probe?.alive && this.deposedTicks < DEPOSED_TICKS) return;
+    if ((this.wasAlive || this.probe?.alive) && this.deposedTicks < PAUSE_TICKS) return;
     connection.abandon('the node stopped answering, and the cluster has replaced it');
   }
 
@@ -87,6 +87,7 @@ export class Watchdog {
       this.ticks = 0;
       this.deposedTicks = 0;
       this.endProbe();
+      this.wasAlive = false;
       if (connection.oldest === undefined) this.sleep();
       if (wasSilent) this.ward.onHeardAgain();
       return;
@@ -109,6 +110,7 @@ export class Watchdog {
   }
 
   private endProbe(): void {
+    this.wasAlive ||= this.probe?.alive === true;
     this.probe?.connection.destroy();
     this.probe = undefined;
   }
