@@ -1,6 +1,8 @@
 export interface Address {
   host: string;
   port: number;
+  /** Where `mapAddress` gave this address: the host that the cluster knows the node by. */
+  announcedHost?: string;
 }
 
 export function formatAddress({ host, port }: Address): string {

@@ -1,11 +1,22 @@
 import type { ConnectionOptions as TlsOptions } from 'node:tls';
+import type { MapAddress } from './address-mapping';
 import { type Checks, checkOptions, duration, expecting, flag, group, isObject, limit, text } from './checks';
 import { invalidArgument } from './errors';
+
+/** Where reads go. Each choice falls back to the primary. */
+export type ReadFrom = 'primary' | 'replica' | 'nearest' | { readonly zone: string };
+
+export interface Credentials {
+  username?: string | undefined;
+  password: string;
+}
 
 /** Options that the client takes as defaults, and that `with` changes for some calls. */
 export interface CallOptions<Buffers extends boolean = boolean, Bigints extends boolean = boolean> {
   /** The deadline of one call, queueing and retries included. `Infinity` for none. Default 30,000. */
   timeoutMs?: number | undefined;
+  /** A replica may be behind its primary. Default `'primary'`. */
+  readFrom?: ReadFrom | undefined;
   /** Give bulk replies as `Buffer`s. */
   buffers?: Buffers | undefined;
   /** Give counters (`incr`, `hincrby` and the like) as `bigint`s. */
@@ -33,6 +44,14 @@ export interface ClusterOptions<Buffers extends boolean = boolean, Bigints exten
   extends CallOptions<Buffers, Bigints> {
   username?: string | undefined;
   password?: string | undefined;
+  /** Asked for each new connection, and every `credentialsRefreshMs` to log the open ones in again. */
+  credentials?: (() => Credentials | Promise<Credentials>) | undefined;
+  /** Default 600,000. */
+  credentialsRefreshMs?: number | undefined;
+  /** Translates the addresses that servers announce, for NAT, tunnels and containers. */
+  mapAddress?: MapAddress | undefined;
+  /** Put in front of every key, and taken off the keys in replies. */
+  keyPrefix?: string | undefined;
   /** `true`, or Node's TLS options. */
   tls?: boolean | TlsOptions | undefined;
   /** The connection name that `CLIENT LIST` shows. */
@@ -51,7 +70,9 @@ export interface ClusterOptions<Buffers extends boolean = boolean, Bigints exten
 
 /** The options of one call, all filled in. */
 export interface CallSettings {
+  readonly keyPrefix: string;
   readonly timeoutMs: number;
+  readonly readFrom: ReadFrom;
   readonly buffers: boolean;
   readonly bigints: boolean;
   readonly idempotent: boolean;
@@ -60,7 +81,9 @@ export interface CallSettings {
 }
 
 export const DEFAULT_CALL_SETTINGS: CallSettings = {
+  keyPrefix: '',
   timeoutMs: 30_000,
+  readFrom: 'primary',
   buffers: false,
   bigints: false,
   idempotent: false,
@@ -69,9 +92,14 @@ export const DEFAULT_CALL_SETTINGS: CallSettings = {
 };
 
 /** Spelled out, so that all settings share one hidden class. */
-export function callSettings(base: CallSettings, changes: ViewOptions): CallSettings {
+export function callSettings(
+  base: CallSettings,
+  changes: ViewOptions & Pick<ClusterOptions, 'keyPrefix'>,
+): CallSettings {
   return {
+    keyPrefix: changes.keyPrefix ?? base.keyPrefix,
     timeoutMs: Math.ceil(changes.timeoutMs ?? base.timeoutMs),
+    readFrom: changes.readFrom ?? base.readFrom,
     buffers: changes.buffers ?? base.buffers,
     bigints: changes.bigints ?? base.bigints,
     idempotent: changes.idempotent ?? base.idempotent,
@@ -80,8 +108,15 @@ export function callSettings(base: CallSettings, changes: ViewOptions): CallSett
   };
 }
 
+const isFunction = (value: unknown): boolean => typeof value === 'function';
+
 const CALL_CHECKS: Checks<CallOptions> = {
   timeoutMs: duration,
+  readFrom: expecting("'primary', 'replica', 'nearest' or { zone }", (value) =>
+    isObject(value)
+      ? typeof value.zone === 'string' && value.zone !== ''
+      : ['primary', 'replica', 'nearest'].includes(value as string),
+  ),
   buffers: flag,
   bigints: flag,
   idempotent: flag,
@@ -97,6 +132,10 @@ const CLUSTER_CHECKS: Checks<ClusterOptions> = {
   ...CALL_CHECKS,
   username: text,
   password: text,
+  credentials: expecting('a function', isFunction),
+  credentialsRefreshMs: duration,
+  mapAddress: expecting('a function', isFunction),
+  keyPrefix: text,
   tls: expecting(
     "true, false or Node's TLS options",
     (value) => typeof value === 'boolean' || isObject(value),

@@ -11,6 +11,7 @@ import {
   issue,
 } from './methods';
 import { type ScriptFunction, scriptBehind } from './script-function';
+import { traced } from './tracing';
 
 interface Queued<Buffers extends boolean, Bigints extends boolean, Replies extends unknown[]>
   extends Decoding<Buffers, Bigints> {
@@ -78,16 +79,17 @@ export class Batch<
   }
 
   /** The replies in call order, or a `BatchError` if any command failed. */
-  async exec(): Promise<Known<Replies>> {
-    const results = await this.#send();
-    const error = results.error(this.#name);
-    if (error) throw error;
-    return results.values as Known<Replies>;
+  exec(): Promise<Known<Replies>> {
+    return this.#send((results) => {
+      const error = results.error(this.#name);
+      if (error) throw error;
+      return results.values as Known<Replies>;
+    });
   }
 
   /** What became of each command, as `Promise.allSettled` gives it. */
-  async settle(): Promise<Settled<Known<Replies>>> {
-    return (await this.#send()).settled() as Settled<Known<Replies>>;
+  settle(): Promise<Settled<Known<Replies>>> {
+    return this.#send((results) => results.settled() as Settled<Known<Replies>>);
   }
 
   [issue](facts: CommandFacts, args: unknown[]): this {
@@ -104,13 +106,15 @@ export class Batch<
     return this;
   }
 
-  #send(): Promise<Results> {
-    const plan = this.#unsent();
-    this.#plan = undefined;
-    if (this.#mistake !== undefined) throw this.#mistake;
-    const { shutdown } = this.#scope.router;
-    if (!this.#isInner) shutdown.guard(this.#name);
-    return shutdown.during(() => plan.run());
+  #send<T>(present: (results: Results) => T): Promise<T> {
+    return traced({ command: this.#name, size: this.#plan?.size ?? 0 }, async () => {
+      const plan = this.#unsent();
+      this.#plan = undefined;
+      if (this.#mistake !== undefined) throw this.#mistake;
+      const { shutdown } = this.#scope.router;
+      if (!this.#isInner) shutdown.guard(this.#name);
+      return present(await shutdown.during(() => plan.run()));
+    });
   }
 
   #unsent(): BatchPlan {

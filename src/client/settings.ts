@@ -1,7 +1,9 @@
+import type { Address } from '../base/address';
 import { invalidArgument } from '../base/errors';
-import type { ClusterOptions } from '../base/options';
+import type { ClusterOptions, Credentials } from '../base/options';
 import { parseSeeds, type UrlSettings } from '../base/seeds';
 import { type ConnectionSettings, DEFAULT_CONNECTION_SETTINGS } from '../connection/settings';
+import { tlsFor } from '../connection/tls';
 import type { RouterSettings } from '../routing/router';
 
 /** Fills in the defaults. An option overrides what a seed's URL says. */
@@ -9,7 +11,9 @@ export function routerSettings(seeds: unknown, options: ClusterOptions): RouterS
   const { addresses, settings } = parseSeeds(seeds);
   return {
     seeds: addresses,
-    connection: connectionSettings(options, settings),
+    connection: connectionSettings(options, settings, addresses),
+    credentialsRefreshMs: options.credentials ? (options.credentialsRefreshMs ?? 600_000) : Infinity,
+    mapAddress: options.mapAddress,
     pool: { max: 64, idleMs: 30_000, ...options.pool } as RouterSettings['pool'],
     limits: {
       commands: options.maxQueuedCommands ?? 500_000,
@@ -19,17 +23,32 @@ export function routerSettings(seeds: unknown, options: ClusterOptions): RouterS
   };
 }
 
-function connectionSettings(options: ClusterOptions, url: UrlSettings): ConnectionSettings {
+export function connectionSettings(
+  options: ClusterOptions,
+  url: UrlSettings,
+  seeds: readonly Address[],
+): ConnectionSettings {
   // An empty string is what an environment variable that was left blank gives.
   const username = options.username || url.username;
   const password = options.password || url.password;
   const tls = options.tls ?? url.tls;
   if (url.tls && !tls) throw invalidArgument('The option tls is false, but a seed starts with rediss://.');
+  if (options.credentials && password) {
+    throw invalidArgument(
+      'Give the password in one way: either credentials, or else the password option or the URL.',
+    );
+  }
+  const { credentials = () => ({ password: password ?? '' }) } = options;
+  const withUsername = async (): Promise<Credentials> => {
+    const given: Credentials = await credentials();
+    return { ...given, username: given?.username ?? username };
+  };
   return {
     connectTimeoutMs: options.connectTimeoutMs ?? DEFAULT_CONNECTION_SETTINGS.connectTimeoutMs,
-    credentials: username || password ? () => ({ username, password: password ?? '' }) : undefined,
-    tls: tls ? () => (tls === true ? {} : tls) : undefined,
+    credentials: options.credentials || username || password ? withUsername : undefined,
+    tls: tls ? tlsFor(tls === true ? {} : tls, seeds) : undefined,
     database: url.database ?? 0,
     name: options.name,
+    readsFromReplica: false,
   };
 }

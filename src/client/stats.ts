@@ -30,7 +30,10 @@ export function statsOf({ topology, unrouted }: Router): Stats {
   return {
     ...counts(total, [unrouted, ...nodes.map(({ backlog }) => backlog)]),
     nodes: Object.fromEntries(
-      nodes.map((node) => [node.label, { ...counts(node.counters, [node.backlog]), connected: !!node.open }]),
+      nodes.map((node) => [
+        node.label,
+        { ...counts(node.counters, [node.backlog]), connected: node.connected },
+      ]),
     ),
   };
 }

@@ -22,6 +22,7 @@ import {
   type Promised,
 } from './methods';
 import { type ScriptFunction, scriptFunction } from './script-function';
+import { isTraced, traced, tracedCall } from './tracing';
 import { Watched, type WatchOptions } from './watched';
 
 type Bulk<Buffers extends boolean> = Decoding<Buffers, false>['bulk'];
@@ -87,7 +88,9 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
       throw invalidArgument('watch() takes the keys, and a function that uses them.', 'WATCH');
     const { attempts = Infinity } = checkOptions<WatchOptions>(options, { attempts: limit });
     this.#scope.router.shutdown.guard('WATCH');
-    return await watch(this.#scope, keys, attempts, (scope, attempt) => body(new Watched(scope, attempt)));
+    return await traced({ command: 'watch' }, () =>
+      watch(this.#scope, keys, attempts, (scope, attempt) => body(new Watched(scope, attempt))),
+    );
   }
 
   /** A function that runs this Lua, which is sent to each node that lacks it. */
@@ -136,7 +139,8 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
       [primary, ...replicas].map(
         (node): ClusterNode<Buffers, Bigints> => ({
           id: ids.get(node) ?? '',
-          ...node.address,
+          host: node.address.host,
+          port: node.address.port,
           role: node === primary ? 'primary' : 'replica',
           slots: structuredClone(slots),
           call: (name, ...args) => callNode(scope, node.address, name, args) as Promise<never>,
@@ -152,8 +156,8 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
 
   #call(facts: CommandFacts, args: unknown[], typed: boolean): Promise<unknown> {
     const scope = this.#scope;
-    return scope.router.shutdown.begun
-      ? Promise.reject(clientClosed(facts.name))
-      : call(scope, facts, args, typed);
+    if (scope.router.shutdown.begun) return Promise.reject(clientClosed(facts.name));
+    if (isTraced()) return tracedCall(scope, facts, args, typed);
+    return call(scope, facts, args, typed);
   }
 }

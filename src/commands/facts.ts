@@ -33,6 +33,8 @@ export interface CommandFacts {
   readonly spread: Spread | undefined;
   /** Its reply becomes an object, or holds integers that may pass 2^53. */
   readonly shape: 'record' | 'counter' | undefined;
+  /** Where its reply names keys: as its first item, or as the first item of each. */
+  readonly namesKeys: 'first' | 'each' | undefined;
   readonly keys: readonly KeySpec[];
   /** Takes the place of `keys`. */
   readonly findKeys: KeyFinder | undefined;
@@ -50,6 +52,7 @@ const SHAPES: Readonly<Record<string, CommandFacts['shape']>> = {
   INCRBY: 'counter',
 };
 
+const POPS = /^(B[LR]POP|BZPOPM(IN|AX)|B?[LZ]MPOP)$/;
 const FLUSHES = new Set(['FLUSHALL', 'FLUSHDB']);
 const FAILS_MIDWAY = new Set(['EVAL', 'EVALSHA', 'FCALL', 'MIGRATE']);
 
@@ -114,6 +117,7 @@ function derive(word: string, subcommand: string | undefined, row: Row): Command
     refusal: refusalOf(name),
     spread: children.some(([, child]) => child.spread) ? unknownSubcommand(name) : spreadOf(name, row),
     shape: SHAPES[name],
+    namesKeys: POPS.test(name) ? 'first' : name.startsWith('XREAD') ? 'each' : undefined,
     keys,
     findKeys,
     lists: row.lists ?? [],

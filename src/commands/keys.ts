@@ -68,3 +68,15 @@ function migratedKeys(args: readonly unknown[]): number[] {
 function streamKeys(args: readonly unknown[]): number[] {
   return keysOf({ at: findOption(OPTIONS.XREAD, args, 'STREAMS'), last: -1, share: 2 }, args);
 }
+
+/** The indexes of the patterns after `BY` and `GET`, from which `SORT` makes the names of other keys. */
+export function sortPatterns(args: readonly unknown[]): number[] {
+  const { from, values }: OptionSyntax = OPTIONS.SORT;
+  const positions: number[] = [];
+  for (let i = from; i < args.length - 1; i++) {
+    const keyword = keywordOf(args[i]);
+    if ((keyword === 'BY' || keyword === 'GET') && String(args[i + 1]).includes('*')) positions.push(i + 1);
+    i += values[keyword] ?? 0;
+  }
+  return positions;
+}

@@ -3,10 +3,10 @@ import Denque from 'denque';
 import { type Address, formatAddress } from '../base/address';
 import { SlotwiseError } from '../base/errors';
 import { Frame } from '../protocol/encode';
-import { type RawReply, ReplyReader, type ReplySink } from '../protocol/replies';
+import { errorCode, type RawReply, ReplyReader, type ReplySink } from '../protocol/replies';
 import { Writer } from '../protocol/writer';
 import type { ConnectionSettings } from './settings';
-import { type ChunkReader, describeFailure, openSocket, resetSocket } from './socket';
+import { type ChunkReader, connectionLost, openSocket, resetSocket, socketFailure } from './socket';
 
 /** Bytes to send, and whom to tell of the reply. */
 export interface Exchange extends ReplySink {
@@ -44,6 +44,9 @@ const WRITE_SIZE = 256 * 1024;
 /** This many commands are written without waiting for the tick's end, so the server works while more are made. */
 const EARLY_FLUSH = 128;
 
+const FRESH_MS = 50;
+const STALE_MS = 30_000;
+
 const writer = new Writer();
 
 /** One socket: it batches writes and matches replies to them in order. It never retries. */
@@ -55,6 +58,8 @@ export class Connection implements ReplySink, ChunkReader {
   onClose: ((error: SlotwiseError) => void) | undefined = undefined;
   /** Called once, when it next writes. */
   onNextWrite: (() => void) | undefined = undefined;
+  /** Whether the other end took the TCP connection. */
+  reached = false;
   /** Whether it was given up for dead. */
   abandoned = false;
   /** Changes whenever the server is seen to make progress. */
@@ -71,6 +76,15 @@ export class Connection implements ReplySink, ChunkReader {
   private flushDue = false;
   private finishing = false;
   private paused = false;
+  /** By the wall clock, which runs on while a serverless function is frozen. */
+  private heardAt = Date.now();
+  /** While a `PING` is out to show that the socket still works. */
+  private checking = false;
+  private askingRefusal: Error | undefined = undefined;
+  private onEnded = (): void => {};
+  readonly ended = new Promise<void>((resolve) => {
+    this.onEnded = resolve;
+  });
   /** The replies so far to an exchange that earns several. */
   private collected: RawReply[] = [];
   private collectedWide: bigint | undefined = undefined;
@@ -79,7 +93,10 @@ export class Connection implements ReplySink, ChunkReader {
     this.label = formatAddress(address);
     this.socket = openSocket(address, settings, this)
       .on('drain', () => this.onDrain())
-      .on('error', (cause) => this.destroy(this.lost(describeFailure(cause), cause)))
+      .on('connect', () => {
+        this.reached = true;
+      })
+      .on('error', (cause) => this.destroy(socketFailure(this.socket, address, cause, this.progress > 0)))
       .on('end', () => this.destroy(this.lost('the server closed it')));
   }
 
@@ -109,6 +126,12 @@ export class Connection implements ReplySink, ChunkReader {
     }
     if (this.unsent.push(exchange) === EARLY_FLUSH && eager) this.flush();
     else if (!this.flushDue) this.scheduleFlush();
+  }
+
+  /** Lets the process end while it is open. */
+  unref(): this {
+    this.socket.unref();
+    return this;
   }
 
   /** Begins no further exchange until `resume`. */
@@ -145,6 +168,7 @@ export class Connection implements ReplySink, ChunkReader {
     this.failure = error;
     this.upload.clear();
     this.socket.destroy();
+    this.onEnded();
     this.onClose?.(error);
     for (const queue of [this.awaited, this.unsent]) {
       for (let exchange = queue.shift(); exchange; exchange = queue.shift()) exchange.onLost(error);
@@ -152,15 +176,12 @@ export class Connection implements ReplySink, ChunkReader {
   }
 
   lost(reason: string, cause?: unknown): SlotwiseError {
-    return new SlotwiseError('CONNECTION_LOST', `The connection to ${this.label} failed: ${reason}.`, {
-      outcome: 'unknown',
-      node: this.label,
-      cause,
-    });
+    return connectionLost(this.label, reason, cause);
   }
 
   onChunk(chunk: Buffer): boolean {
     this.progress++;
+    this.heardAt = Date.now();
     try {
       this.expectReply();
       this.reader.read(chunk);
@@ -197,7 +218,12 @@ export class Connection implements ReplySink, ChunkReader {
   private complete(exchange: Exchange, reply: RawReply, wide: bigint | undefined): void {
     this.awaited.shift();
     this.expectReply();
-    exchange.onReply(reply, wide);
+    if (exchange === ASKING)
+      this.askingRefusal = reply instanceof Error && errorCode(reply) === 'NOPERM' ? reply : undefined;
+    // Without the permission to ask, the command is sent back and forth until its deadline.
+    else if (this.askingRefusal !== undefined && exchange.asking)
+      exchange.onReply(exchange.replies === 1 && reply instanceof Error ? this.askingRefusal : reply, wide);
+    else exchange.onReply(reply, wide);
   }
 
   private expectReply(): void {
@@ -209,10 +235,14 @@ export class Connection implements ReplySink, ChunkReader {
     if (!this.flushDue) this.scheduleFlush();
   }
 
-  /** Waiting for the other sockets to be read gathers larger writes. A lone caller has nothing to gain by it. */
+  /**
+   * Waiting for the other sockets to be read gathers larger writes. A lone caller has nothing to gain by it,
+   * unless it has been away for long enough that the socket may have news of being closed.
+   */
   private scheduleFlush(): void {
     this.flushDue = true;
-    if (this.quiet && this.awaited.isEmpty()) process.nextTick(this.onFlushDue);
+    if (this.quiet && this.awaited.isEmpty() && Date.now() - this.heardAt < FRESH_MS)
+      process.nextTick(this.onFlushDue);
     else setImmediate(this.onFlushDue);
   }
 
@@ -224,7 +254,14 @@ export class Connection implements ReplySink, ChunkReader {
   private flush(): void {
     const { socket, unsent, upload } = this;
     if (this.failure !== undefined || socket.writableNeedDrain) return;
-    if (upload.isEmpty() && !this.paused) this.encodeUnsent();
+    if (
+      this.awaited.isEmpty() &&
+      !unsent.isEmpty() &&
+      this.progress > 0 &&
+      Date.now() - this.heardAt > STALE_MS
+    )
+      this.check();
+    else if (upload.isEmpty() && !this.paused && !this.checking) this.encode(unsent);
     for (let room = WRITE_SIZE; room > 0 && !upload.isEmpty(); ) {
       const chunk = upload.shift() as Buffer;
       if (chunk.length > WRITE_SIZE) upload.unshift(chunk.subarray(WRITE_SIZE));
@@ -235,12 +272,22 @@ export class Connection implements ReplySink, ChunkReader {
     socket.uncork();
     writer.release(upload.isEmpty() && socket.writableLength === 0);
     if (this.finishing) this.finish();
-    const hasMore = !upload.isEmpty() || (!unsent.isEmpty() && !this.paused);
+    const hasMore = !upload.isEmpty() || (!unsent.isEmpty() && !this.paused && !this.checking);
     if (hasMore && !socket.writableNeedDrain && !this.flushDue) this.scheduleFlush();
   }
 
-  private encodeUnsent(): void {
-    const { unsent, awaited } = this;
+  /** A socket that has long been idle may have died unnoticed. Better to lose a `PING` to that than a write. */
+  private check(): void {
+    this.checking = true;
+    const onReply = (): void => {
+      this.checking = false;
+      if (!this.flushDue) this.scheduleFlush();
+    };
+    this.encode(new Denque([{ ...ASKING, frame: new Frame('PING', []), onReply }]));
+  }
+
+  private encode(unsent: Denque<Exchange>): void {
+    const { awaited } = this;
     if (!unsent.isEmpty()) this.quiet = unsent.length === 1;
     while (writer.size < WRITE_SIZE) {
       const exchange = unsent.shift();

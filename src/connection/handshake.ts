@@ -1,16 +1,23 @@
 import { LONGEST_TIMER_MS } from '../base/deadlines';
 import { SlotwiseError } from '../base/errors';
+import type { Credentials } from '../base/options';
 import type { Argument } from '../protocol/encode';
 import { ask } from './ask';
 import type { Connection } from './connection';
 import type { ConnectionSettings } from './settings';
 
-/** Errors to `PING` that still show a server which has accepted the connection. */
-const ALIVE = new Set(['NOPERM', 'LOADING', 'BUSY', 'MASTERDOWN', 'MISCONF']);
+/** Errors by which a server that has accepted the connection says "not now". */
+const OCCUPIED = ['LOADING', 'BUSY', 'MASTERDOWN', 'MISCONF'];
+const REJECTIONS = ['WRONGPASS', 'NOAUTH', 'DENIED', 'HANDSHAKE', 'CREDENTIALS', 'TLS', 'UNREACHABLE'];
+
+const ADVICE: Record<string, string> = {
+  WRONGPASS: ' Check the username and password.',
+  NOAUTH: ' Give a password, in the URL or as an option.',
+};
 
 /** Failures that waiting does not mend, so callers hear of them at once. */
 export function isRejection(failure: SlotwiseError): boolean {
-  return ['WRONGPASS', 'NOAUTH', 'DENIED', 'HANDSHAKE'].includes(failure.code);
+  return REJECTIONS.includes(failure.code);
 }
 
 /**
@@ -19,10 +26,13 @@ export function isRejection(failure: SlotwiseError): boolean {
  */
 export async function handshake(connection: Connection, settings: ConnectionSettings): Promise<void> {
   const { connectTimeoutMs } = settings;
-  const giveUp = (): void => connection.destroy(connection.lost(`no answer within ${connectTimeoutMs} ms`));
+  const giveUp = (): void => {
+    const late = connection.idle ? 'the credentials function gave nothing' : 'no answer';
+    connection.destroy(connection.lost(`${late} within connectTimeoutMs (${connectTimeoutMs})`));
+  };
   const timer = setTimeout(giveUp, Math.min(connectTimeoutMs, LONGEST_TIMER_MS)).unref();
   try {
-    await greet(connection, settings);
+    await Promise.race([greet(connection, settings), connection.ended]);
   } catch (error) {
     connection.destroy(error as SlotwiseError);
   } finally {
@@ -31,34 +41,67 @@ export async function handshake(connection: Connection, settings: ConnectionSett
   if (connection.failure) throw connection.failure;
 }
 
+export function loginCommand({ username, password }: Credentials): Argument[] {
+  return username ? ['AUTH', username, password] : ['AUTH', password];
+}
+
 async function greet(connection: Connection, settings: ConnectionSettings): Promise<void> {
-  const steps: Promise<unknown>[] = [];
-  const step = (what: string, command: Argument[], tolerated: (error: SlotwiseError) => boolean): void => {
-    const reply = ask(connection, command).catch((error: SlotwiseError) => {
+  const step = (what: string, command: Argument[], tolerated: string[] = []): Promise<unknown> =>
+    ask(connection, command).catch((error: SlotwiseError) => {
       if (error === connection.failure) throw error;
-      if (!tolerated(error)) throw refused(connection, what, error);
+      if (!tolerated.includes(error.code)) throw refused(connection, what, error);
     });
-    steps.push(reply);
-  };
-  const credentials = await settings.credentials?.();
+  const optional = (...command: Argument[]): Promise<unknown> => ask(connection, command).catch(() => {});
+  const { credentials, database, name, readsFromReplica } = settings;
+  let first: Promise<unknown>;
   if (credentials) {
-    const { username, password } = credentials;
-    step('the login', username ? ['AUTH', username, password] : ['AUTH', password], () => false);
+    // Only a server that answers is worth fetching credentials for, or safe to send them to.
+    await step('the connection', ['PING'], [...OCCUPIED, 'NOPERM', 'NOAUTH']);
+    first = step('the login', loginCommand(await obtain(credentials, connection.label)));
+  } else first = step('the connection', ['PING'], [...OCCUPIED, 'NOPERM']);
+  await Promise.all([
+    first,
+    database !== 0 && step(`database ${database}`, ['SELECT', database]),
+    readsFromReplica && step('reads from a replica', ['READONLY']),
+    name && optional('CLIENT', 'SETNAME', name),
+    optional('CLIENT', 'SETINFO', 'LIB-NAME', 'slotwise'),
+  ]);
+}
+
+/** Calls the user's function, and checks what it gives. */
+export async function obtain(
+  source: () => Credentials | Promise<Credentials>,
+  node?: string,
+): Promise<Credentials> {
+  const failed = (what: string, cause?: unknown): SlotwiseError =>
+    new SlotwiseError('CREDENTIALS', `The credentials function ${what}.`, {
+      outcome: 'not-applied',
+      node,
+      cause,
+    });
+  let credentials: Credentials | undefined;
+  try {
+    credentials = await source();
+  } catch (cause) {
+    throw failed(`failed${cause instanceof Error ? `: ${cause.message}` : ''}`, cause);
   }
-  step('the connection', ['PING'], ({ code }) => ALIVE.has(code));
-  if (settings.database !== 0)
-    step(`database ${settings.database}`, ['SELECT', settings.database], () => false);
-  if (settings.name) step('the name', ['CLIENT', 'SETNAME', settings.name], () => true);
-  await Promise.all(steps);
+  if (typeof credentials?.password === 'string' && typeof (credentials.username ?? '') === 'string')
+    return credentials;
+  throw failed('must give { username?, password }, as strings');
 }
 
 function refused(connection: Connection, what: string, cause: SlotwiseError): SlotwiseError {
-  const passing = ALIVE.has(cause.code) || cause.message.includes('max number of clients');
-  if (passing && cause.code !== 'NOPERM') return connection.lost(cause.message, cause);
+  if (OCCUPIED.includes(cause.code) || cause.message.includes('max number of clients')) {
+    return connection.lost(cause.message, cause);
+  }
   const code = isRejection(cause) ? cause.code : 'HANDSHAKE';
-  return new SlotwiseError(code, `${connection.label} refused ${what}: ${cause.message}`, {
-    outcome: 'not-applied',
-    node: connection.label,
-    cause,
-  });
+  return new SlotwiseError(
+    code,
+    `${connection.label} refused ${what}: ${cause.message}${ADVICE[code] ?? ''}`,
+    {
+      outcome: 'not-applied',
+      node: connection.label,
+      cause,
+    },
+  );
 }

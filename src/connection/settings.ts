@@ -1,18 +1,17 @@
 import type { ConnectionOptions as TlsOptions } from 'node:tls';
-
-export interface Credentials {
-  username?: string | undefined;
-  password: string;
-}
+import type { Address } from '../base/address';
+import type { Credentials } from '../base/options';
 
 /** What every connection of one client has in common. */
 export interface ConnectionSettings {
   connectTimeoutMs: number;
-  /** A function, so that inspecting whatever holds the settings shows no secret. */
+  /** These two are functions, so that inspecting whatever holds the settings shows no secret. */
   credentials: (() => Credentials | Promise<Credentials>) | undefined;
-  tls: (() => TlsOptions) | undefined;
+  tls: ((node: Address) => TlsOptions) | undefined;
   database: number;
   name: string | undefined;
+  /** Whether a replica should serve this connection's reads, and not redirect them. */
+  readsFromReplica: boolean;
 }
 
 export const DEFAULT_CONNECTION_SETTINGS: ConnectionSettings = {
@@ -21,4 +20,5 @@ export const DEFAULT_CONNECTION_SETTINGS: ConnectionSettings = {
   tls: undefined,
   database: 0,
   name: undefined,
+  readsFromReplica: false,
 };

@@ -1,6 +1,7 @@
 import net from 'node:net';
 import tls from 'node:tls';
-import type { Address } from '../base/address';
+import { type Address, formatAddress } from '../base/address';
+import { SlotwiseError } from '../base/errors';
 import type { ConnectionSettings } from './settings';
 
 export interface ChunkReader {
@@ -29,11 +30,8 @@ export function openSocket(address: Address, settings: ConnectionSettings, reade
       return true;
     },
   };
-  const { host, port } = address;
-  const options = { host, port, onread };
-  const socket = settings.tls
-    ? tls.connect({ ...(net.isIP(host) ? {} : { servername: host }), ...settings.tls(), ...options })
-    : net.connect(options);
+  const options = { host: address.host, port: address.port, onread };
+  const socket = settings.tls ? tls.connect({ ...settings.tls(address), ...options }) : net.connect(options);
   return socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
 }
 
@@ -42,9 +40,62 @@ export function resetSocket(socket: net.Socket): void {
   if (!(socket instanceof tls.TLSSocket)) socket.resetAndDestroy();
 }
 
+export function connectionLost(node: string, reason: string, cause?: unknown): SlotwiseError {
+  return new SlotwiseError('CONNECTION_LOST', `The connection to ${node} failed: ${reason}.`, {
+    outcome: 'unknown',
+    node,
+    cause,
+  });
+}
+
+export function tlsFailed(address: Address, reason: string, cause?: unknown): SlotwiseError {
+  const node = formatAddress(address);
+  return new SlotwiseError('TLS', `TLS with ${node} failed: ${reason}.`, {
+    outcome: 'not-applied',
+    node,
+    cause,
+  });
+}
+
+export const SPEAKS_PLAIN = 'the port does not speak TLS. Use redis:// and no tls option, or the TLS port';
+
+/** Explains a socket's error. Before the server has been heard, one from TLS is a fault of the settings. */
+export function socketFailure(
+  socket: net.Socket,
+  address: Address,
+  error: NodeJS.ErrnoException,
+  heard: boolean,
+): SlotwiseError {
+  const { code = '', reason } = error as NodeJS.ErrnoException & { reason?: string };
+  if (!heard && socket instanceof tls.TLSSocket) {
+    if (code === 'ERR_TLS_CERT_ALTNAME_INVALID') {
+      return tlsFailed(
+        address,
+        `${error.message}. Use a name that it holds as the seed, or as tls.servername`,
+        error,
+      );
+    }
+    if (socket.authorizationError && !error.syscall) {
+      return tlsFailed(
+        address,
+        `its certificate is not trusted (${code}: ${error.message}). Pass its authority as tls.ca`,
+        error,
+      );
+    }
+    if (/wrong.version.number|packet.length.too.long/i.test(code + error.message))
+      return tlsFailed(address, SPEAKS_PLAIN, error);
+    if (/^ERR_SSL_.*ALERT|^EPROTO$/.test(code)) {
+      return tlsFailed(
+        address,
+        `the server said "${reason ?? error.message.trim()}". It may want a client certificate that it trusts: tls.cert and tls.key`,
+        error,
+      );
+    }
+  }
+  return connectionLost(formatAddress(address), describe(error), error);
+}
+
 /** When every address of a name fails, Node gives an `AggregateError` with no message of its own. */
-export function describeFailure(error: Error): string {
-  return error instanceof AggregateError
-    ? error.errors.map(describeFailure).join(', ')
-    : error.message.trim();
+function describe(error: Error): string {
+  return error instanceof AggregateError ? error.errors.map(describe).join(', ') : error.message.trim();
 }

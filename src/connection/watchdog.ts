@@ -93,7 +93,7 @@ export class Watchdog {
       return;
     }
     if (++this.ticks === SILENT_TICKS) this.ward.onSilent();
-    if (this.silent && this.established) this.investigate();
+    if (this.silent && this.established && connection.failure === undefined) this.investigate();
   }
 
   private investigate(): void {

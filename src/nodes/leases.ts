@@ -37,6 +37,7 @@ export class Leases {
   /** generic-pool cannot withdraw a request, so borrowers wait here and it is asked only when it has room. */
   private readonly waiting = { blocking: new Set<Borrower>(), other: new Set<Borrower>() };
   private readonly holders = new Set<Borrower>();
+  private expired = new Set<Connection>();
   private blockingHolders = 0;
   /** Failed dials in a row. After one, connections are dialled one at a time, with pauses. */
   private failures = 0;
@@ -53,7 +54,7 @@ export class Leases {
       {
         // generic-pool retries a failed creation without pause, so the borrower awaits the handshake instead.
         create: async () => this.dial(),
-        validate: async ({ connection }) => connection.failure === undefined,
+        validate: async ({ connection }) => connection.failure === undefined && !this.expired.has(connection),
         destroy: async ({ connection }) => connection.destroy(),
       },
       {
@@ -89,6 +90,11 @@ export class Leases {
     this.holders.delete(borrower);
     if (borrower.blocks) this.blockingHolders--;
     this.dispense();
+  }
+
+  /** Has the present connections end as they come free. */
+  expire(): void {
+    this.expired = new Set(this.open);
   }
 
   /** Ends every connection; the pool stays usable. */

@@ -3,15 +3,17 @@ import { redialDelayMs } from '../base/backoff';
 import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
+import type { Credentials } from '../base/options';
 import { ask } from '../connection/ask';
 import { Connection } from '../connection/connection';
-import { handshake } from '../connection/handshake';
+import { handshake, loginCommand } from '../connection/handshake';
 import type { ConnectionSettings } from '../connection/settings';
 import { type Ward, Watchdog } from '../connection/watchdog';
 import type { Argument } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
 import { Counters } from './counters';
 import { type Borrower, Leases, type PoolSettings } from './leases';
+import { Profile } from './profile';
 
 /** What the nodes of one client have in common. */
 export interface NodeContext {
@@ -38,12 +40,14 @@ const HEARTBEAT_MS = 500;
 export class Node implements Ward {
   readonly label: string;
   readonly backlog = new Backlog();
-  readonly counters = new Counters();
+  readonly profile = new Profile(this);
   /** The shared connection, while it takes commands. */
   open: Connection | undefined = undefined;
   /** Why it last stopped working, until it works again. */
   failure: SlotwiseError | undefined = undefined;
   deposed = false;
+  /** A reader that refused a read is not chosen again before this time. */
+  shunnedUntil = 0;
   /** Equal for a primary and its replicas, and kept through a failover. */
   shard: object | undefined = undefined;
 
@@ -51,6 +55,8 @@ export class Node implements Ward {
   private watchdog: Watchdog | undefined = undefined;
   private dialling: Promise<void> | undefined = undefined;
   private pool: Leases | undefined = undefined;
+  private readerNode: Node | undefined = undefined;
+  private reachedBefore = false;
   private heartbeat: NodeJS.Timeout | undefined = undefined;
   private failures = 0;
   private openedAt = 0;
@@ -63,6 +69,7 @@ export class Node implements Ward {
   constructor(
     readonly address: Address,
     private readonly context: NodeContext,
+    readonly counters = new Counters(),
   ) {
     this.label = formatAddress(address);
   }
@@ -70,6 +77,34 @@ export class Node implements Ward {
   get leases(): Leases {
     this.pool ??= new Leases(this.address, this.context.connection, this.context.pool);
     return this.pool;
+  }
+
+  /**
+   * The same server, by a connection on which it serves reads as a replica. The shared one must not, or it
+   * would go on serving the primary's reads, stale, after a demotion.
+   */
+  get reader(): Node {
+    const { context } = this;
+    this.readerNode ??= new Node(
+      this.address,
+      { ...context, connection: { ...context.connection, readsFromReplica: true } },
+      this.counters,
+    );
+    if (this.closed) this.readerNode.close();
+    return this.readerNode;
+  }
+
+  get isReader(): boolean {
+    return this.context.connection.readsFromReplica;
+  }
+
+  get connected(): boolean {
+    return this.open !== undefined || this.readerNode?.open !== undefined;
+  }
+
+  /** Whether anything at its address has ever taken a connection. */
+  get wasReached(): boolean {
+    return this.reachedBefore || this.connection?.reached === true;
   }
 
   get resting(): boolean {
@@ -140,8 +175,30 @@ export class Node implements Ward {
     connection.finish();
   }
 
+  /** Its reads go on to the primary. */
+  dropReader(): void {
+    const reader = this.readerNode;
+    this.readerNode = undefined;
+    reader?.close();
+    if (reader) this.context.onNodeChange(reader);
+  }
+
+  disconnect(error: SlotwiseError): void {
+    this.connection?.destroy(error);
+  }
+
+  /** Leased connections may be blocked, so they are replaced as they come free instead. */
+  logIn(credentials: Credentials): Promise<unknown> {
+    this.pool?.expire();
+    return Promise.all([
+      this.open && ask(this.open, loginCommand(credentials)),
+      this.readerNode?.logIn(credentials),
+    ]);
+  }
+
   close(): void {
     this.closed = true;
+    this.readerNode?.close();
     clearTimeout(this.rest);
     clearInterval(this.heartbeat);
     this.connection?.destroy();
@@ -151,6 +208,11 @@ export class Node implements Ward {
   /** What is not written now stays provably unsent, whatever becomes of the node. */
   onSilent(): void {
     const connection = this.connection as Connection;
+    if (this.watchdog?.established && this.isReader) {
+      // It carries only reads, which the primary can serve at once.
+      connection.abandon('it is not answering');
+      return;
+    }
     if (this.watchdog?.established) connection.pause();
     this.open = undefined;
     this.failure = connection.lost('it is not answering');
@@ -182,6 +244,7 @@ export class Node implements Ward {
   private onClose(error: SlotwiseError, abandoned: boolean): void {
     const wasSteady = this.watchdog?.established && now() - this.openedAt >= SHORT_LIVED_MS;
     const wasMeant = this.hangingUp && !abandoned;
+    this.reachedBefore = this.wasReached;
     this.watchdog?.stop();
     this.watchdog = undefined;
     this.open = undefined;

@@ -5,6 +5,7 @@ import { type Field, Frame, toFields } from '../protocol/encode';
 import { keySlot } from '../protocol/slot';
 import { BlockedCall } from '../routing/blocked-call';
 import { NO_SLOT, type Receiver, Request } from '../routing/request';
+import { addPrefix } from './prefix';
 
 export function checkNotRefused({ refusal, name }: CommandFacts): void {
   if (refusal !== undefined) throw unsupported(name, refusal);
@@ -23,6 +24,7 @@ export function commandRequest(
   index: number,
 ): Request {
   const fields = toFields(facts.name, args);
+  if (settings.keyPrefix !== '') addPrefix(settings.keyPrefix, facts, fields);
   const frame = new Frame(facts.word, fields);
   let request: Request;
   if (facts.singleKey && args.length > 0) {

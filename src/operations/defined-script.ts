@@ -4,6 +4,7 @@ import { type Field, type Frame, toFields } from '../protocol/encode';
 import { type RawReply, serverError } from '../protocol/replies';
 import { type Receiver, Request } from '../routing/request';
 import { commonSlot, distinctKeys } from './command';
+import { prefixed } from './prefix';
 import type { Scope } from './scope';
 import { runScript, Script } from './script';
 
@@ -50,17 +51,23 @@ return reply`);
   }
 
   /** Checks a call's keys and arguments, and gives the command that runs the script from its source. */
-  command(keys: unknown = [], args: unknown = []): { keys: Field[]; rest: Field[]; frame: Frame } {
+  command(
+    { settings }: Scope,
+    keys: unknown = [],
+    args: unknown = [],
+  ): { keys: Field[]; rest: Field[]; frame: Frame } {
     if (!Array.isArray(keys) || !Array.isArray(args)) {
       throw invalidArgument('A script takes an array of keys and an array of arguments.', 'EVAL');
     }
     const fields = toFields('the script', [...keys, ...args]);
+    if (settings.keyPrefix !== '')
+      for (let i = 0; i < keys.length; i++) fields[i] = prefixed(settings.keyPrefix, fields[i] as Field);
     const rest = [String(keys.length) as Field].concat(fields);
     return { keys: fields.slice(0, keys.length), rest, frame: this.whole(rest) };
   }
 
   request(scope: Scope, givenKeys: unknown, args: unknown, receiver: Receiver, index: number): Request {
-    const { keys, rest, frame } = this.command(givenKeys, args);
+    const { keys, rest, frame } = this.command(scope, givenKeys, args);
     const slot = commonSlot('The script', keys);
     const request = new Request(this.facts, slot, distinctKeys(keys), frame, scope.settings, receiver, index);
     if (scope.settings.exactlyOnce) DefinedScript.byFrame.set(frame, this);

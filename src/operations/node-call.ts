@@ -1,4 +1,5 @@
 import type { Address } from '../base/address';
+import { callSettings } from '../base/options';
 import { type CommandFacts, expand, lookup, resolve } from '../commands';
 import type { Frame } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
@@ -30,7 +31,7 @@ export function askNode(
   return deferred.promise;
 }
 
-/** Runs a caller's command on one node, which may answer with a redirect: that is then the error. */
+/** Runs a caller's command on one node, as it is written. A redirect is its error. */
 export async function callNode(scope: Scope, node: Address, name: unknown, given: unknown[]): Promise<Reply> {
   const { catalog } = scope.state;
   const named = catalog.facts(name);
@@ -40,7 +41,13 @@ export async function callNode(scope: Scope, node: Address, name: unknown, given
   // WAIT: on a leased connection it would vouch for no write at all.
   if (facts.blocking && facts.spread?.to === 'one') throw unsupported(facts.name, facts.spread.advice);
   const deferred = new Deferred<Reply>();
-  const request = commandRequest(facts, expand(facts, given), scope.settings, deferred, 0);
+  const request = commandRequest(
+    facts,
+    expand(facts, given),
+    callSettings(scope.settings, { keyPrefix: '' }),
+    deferred,
+    0,
+  );
   request.pinned = node;
   request.slot = NO_SLOT;
   request.ordered = false;

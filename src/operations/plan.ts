@@ -1,4 +1,6 @@
 import { type CommandFacts, resolve } from '../commands';
+import { toFields } from '../protocol/encode';
+import { allowReplica } from '../routing/replica-reads';
 import type { Receiver, Request } from '../routing/request';
 import { checkNotRefused, commandRequest } from './command';
 import type { DefinedScript } from './defined-script';
@@ -19,15 +21,11 @@ export function planCommand(
   receiver: Receiver,
   index: number,
 ): Request {
+  if (facts.assumed) return provisionalRequest(scope, facts, args, receiver, index);
   const request = commandRequest(facts, args, scope.settings, receiver, index);
   if (typed) request.shape = facts.shape;
-  if (facts.assumed) {
-    makeProvisional(scope, request);
-    return request;
-  }
   if (!facts.singleKey) supplyCode(scope, request);
-  if (scope.settings.exactlyOnce) protect(request, scope);
-  return request;
+  return withSettings(request, scope);
 }
 
 export function planScript(
@@ -39,7 +37,12 @@ export function planScript(
   index: number,
 ): Request {
   const request = script.request(scope, keys, args, receiver, index);
+  return withSettings(request, scope);
+}
+
+function withSettings(request: Request, scope: Scope): Request {
   if (scope.settings.exactlyOnce) protect(request, scope);
+  if (scope.settings.readFrom !== 'primary') allowReplica(request);
   return request;
 }
 
@@ -51,13 +54,18 @@ function supplyCode({ state: { code } }: Scope, request: Request): void {
   if (script) runScript(request, script, fields.slice(1), word.slice('EVALSHA'.length));
 }
 
-function makeProvisional(scope: Scope, request: Request): void {
+function provisionalRequest(
+  scope: Scope,
+  assumed: CommandFacts,
+  args: unknown[],
+  receiver: Receiver,
+  index: number,
+): Request {
   const { catalog } = scope.state;
-  const { facts: assumed, frame, receiver, index } = request;
+  const request = commandRequest(assumed, [...toFields(assumed.name, args)], scope.settings, receiver, index);
   request.provisional = {
     lookUp: () => catalog.lookUp(scope, assumed),
     replan: () => {
-      const args = [...frame.fields];
       const facts = resolve(catalog.settled(assumed), args);
       checkNotRefused(facts);
       if (facts.spread !== undefined) {
@@ -70,4 +78,5 @@ function makeProvisional(scope: Scope, request: Request): void {
       return planned;
     },
   };
+  return request;
 }

@@ -44,7 +44,11 @@ export class ReplicaWait {
     });
     const failure = (await Promise.allSettled(leased)).find(({ status }) => status === 'rejected');
     if (failure?.status === 'rejected') throw failure.reason;
-    for (const request of requests) request.session = this.session;
+    for (const request of requests) {
+      request.session = this.session;
+      request.ordered ||= request.mayUseReplica;
+      request.mayUseReplica = false;
+    }
   }
 
   /** Asks on each connection that wrote, and gives the smallest count. */

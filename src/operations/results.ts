@@ -1,6 +1,7 @@
 import { BatchError, type BatchFailure, type SlotwiseError } from '../base/errors';
 import type { CommandFacts } from '../commands';
 import type { Field } from '../protocol/encode';
+import { withoutPrefix } from '../protocol/slot';
 import type { DefinedScript } from './defined-script';
 
 /** The commands of a pipeline or a transaction. Adding one throws if it should keep them all from being sent. */
@@ -9,6 +10,8 @@ export interface BatchPlan {
   /** `typed` says that the command came through its own method, which shapes the reply. */
   add(facts: CommandFacts, args: unknown[], typed: boolean): void;
   addScript(script: DefinedScript, keys: unknown, args: unknown): void;
+  /** How many commands it has. */
+  readonly size: number;
   run(): Promise<Results>;
 }
 
@@ -17,13 +20,18 @@ export class Results {
   readonly values: unknown[];
   readonly failures: BatchFailure[] = [];
 
-  constructor(count: number) {
+  constructor(
+    count: number,
+    private readonly keyPrefix: string,
+  ) {
     this.values = new Array(count);
   }
 
   fail(index: number, key: Field | undefined, error: SlotwiseError): void {
     this.values[index] = undefined;
-    this.failures.push({ index, key, error });
+    // A split command's own error names the key that failed, and has already taken the prefix off.
+    const named = error instanceof BatchError ? error.failures[0]?.key : withoutPrefix(this.keyPrefix, key);
+    this.failures.push({ index, key: named, error });
   }
 
   error(command: string): BatchError | undefined {

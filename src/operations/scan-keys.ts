@@ -1,8 +1,9 @@
 import type { Address } from '../base/address';
-import type { Field } from '../protocol/encode';
-import { keySlot, SLOT_COUNT } from '../protocol/slot';
+import { type Field, toBytes } from '../protocol/encode';
+import { keySlot, SLOT_COUNT, withoutPrefix } from '../protocol/slot';
 import type { NodeEntry, NodeList } from '../topology/node-list';
 import { isLedger } from './ledger';
+import { prefixedPattern } from './prefix';
 import { addressOf, Errand, isPresent, readNodeList } from './roster';
 import { Cursor, checkScanOptions, type KeyScanOptions } from './scan';
 import type { Scope } from './scope';
@@ -20,11 +21,13 @@ type Duty = Map<number, boolean>;
  */
 export async function* scanKeys(scope: Scope, given: unknown): AsyncGenerator<Field[]> {
   const options = checkScanOptions(given, true);
+  const { keyPrefix } = scope.settings;
+  if (keyPrefix !== '') options.match = prefixedPattern(keyPrefix, toBytes(options.match ?? '*'));
   scope.router.shutdown.guard(NAME);
   let list = await readNodeList(scope, NAME);
   if (list === undefined) {
     const cursor = new Cursor('SCAN', [], options);
-    while (!cursor.done) yield (await cursor.step(scope)).filter((key) => !isLedger(key));
+    while (!cursor.done) yield visibleKeys(keyPrefix, await cursor.step(scope));
     return;
   }
   const duties = new Duties();
@@ -41,6 +44,12 @@ export async function* scanKeys(scope: Scope, given: unknown): AsyncGenerator<Fi
       list = yield* new Pass(scope, entry, duty, duties).run(options, (passes.get(id) ?? 0) <= WARY_PASSES);
     else duties.toOwners([...duty.keys()], list);
   }
+}
+
+/** Keys from the server as the caller knows them. */
+export function visibleKeys(prefix: string, keys: Field[]): Field[] {
+  const visible = keys.filter((key) => !isLedger(key));
+  return prefix === '' ? visible : visible.map((key) => withoutPrefix(prefix, key));
 }
 
 class Duties {
@@ -101,7 +110,10 @@ class Pass {
       if (duty.size === 0) return before;
       while (!cursor.done) {
         const keys = await this.ask((scope) => cursor.step(scope, this.address));
-        yield keys.filter((key) => this.concerns(key));
+        yield visibleKeys(
+          this.scope.settings.keyPrefix,
+          keys.filter((key) => this.concerns(key)),
+        );
       }
       const after = await this.check();
       // A slot that left and came back between the two looks has raised the node's epoch.
@@ -121,9 +133,7 @@ class Pass {
 
   /** Text that was not UTF-8 no longer hashes to its slot, so it is given wherever it is met. */
   private concerns(key: Field): boolean {
-    return (
-      !isLedger(key) && (this.duty.has(keySlot(key)) || (typeof key === 'string' && key.includes('\uFFFD')))
-    );
+    return this.duty.has(keySlot(key)) || (typeof key === 'string' && key.includes('\uFFFD'));
   }
 
   /** Asks the node for its own account, and hands on the slots that it does not hold. */

@@ -33,7 +33,7 @@ export class Script {
     if (!request.frame.word.startsWith('EVALSHA')) return false;
     const connection = request.node?.open;
     // Other calls in flight are refused too. Loading the script must not let later ones overtake them.
-    if (connection && this.carriers.delete(connection)) request.router?.holdAll();
+    if (connection && this.carriers.delete(connection)) request.settlement?.holdAll();
     return true;
   }
 

@@ -3,6 +3,7 @@ import { invalidArgument } from '../base/errors';
 import { type CommandFacts, expand } from '../commands';
 import { type Field, Frame, isArgument, toFields } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
+import { addPrefix } from './prefix';
 
 /** How the replies of a split command's pieces make its own. */
 export type Gather = 'values' | 'ok' | 'sum';
@@ -34,6 +35,7 @@ export function emptyReply(facts: CommandFacts): Reply {
 export function splitArguments(
   facts: CommandFacts,
   given: unknown[],
+  keyPrefix: string,
 ): { fields: Field[]; ttlMs: number | undefined } {
   const isMset = facts.name === 'MSET';
   const [entries, options] = given;
@@ -46,6 +48,7 @@ export function splitArguments(
   if (isMset && fields.length % 2 !== 0) {
     throw invalidArgument(`MSET takes a value for each key, but argument ${fields.length} has none.`, 'MSET');
   }
+  if (keyPrefix !== '') addPrefix(keyPrefix, facts, fields);
   return { fields, ttlMs };
 }
 

@@ -3,6 +3,7 @@ import type { CommandFacts } from '../commands';
 import { type Field, Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
 import { hashedPart, keySlot } from '../protocol/slot';
+import { allowReplica } from '../routing/replica-reads';
 import { type Envelope, type Receiver, Request } from '../routing/request';
 import { protect } from './exactly-once';
 import { execReply, inTransaction } from './exec-reply';
@@ -45,7 +46,7 @@ export class SplitCommand implements Receiver {
     private readonly receiver: Receiver,
     private readonly index: number,
   ) {
-    const { fields, ttlMs } = splitArguments(facts, given);
+    const { fields, ttlMs } = splitArguments(facts, given, scope.settings.keyPrefix);
     this.gather = gatherOf(facts);
     this.stride = this.gather === 'ok' ? 2 : 1;
     this.ttlMs = ttlMs;
@@ -53,7 +54,7 @@ export class SplitCommand implements Receiver {
     this.slots = new Array<number>(fields.length / this.stride);
     for (let i = 0; i < this.slots.length; i++) this.slots[i] = keySlot(this.key(i));
     this.groups = new Groups(this.slots.length);
-    this.results = new Results(this.slots.length);
+    this.results = new Results(this.slots.length, scope.settings.keyPrefix);
   }
 
   /**
@@ -122,15 +123,10 @@ export class SplitCommand implements Receiver {
   }
 
   private request(first: number, keys: Field | Field[], frame: Frame): Request {
-    return new Request(
-      this.facts,
-      this.slots[first] as number,
-      keys,
-      frame,
-      this.scope.settings,
-      this,
-      first,
-    );
+    const { settings } = this.scope;
+    const request = new Request(this.facts, this.slots[first] as number, keys, frame, settings, this, first);
+    if (settings.readFrom !== 'primary') allowReplica(request);
+    return request;
   }
 
   private piece(first: number): Request {

@@ -1,4 +1,4 @@
-import { BatchError, type SlotwiseError } from '../base/errors';
+import type { SlotwiseError } from '../base/errors';
 import { type CommandFacts, expand, resolve } from '../commands';
 import type { Field } from '../protocol/encode';
 import { keyIdentity } from '../protocol/slot';
@@ -29,11 +29,15 @@ export class Splitter implements Receiver, BatchPlan {
   /** Each command's first key, to name it if it fails. */
   private readonly keys: (Field | undefined)[] = [];
   private wait: ReplicaWait | undefined = undefined;
-  private results = new Results(0);
+  private results = new Results(0, '');
   private unanswered = 0;
   private onStageDone = (): void => {};
 
   constructor(private readonly scope: Scope) {}
+
+  get size(): number {
+    return this.keys.length;
+  }
 
   add(named: CommandFacts, given: unknown[], typed: boolean): void {
     const { scope } = this;
@@ -71,7 +75,7 @@ export class Splitter implements Receiver, BatchPlan {
 
   async run(): Promise<Results> {
     const { stages, wait } = this;
-    this.results = new Results(this.keys.length);
+    this.results = new Results(this.keys.length, this.scope.settings.keyPrefix);
     try {
       if (wait) await wait.leaseFor(stages.flatMap(({ requests }) => requests));
       for (const stage of stages) if (stage.commands > 0) await this.runStage(stage);
@@ -87,7 +91,7 @@ export class Splitter implements Receiver, BatchPlan {
   }
 
   reject(error: SlotwiseError, index: number): void {
-    this.results.fail(index, error instanceof BatchError ? error.failures[0]?.key : this.keys[index], error);
+    this.results.fail(index, this.keys[index], error);
     if (--this.unanswered === 0) this.onStageDone();
   }
 

@@ -4,11 +4,12 @@ import { type Field, Frame, toFields } from '../protocol/encode';
 import { firstWide, type RawReply, serverError } from '../protocol/replies';
 import { integerTooWide } from '../routing/failures';
 import { type Envelope, NO_FRAME, NO_SLOT, type Receiver, Request } from '../routing/request';
-import { shapeReply } from '../routing/shapes';
+import { shapeReply, stripPrefix } from '../routing/shapes';
 import { checkNotRefused, commonSlot, distinctKeys, unsupported } from './command';
 import { DefinedScript } from './defined-script';
 import { protect } from './exactly-once';
 import { execReply, inTransaction } from './exec-reply';
+import { addPrefix } from './prefix';
 import { type BatchPlan, Results } from './results';
 import { Deferred, type Scope, withOptions } from './scope';
 import { emptyReply, expiringSet, isSplittable, splitArguments } from './split-arguments';
@@ -40,6 +41,10 @@ export class Transaction implements BatchPlan {
     private readonly committer?: Committer,
   ) {}
 
+  get size(): number {
+    return this.entries.length;
+  }
+
   add(named: CommandFacts, given: unknown[], typed: boolean): void {
     const facts = resolve(named, given);
     this.entries.push({ ...this.entryFor(facts, given), shape: typed ? facts.shape : undefined });
@@ -47,14 +52,14 @@ export class Transaction implements BatchPlan {
 
   /** `NOSCRIPT` would come when it is too late to take the other commands back, so a script goes whole. */
   addScript(script: DefinedScript, givenKeys: unknown, args: unknown): void {
-    const { keys, frame } = script.command(givenKeys, args);
+    const { keys, frame } = script.command(this.scope, givenKeys, args);
     if (this.scope.settings.exactlyOnce) DefinedScript.byFrame.set(frame, script);
     this.entries.push({ facts: script.facts, keys, frames: [frame], script });
   }
 
   async run(): Promise<Results> {
     const { scope, entries, committer } = this;
-    const results = new Results(entries.length);
+    const results = new Results(entries.length, scope.settings.keyPrefix);
     const deferred = new Deferred<RawReply>();
     const unknown = entries.filter(({ facts }) => facts.assumed);
     const lookUp = (): Promise<unknown> =>
@@ -84,9 +89,12 @@ export class Transaction implements BatchPlan {
         `${facts.name} would reach only the transaction's own node: run it outside multi()`,
       );
     }
+    const { keyPrefix } = this.scope.settings;
     const { fields, ttlMs } = isSplittable(facts)
-      ? splitArguments(facts, given)
+      ? splitArguments(facts, given, keyPrefix)
       : { fields: toFields(facts.name, expand(facts, given)), ttlMs: undefined };
+    // What is assumed is planned again, from these very fields.
+    if (keyPrefix !== '' && !isSplittable(facts) && !facts.assumed) addPrefix(keyPrefix, facts, fields);
     const positions = keyPositions(facts, fields);
     const keys = positions.map((at) => fields[at] as Field);
     if (ttlMs !== undefined)
@@ -156,7 +164,7 @@ export class Transaction implements BatchPlan {
   }
 
   private collect(replies: RawReply[], request: Request, results: Results): void {
-    const { bigints } = this.scope.settings;
+    const { bigints, keyPrefix } = this.scope.settings;
     let next = 0;
     for (const [index, { facts, keys, frames, shape, script }] of this.entries.entries()) {
       const own = frames.length === 1 ? undefined : replies.slice(next, next + frames.length);
@@ -166,6 +174,7 @@ export class Transaction implements BatchPlan {
       const reply = script ? script.open(sealed, request) : sealed;
       const wide = bigints ? undefined : firstWide(reply);
       next += frames.length;
+      if (keyPrefix !== '') stripPrefix(keyPrefix, facts, reply);
       if (reply instanceof Error) results.fail(index, keys[0], this.failure(facts, reply));
       else if (wide !== undefined) results.fail(index, keys[0], integerTooWide(facts.name, wide, this.node));
       else results.values[index] = shape ? shapeReply(shape, reply, bigints) : reply;

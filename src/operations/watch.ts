@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { backoffMs } from '../base/backoff';
 import { now } from '../base/deadlines';
 import { invalidArgument, type Outcome, quoteKeys, SlotwiseError } from '../base/errors';
+import type { ViewOptions } from '../base/options';
 import { type CommandFacts, lookup } from '../commands';
 import { ask } from '../connection/ask';
 import type { Loan } from '../nodes/loan';
@@ -11,9 +12,11 @@ import { refusalIn } from '../routing/refusal';
 import { Detour, NO_FRAME, Request } from '../routing/request';
 import { Session } from '../routing/session';
 import { commonSlot, distinctKeys, unsupported } from './command';
+import { prefixed } from './prefix';
 import { Deferred, type Scope, until } from './scope';
 import type { Committer } from './transaction';
 
+const FRESH_READS: ViewOptions = { readFrom: 'primary' };
 const FIRST_BACKOFF_MS = 2;
 const LONGEST_BACKOFF_MS = 100;
 /** How long a connection has to confirm `UNWATCH`, before it is ended instead of reused. */
@@ -36,7 +39,9 @@ export async function watch<T>(
       'exactlyOnce cannot cover watch(). Run it through with({ exactlyOnce: false })',
     );
   }
-  const keys = toFields('watch', Array.isArray(givenKeys) ? [...givenKeys] : [givenKeys]);
+  const keys = toFields('watch', Array.isArray(givenKeys) ? [...givenKeys] : [givenKeys]).map((key) =>
+    prefixed(settings.keyPrefix, key),
+  );
   if (keys.length === 0) throw invalidArgument('watch() needs at least one key.', 'WATCH');
   const slot = commonSlot('watch()', keys);
   const facts = { ...(lookup('WATCH') as CommandFacts), repeatable: true };
@@ -62,7 +67,7 @@ export async function watch<T>(
     for (let count = 1; ; count++) {
       const current = await Attempt.begin(until(scope, deadline), facts, slot, keys);
       attempt = current;
-      const result = (async () => body(() => until(scope, deadline), current))();
+      const result = (async () => body(() => until(scope, deadline, FRESH_READS), current))();
       await Promise.race([result.catch(() => {}), limit.promise]).catch(interrupted);
       await current.end();
       if (current.conflict === undefined) return await result;

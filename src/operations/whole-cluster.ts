@@ -3,11 +3,14 @@ import type { SlotwiseError } from '../base/errors';
 import type { CommandFacts } from '../commands';
 import { type Field, Frame, toFields } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
+import { keyIdentity, withoutPrefix } from '../protocol/slot';
 import { unsupported } from './command';
 import { isLedger } from './ledger';
 import { merge } from './merge';
 import { askNode } from './node-call';
+import { prefixedPattern } from './prefix';
 import { addressOf, Errand, isPresent, readNodeList } from './roster';
+import { scanKeys, visibleKeys } from './scan-keys';
 import type { Scope } from './scope';
 
 type Audience = 'primaries' | 'all';
@@ -18,6 +21,8 @@ export function wholeClusterCall(scope: Scope, facts: CommandFacts, args: unknow
   if (spread === undefined || spread.to === 'one') throw unsupported(name, spread?.advice ?? '');
   const fields = toFields(name, args);
   const { code } = scope.state;
+  const { keyPrefix } = scope.settings;
+  if (name === 'KEYS' && fields[0] !== undefined) fields[0] = prefixedPattern(keyPrefix, fields[0]);
   code.onCommand(name, fields);
   return async () => {
     const reply = merge(
@@ -26,8 +31,20 @@ export function wholeClusterCall(scope: Scope, facts: CommandFacts, args: unknow
       await askAll(scope, spread.to, facts, new Frame(facts.word, fields)),
     );
     code.onReply(name, fields, reply);
-    return name === 'KEYS' ? (reply as Field[]).filter((key) => !isLedger(key)) : reply;
+    if (name === 'RANDOMKEY' && reply !== null) return ownKey(scope, reply as Field);
+    return name === 'KEYS' ? visibleKeys(keyPrefix, reply as Field[]) : reply;
   };
+}
+
+/** A random key that is not the caller's, being a ledger or outside its prefix, gives way to one from a scan. */
+async function ownKey(scope: Scope, key: Field): Promise<Field | null> {
+  const { keyPrefix } = scope.settings;
+  if (!isLedger(key) && keyIdentity(key).startsWith(keyIdentity(keyPrefix)))
+    return withoutPrefix(keyPrefix, key);
+  for await (const page of scanKeys(scope, {})) {
+    if (page.length > 0) return page[Math.floor(Math.random() * page.length)] as Field;
+  }
+  return null;
 }
 
 function nodesInMap({ router }: Scope, audience: Audience): Address[] {

@@ -1,6 +1,6 @@
 import calculateSlot from 'cluster-key-slot';
 import { invalidArgument, kindOf } from '../base/errors';
-import { type Argument, isArgument, toBytes } from './encode';
+import { type Argument, type Field, isArgument, toBytes } from './encode';
 
 export const SLOT_COUNT = 16_384;
 
@@ -41,6 +41,14 @@ function slotOfBytes(bytes: Buffer): number {
   // CRC16 is linear, so hash the high and the low nibbles apart: neither can hold a brace.
   const nibbles = (mask: number): number => calculateSlot(bytes.map((byte) => byte & mask) as Buffer);
   return nibbles(0xf0) ^ nibbles(0x0f);
+}
+
+/** A key from a reply or a request, as the caller knows it. */
+export function withoutPrefix<Key extends Field | undefined>(prefix: string, key: Key): Key {
+  if (prefix === '' || key === undefined) return key;
+  return (
+    typeof key === 'string' ? key.slice(prefix.length) : key.subarray(Buffer.byteLength(prefix))
+  ) as Key;
 }
 
 /** A string that is equal for two keys exactly when their bytes are. */

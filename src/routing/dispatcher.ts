@@ -7,6 +7,7 @@ import { SLOT_COUNT } from '../protocol/slot';
 import type { Topology } from '../topology/topology';
 import type { Admission } from './admission';
 import { Line } from './line';
+import { chooseReplica, needsWitness, Witnessed } from './replica-reads';
 import { Detour, NO_SLOT, type Request } from './request';
 import { WaitingRoom } from './waiting-room';
 
@@ -44,6 +45,12 @@ export class Dispatcher {
       const owner = this.topology.owners[slot];
       if (line === undefined && owner?.open !== undefined && request.session === undefined) {
         if (this.send(request, owner, isNew)) this.hold(slot);
+        return;
+      }
+    } else if (request.mayUseReplica) {
+      const node = this.destination(request);
+      if (node?.open !== undefined) {
+        this.send(request, node, isNew);
         return;
       }
     }
@@ -109,7 +116,7 @@ export class Dispatcher {
   }
 
   onNodeChange(node: Node, error: SlotwiseError | undefined): void {
-    if (error && isRejection(error)) this.turnAway(node, error);
+    if (error && isRejection(error) && !node.isReader) this.turnAway(node, error);
     this.waiting.wake(node);
     if (this.topology.loaded) this.waiting.wake(undefined);
   }
@@ -139,7 +146,9 @@ export class Dispatcher {
     }
     if (request.ordered) (this.inFlight[request.slot] as number)++;
     const goesAlone = request.envelope?.prepare?.(request, node, connection) === true;
-    if (request.session === undefined) connection.send(request, eager);
+    if (request.mayUseReplica && node.isReader && !node.profile.knowsMigrations && needsWitness(request))
+      connection.send(new Witnessed(request), eager);
+    else if (request.session === undefined) connection.send(request, eager);
     else request.session.send(request, node);
     return goesAlone;
   }
@@ -178,10 +187,13 @@ export class Dispatcher {
     return undefined;
   }
 
-  private destination({ detour, pinned, slot }: Request): Node | undefined {
+  private destination({ detour, pinned, slot, mayUseReplica, settings }: Request): Node | undefined {
     const address = detour?.askAt ?? pinned;
     if (address) return this.topology.nodeAt(address);
-    return slot === NO_SLOT ? this.topology.anyPrimary() : this.topology.owners[slot];
+    if (slot === NO_SLOT) return this.topology.anyPrimary();
+    const owner = this.topology.owners[slot];
+    const shard = mayUseReplica && owner ? this.topology.shards.get(owner) : undefined;
+    return (shard && chooseReplica(shard, settings.readFrom)) ?? owner;
   }
 
   /**

@@ -11,8 +11,8 @@ import type { BlockedCall } from './blocked-call';
 import type { Provisional } from './gate';
 import type { Claim } from './key-locks';
 import type { Line } from './line';
-import type { Router } from './router';
 import type { Session } from './session';
+import type { Settlement } from './settlement';
 import type { Window } from './window';
 
 /** The slot of a request that has no key. */
@@ -76,6 +76,8 @@ export class Request implements Exchange, Timed<Request> {
   claim: Claim | undefined = undefined;
   /** Whether it keeps its place among the requests for its slot. */
   ordered: boolean;
+  /** Until a replica has failed it. */
+  mayUseReplica = false;
   /** Set if it must go to this node, and follows no redirect. */
   pinned: Address | undefined = undefined;
   /** Set if it may block, and so needs a leased connection. */
@@ -85,7 +87,7 @@ export class Request implements Exchange, Timed<Request> {
   provisional: Provisional | undefined = undefined;
 
   // Where it is now.
-  router: Router | undefined = undefined;
+  settlement: Settlement | undefined = undefined;
   line: Line | undefined = undefined;
   /** The node that has it, until that answers. */
   node: Node | undefined = undefined;
@@ -134,10 +136,10 @@ export class Request implements Exchange, Timed<Request> {
   }
 
   onReply(reply: RawReply, wide: bigint | undefined): void {
-    if (!this.settled) (this.router as Router).onReply(this, reply, wide);
+    if (!this.settled) (this.settlement as Settlement).onReply(this, reply, wide);
   }
 
   onLost(error: SlotwiseError): void {
-    if (!this.settled) (this.router as Router).onLost(this, error);
+    if (!this.settled) (this.settlement as Settlement).onLost(this, error);
   }
 }

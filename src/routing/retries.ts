@@ -1,5 +1,5 @@
 import { now } from '../base/deadlines';
-import type { SlotwiseError } from '../base/errors';
+import { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
 import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
@@ -7,11 +7,14 @@ import { errorCode } from '../protocol/replies';
 import type { Topology } from '../topology/topology';
 import type { Admission } from './admission';
 import type { Dispatcher } from './dispatcher';
-import type { Redirect, Refusal } from './refusal';
+import { type Redirect, type Refusal, refusalIn } from './refusal';
 import { Detour, type Request, type Resend } from './request';
 
 /** A move and a migration in its wake need this many redirects. More suggest a loop, and back off. */
 const PROMPT_ATTEMPTS = 3;
+
+/** How long a replica that cannot serve reads is left alone. */
+const SHUN_MS = 1000;
 
 /** The only code that sends a request a second time. */
 export class Retries {
@@ -25,6 +28,10 @@ export class Retries {
   /** Sends a request again after its connection failed, if that is safe, and returns whether it was. */
   afterLoss(request: Request, error: SlotwiseError): boolean {
     if (request.detour?.isBound) return false;
+    if (request.node?.isReader) {
+      this.toPrimary(request, error);
+      return true;
+    }
     if (isRejection(error) || error.code === 'PROTOCOL' || request.blocked?.interruption) return false;
     const needsProof = request.written && !request.facts.repeatable && !request.envelope?.onLost?.(request);
     if (needsProof && !request.settings.idempotent) return false;
@@ -35,12 +42,27 @@ export class Retries {
     return true;
   }
 
+  /** A replica could not serve a read, or gave a reply that needs confirming. */
+  toPrimary(request: Request, setback?: Error): void {
+    const reader = request.node as Node;
+    const refusal = setback && refusalIn(setback, reader.address);
+    if (refusal?.kind === 'unavailable') reader.shunnedUntil = now() + SHUN_MS;
+    if (refusal?.kind === 'MOVED') this.topology.refresh();
+    if (setback)
+      this.announceRetry(request, setback instanceof SlotwiseError ? setback.code : errorCode(setback));
+    request.mayUseReplica = false;
+    request.written = false;
+    request.node = undefined;
+    this.dispatcher.dispatch(request);
+  }
+
   /** The request's envelope wants another attempt. */
   again(request: Request, { backsOff }: Resend): void {
     const { attempts } = this.note(request, request.detour?.setback);
     this.resend(request, backsOff ? attempts : attempts - PROMPT_ATTEMPTS);
   }
 
+  /** Throws if a redirect's address cannot be mapped. */
   afterRefusal(request: Request, refusal: Refusal, error: Error): void {
     const detour = this.note(request, error);
     if (refusal.kind === 'MOVED' || refusal.kind === 'ASK') {
@@ -51,6 +73,8 @@ export class Retries {
     const waitsAlone = refusal.kind === 'TRYAGAIN' && Array.isArray(request.keys);
     if (waitsAlone && !this.dispatcher.hasElders(request)) this.dispatcher.stepAside(request);
     if (refusal.kind === 'unavailable' && refusal.mapIsSuspect) this.topology.refresh();
+    // A lone server's name passes to its successor.
+    if (this.topology.standalone && errorCode(error) === 'READONLY') request.node?.hangUp();
     this.announceRetry(request, errorCode(error));
     this.resend(request, waitsAlone && request.ordered ? 0 : detour.attempts);
   }
@@ -59,7 +83,8 @@ export class Retries {
   inParts(request: Request, parts: Request[]): void {
     const backlog = request.backlog ?? (request.node as Node).backlog;
     for (const part of parts) {
-      part.router = request.router;
+      part.settlement = request.settlement;
+      part.mayUseReplica = false;
       part.detour = new Detour();
       part.detour.inDoubt = request.detour?.inDoubt ?? false;
       this.admission.admitPart(part, request, backlog);
@@ -69,7 +94,8 @@ export class Retries {
   }
 
   private redirect(request: Request, redirect: Redirect, detour: Detour): void {
-    const { kind, slot, to } = redirect;
+    const { kind, slot } = redirect;
+    const to = this.topology.reach(redirect.to);
     const from = request.node as Node;
     const target = this.topology.nodeAt(to);
     this.events.announce('redirect', {
@@ -99,6 +125,7 @@ export class Retries {
   private note(request: Request, setback: Error | undefined): Detour {
     request.detour ??= new Detour();
     const { detour } = request;
+    request.mayUseReplica = false;
     detour.attempts++;
     detour.setback = setback;
     detour.wasAsked = detour.askAt !== undefined;

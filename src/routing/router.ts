@@ -1,4 +1,3 @@
-import type { Address } from '../base/address';
 import { now } from '../base/deadlines';
 import { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
@@ -6,67 +5,84 @@ import type { ConnectionSettings } from '../connection/settings';
 import type { PoolSettings } from '../nodes/leases';
 import type { Loan } from '../nodes/loan';
 import { Backlog, type Node } from '../nodes/node';
-import { errorCode, firstWide, type RawReply } from '../protocol/replies';
-import { Topology } from '../topology/topology';
-import { Admission, type Interruption } from './admission';
+import { Renewal } from '../nodes/renewal';
+import { Topology, type TopologySettings } from '../topology/topology';
+import { Admission } from './admission';
 import { Dispatcher } from './dispatcher';
 import * as failures from './failures';
 import { Gate } from './gate';
 import { KeyLocks } from './key-locks';
-import { refusalIn } from './refusal';
-import { Detour, NO_FRAME, NO_SLOT, type Request, Resend } from './request';
+import { Detour, NO_SLOT, type Request } from './request';
 import { Retries } from './retries';
-import { shapeReply } from './shapes';
+import { Settlement } from './settlement';
 import { Shutdown } from './shutdown';
 import { type Limits, Window } from './window';
 
-export interface RouterSettings {
-  seeds: readonly Address[];
+export interface RouterSettings extends TopologySettings {
   connection: ConnectionSettings;
+  credentialsRefreshMs: number;
   pool: PoolSettings;
   limits: Limits;
-  refreshIntervalMs: number;
 }
 
-/** Sees each request from its submission to its one settlement. */
+/** The way in: admits each request, and hands it through the gate and the key locks to the dispatcher. */
 export class Router {
   readonly topology: Topology;
   readonly shutdown: Shutdown;
-  private readonly admission: Admission;
-  private readonly dispatcher: Dispatcher;
-  private readonly retries: Retries;
-  private readonly locks = new KeyLocks((request) => this.dispatcher.dispatch(request));
-  private readonly gate = new Gate((request) => this.pass(request));
   /** For requests whose node is not known. */
   readonly unrouted = new Backlog();
+  private readonly admission: Admission;
+  private readonly gate = new Gate((request) => this.pass(request));
+  private readonly locks = new KeyLocks((request) => this.dispatcher.dispatch(request));
+  private readonly dispatcher: Dispatcher;
+  private readonly settlement: Settlement;
 
-  constructor({ seeds, connection, pool, limits, refreshIntervalMs }: RouterSettings, events: Events) {
-    this.admission = new Admission(limits, (request, why) => this.interrupt(request, why));
-    this.topology = new Topology(
-      seeds,
-      refreshIntervalMs,
+  constructor(settings: RouterSettings, events: Events) {
+    const { connection, pool, limits, credentialsRefreshMs } = settings;
+    const admission = new Admission(limits, (request, why) => settlement.interrupt(request, why));
+    const topology: Topology = new Topology(
+      settings,
       {
         connection,
         pool,
         events,
-        onNodeChange: (node, error) => this.dispatcher.onNodeChange(node, error),
-        onNodeLost: (node) => this.topology.onNodeLost(node),
+        onNodeChange: (node, error) => dispatcher.onNodeChange(node, error),
+        onNodeLost: (node) => topology.onNodeLost(node),
       },
       {
-        onSlotMoving: (slot) => this.dispatcher.hold(slot),
-        onMapChange: () => this.dispatcher.waiting.wakeAll(),
-        onMapRefused: (error) => this.dispatcher.turnAway(undefined, error),
-        isWaitingFor: (node) => this.dispatcher.waiting.isWaitingFor(node),
+        onSlotMoving: (slot) => dispatcher.hold(slot),
+        onMapChange: () => dispatcher.waiting.wakeAll(),
+        onHopeless: (node, error) => dispatcher.turnAway(node, error),
+        isWaitingFor: (node) => dispatcher.waiting.isWaitingFor(node),
       },
     );
-    this.dispatcher = new Dispatcher(this.topology, this.admission, {
-      onMapReady: (request) => this.succeed(request, null),
-      onTurnedAway: (request, error) => this.fail(request, failures.connectionFailed(request, error)),
+    const dispatcher: Dispatcher = new Dispatcher(topology, admission, {
+      onMapReady: (request) => settlement.succeed(request, null),
+      onTurnedAway: (request, error) => settlement.fail(request, failures.connectionFailed(request, error)),
     });
-    this.retries = new Retries(this.topology, this.dispatcher, this.admission, events);
-    this.shutdown = new Shutdown(this.admission, this.topology, (request) =>
-      this.interrupt(request, 'CLOSED'),
+    const shutdown = new Shutdown(admission, (request) => settlement.interrupt(request, 'CLOSED'));
+    const retries = new Retries(topology, dispatcher, admission, events);
+    const settlement: Settlement = new Settlement(
+      topology,
+      admission,
+      this.gate,
+      this.locks,
+      dispatcher,
+      retries,
+      shutdown,
     );
+    shutdown.atEnd(() => topology.close());
+    if (connection.credentials && credentialsRefreshMs < Infinity) {
+      const renewal = new Renewal(connection.credentials, credentialsRefreshMs, (credentials) =>
+        Promise.all([...topology.nodes.values()].map((node) => node.logIn(credentials))),
+      );
+      shutdown.atEnd(() => renewal.stop());
+    }
+    this.admission = admission;
+    this.topology = topology;
+    this.dispatcher = dispatcher;
+    this.shutdown = shutdown;
+    this.settlement = settlement;
   }
 
   /** Whether requests wait for a command to be looked up. */
@@ -98,14 +114,14 @@ export class Router {
       request.receiver.reject(refusal, request.index);
       return false;
     }
-    request.router = this;
+    request.settlement = this.settlement;
     this.admission.admit(request, node?.backlog ?? this.unrouted, now());
     return true;
   }
 
   /** Ends a request and tells nobody. */
   untrack(request: Request): void {
-    if (!request.settled) this.settle(request);
+    if (!request.settled) this.settlement.settle(request);
   }
 
   /** Submits the pieces of one batch, which share their settings. A node takes all of its pieces, or none. */
@@ -121,64 +137,6 @@ export class Router {
       this.admission.admit(request, this.ownerOf(request)?.backlog ?? this.unrouted, start);
       this.enter(request);
     }
-  }
-
-  onReply(request: Request, reply: RawReply, wide: bigint | undefined): void {
-    if (request.envelope === undefined) {
-      this.answer(request, reply, wide);
-      return;
-    }
-    const opened = request.envelope.open(reply, request);
-    if (opened instanceof Resend) this.retries.again(request, opened);
-    else this.answer(request, opened, firstWide(opened));
-  }
-
-  onLost(request: Request, error: SlotwiseError): void {
-    if (this.retries.afterLoss(request, error)) return;
-    const interruption = request.blocked?.interruption;
-    if (interruption) this.abandon(request, interruption);
-    else this.fail(request, failures.connectionFailed(request, error));
-  }
-
-  /** Makes new requests wait for those in flight in their slot. */
-  holdAll(): void {
-    this.dispatcher.holdAll();
-  }
-
-  private answer(request: Request, reply: RawReply, wide: bigint | undefined): void {
-    const { shape, settings } = request;
-    if (typeof reply === 'object' && reply instanceof Error) this.onError(request, reply);
-    else if (wide !== undefined && !settings.bigints) {
-      this.fail(request, failures.integerTooWide(request.facts.name, wide, request.node?.label));
-    } else {
-      if (request.detour !== undefined) this.dispatcher.waiting.hurry();
-      this.succeed(request, shape === undefined ? reply : shapeReply(shape, reply, settings.bigints));
-    }
-  }
-
-  private onError(request: Request, error: Error): void {
-    const node = request.node as Node;
-    const refusal = request.pinned ? undefined : refusalIn(error, node.address);
-    const interruption = request.blocked?.interruption;
-    const parts = refusal?.kind === 'TRYAGAIN' ? request.receiver.divide?.(request.index) : undefined;
-    if (interruption && (refusal || errorCode(error) === 'UNBLOCKED')) {
-      request.written = false;
-      this.abandon(request, interruption);
-    } else if (parts) {
-      this.retries.inParts(request, parts);
-      this.settle(request);
-    } else if (refusal) {
-      this.retries.afterRefusal(request, refusal, error);
-      // Its wait may be long, and it no longer has a place in the order to guard.
-      if (!request.ordered && request.claim?.optional) {
-        request.claim = undefined;
-        this.locks.leave(request);
-      }
-    } else
-      this.fail(
-        request,
-        error instanceof SlotwiseError ? error : failures.answeredWithError(request, error, node),
-      );
   }
 
   private ownerOf({ slot, pinned }: Request): Node | undefined {
@@ -215,16 +173,11 @@ export class Router {
       else window.add(request);
       this.enter(request);
     }
-    for (const window of windows.values()) if (window instanceof Window) this.slide(window);
-  }
-
-  private slide(window: Window): void {
-    for (let piece = window.take(); piece; piece = window.take())
-      this.admission.admit(piece, window.backlog, now());
+    for (const window of windows.values()) if (window instanceof Window) this.settlement.slide(window);
   }
 
   private enter(request: Request): void {
-    request.router = this;
+    request.settlement = this.settlement;
     if (request.provisional !== undefined || (this.gate.closed && request.slot !== NO_SLOT))
       this.gate.add(request);
     else if (request.claim === undefined && !this.locks.active) this.dispatcher.dispatch(request, true);
@@ -244,59 +197,9 @@ export class Router {
         this.admission.admitPart(planned, request, request.backlog ?? this.unrouted);
         this.enter(planned);
       }
-      this.settle(request);
+      this.settlement.settle(request);
     } catch (error) {
-      this.fail(request, error as SlotwiseError);
+      this.settlement.fail(request, error as SlotwiseError);
     }
-  }
-
-  private interrupt(request: Request, why: Interruption): void {
-    if (request.settled) return;
-    const mayTakeItem = request.written && !request.facts.repeatable;
-    if (request.blocked && mayTakeItem && why !== 'TIMEOUT') request.blocked.interrupt(why);
-    else this.abandon(request, why);
-  }
-
-  /** Gives up on a request, and with it on the pieces of its batch that wait for the same node. */
-  private abandon(request: Request, why: Interruption): void {
-    const holdup = this.locks.isWaiting(request)
-      ? { reason: `waited for an earlier command on its key, in slot ${request.slot}` }
-      : failures.holdupOf(
-          request,
-          request.line && this.dispatcher.waiting.nodeAwaitedBy(request.line),
-          this.topology,
-        );
-    const errors = new Map<string, SlotwiseError>();
-    for (const piece of [request, ...(request.window?.takeRest() ?? [])]) {
-      const kind = `${piece.facts.name} ${failures.outcomeOf(piece)}`;
-      const error = errors.get(kind) ?? failures.interrupted(piece, why, holdup);
-      errors.set(kind, error);
-      if (!piece.settled) this.fail(piece, error);
-    }
-  }
-
-  private succeed(request: Request, value: unknown): void {
-    this.settle(request);
-    request.receiver.resolve(value, request.index);
-  }
-
-  private fail(request: Request, error: SlotwiseError): void {
-    const node = request.node ?? this.topology.owners[request.slot];
-    (node?.counters ?? this.topology.unattributed).errors++;
-    this.settle(request);
-    request.receiver.reject(error, request.index);
-  }
-
-  private settle(request: Request): void {
-    request.settled = true;
-    request.frame = NO_FRAME;
-    request.envelope?.onSettled?.();
-    request.session?.onSettled(request);
-    if (this.gate.closed) this.gate.remove(request);
-    this.admission.release(request);
-    if (request.window !== undefined) this.slide(request.window);
-    this.dispatcher.remove(request);
-    if (this.locks.active) this.locks.leave(request);
-    if (this.shutdown.begun) this.shutdown.check();
   }
 }

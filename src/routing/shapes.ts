@@ -1,10 +1,19 @@
 import type { CommandFacts } from '../commands';
+import type { Field } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
+import { withoutPrefix } from '../protocol/slot';
 
 /** Presents a reply as its typed method promises. */
 export function shapeReply(shape: CommandFacts['shape'], reply: RawReply, bigints: boolean): unknown {
   if (shape === 'record') return Array.isArray(reply) ? toRecord(reply) : reply;
   return shape === 'counter' && bigints ? toBigints(reply) : reply;
+}
+
+/** Takes the prefix off the keys that a reply names. */
+export function stripPrefix(prefix: string, { namesKeys }: CommandFacts, reply: RawReply): void {
+  if (namesKeys === undefined || !Array.isArray(reply)) return;
+  for (const named of (namesKeys === 'first' ? [reply] : reply) as Field[][])
+    named[0] = withoutPrefix(prefix, named[0] as Field);
 }
 
 function toBigints(reply: RawReply): unknown {

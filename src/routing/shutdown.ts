@@ -1,5 +1,4 @@
 import { LONGEST_TIMER_MS } from '../base/deadlines';
-import type { Topology } from '../topology/topology';
 import type { Admission } from './admission';
 import { clientClosed } from './failures';
 import type { Request } from './request';
@@ -11,6 +10,7 @@ export class Shutdown {
   /** Calls of several steps, which may be between two requests. */
   private sequences = 0;
   private readonly timers: NodeJS.Timeout[] = [];
+  private readonly releases: (() => void)[] = [];
   private onFinished = (): void => {};
   private readonly done = new Promise<void>((resolve) => {
     this.onFinished = resolve;
@@ -18,9 +18,12 @@ export class Shutdown {
 
   constructor(
     private readonly admission: Admission,
-    private readonly topology: Topology,
     private readonly interrupt: (request: Request) => void,
   ) {}
+
+  atEnd(release: () => void): void {
+    this.releases.push(release);
+  }
 
   /** Throws if a new call may not start. */
   guard(command: string): void {
@@ -62,7 +65,7 @@ export class Shutdown {
     this.finished = true;
     for (const request of this.admission.requests()) this.interrupt(request);
     for (const timer of this.timers) clearTimeout(timer);
-    this.topology.close();
+    for (const release of this.releases) release();
     this.admission.stop();
     this.onFinished();
   }

@@ -1,9 +1,15 @@
+import type { Address } from '../base/address';
 import { SlotwiseError } from '../base/errors';
+import type { ConnectionSettings } from '../connection/settings';
+import { findWrongPort } from '../connection/wrong-port';
 import type { Node } from '../nodes/node';
 import { parseSlotMap, type SlotRange, standaloneMap } from './slot-map';
 
-/** Asks one node for the slot map, or throws why it has none to give. */
-export async function fetchMap(node: Node): Promise<SlotRange[]> {
+/** How long a TLS handshake may take before the port is suspected of being a plain one. */
+const SUSPICION_MS = 300;
+
+/** Asks one node for the slot map, or throws why it has none to give. `reach` turns announced addresses into those to dial. */
+export async function fetchMap(node: Node, reach: (announced: Address) => Address): Promise<SlotRange[]> {
   let ranges: SlotRange[];
   try {
     ranges = parseSlotMap(await node.ask('CLUSTER', 'SLOTS'), node.address);
@@ -17,7 +23,36 @@ export async function fetchMap(node: Node): Promise<SlotRange[]> {
   if (ranges.length === 0) throw noMap(node, 'serves no slots: it is not part of a cluster yet');
   if (!ranges.some(({ primary }) => primary.address))
     throw noMap(node, 'announces no address for any primary');
+  for (const member of ranges.flatMap(({ primary, replicas }) => [primary, ...replicas])) {
+    member.address &&= reach(member.address);
+  }
   return ranges;
+}
+
+/** For a client's first contact: where a seed takes the connection and then says nothing sensible, finds out why. */
+export async function withPortCheck<T>(
+  node: Node,
+  settings: ConnectionSettings,
+  answer: Promise<T>,
+): Promise<T> {
+  const check = (): Promise<SlotwiseError | undefined> =>
+    node.wasReached && node.counters.connects === 0
+      ? findWrongPort(node.address, settings)
+      : Promise.resolve(undefined);
+  const timer = setTimeout(async () => {
+    const error = settings.tls && (await check());
+    if (error) node.disconnect(error);
+  }, SUSPICION_MS).unref();
+  try {
+    return await answer;
+  } catch (error) {
+    const { code, message } = error as SlotwiseError;
+    const wasHungUp =
+      !settings.tls && (code === 'PROTOCOL' || /server closed it|ECONNRESET|EPIPE/.test(message));
+    throw (wasHungUp && (await check())) || error;
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
 export function noMap(node: Node, reason: string, code = 'CLUSTERDOWN'): SlotwiseError {

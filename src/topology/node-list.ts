@@ -10,6 +10,9 @@ export interface NodeEntry {
   flags: string[];
   /** Set on a replica. */
   primaryId: string | undefined;
+  /** When it last answered a ping, and whether the link to it is up. */
+  pongAt: number;
+  linked: boolean;
   epoch: number;
   ranges: [first: number, last: number][];
   /** The slots that are leaving it and coming to it, with the other node's id. A node lists only its own. */
@@ -52,7 +55,9 @@ export class NodeList {
 }
 
 function parseEntry(line: string): NodeEntry {
-  const [id = '', endpoint = '', flags = '', primaryId, , , epoch, , ...slots] = line.trim().split(' ');
+  const [id = '', endpoint = '', flags = '', primaryId, , pongAt, epoch, link, ...slots] = line
+    .trim()
+    .split(' ');
   const [address = '', busPort, hostname] = endpoint.split(/[@,]/);
   return {
     id,
@@ -61,6 +66,8 @@ function parseEntry(line: string): NodeEntry {
     busPort: Number(busPort),
     flags: flags.split(','),
     primaryId: primaryId === '-' ? undefined : primaryId,
+    pongAt: Number(pongAt),
+    linked: link === 'connected',
     epoch: Number(epoch),
     ranges: slots.filter((text) => !text.startsWith('[')).map(parseRange),
     migrating: openSlots(slots, '->-'),

@@ -1,4 +1,5 @@
 import { type Address, isPort } from '../base/address';
+import { fieldsOf } from '../commands';
 import type { Reply } from '../protocol/replies';
 import { SLOT_COUNT } from '../protocol/slot';
 
@@ -7,6 +8,7 @@ export interface Member {
   id: string;
   /** Undefined when the server does not know how the node is reached. */
   address: Address | undefined;
+  zone?: string | undefined;
 }
 
 export interface SlotRange {
@@ -18,7 +20,9 @@ export interface SlotRange {
 
 /** Reads an announced endpoint. An empty host stands for that of the node which was asked; `?` for an unknown one. */
 export function endpoint(host: string | null, port: number, asked: Address): Address | undefined {
-  return host === '?' || !isPort(port) ? undefined : { host: host || asked.host, port };
+  return host === '?' || !isPort(port)
+    ? undefined
+    : { host: host || (asked.announcedHost ?? asked.host), port };
 }
 
 /** Reads a reply to `CLUSTER SLOTS`, or throws if it is not one. */
@@ -36,9 +40,15 @@ export function parseSlotMap(reply: Reply, asked: Address): SlotRange[] {
   return ranges;
 }
 
+const STANDALONE = 'standalone';
+
 /** The map of a server that is not part of a cluster. */
 export function standaloneMap(address: Address): SlotRange[] {
-  return [{ first: 0, last: SLOT_COUNT - 1, primary: { id: '', address }, replicas: [] }];
+  return [{ first: 0, last: SLOT_COUNT - 1, primary: { id: STANDALONE, address }, replicas: [] }];
+}
+
+export function isStandalone(ranges: readonly SlotRange[]): boolean {
+  return ranges[0]?.primary.id === STANDALONE;
 }
 
 export function isSlot(slot: unknown): slot is number {
@@ -46,11 +56,16 @@ export function isSlot(slot: unknown): slot is number {
 }
 
 function parseMember(entry: Reply, asked: Address): Member {
-  const [host, port, id] = list(entry);
+  const [host, port, id, details] = list(entry);
+  const zone = fieldsOf(details).get('availability-zone');
   if ((host !== null && typeof host !== 'string') || typeof port !== 'number') {
     throw new Error('a node has no host and port');
   }
-  return { id: typeof id === 'string' ? id : '', address: endpoint(host, port, asked) };
+  return {
+    id: typeof id === 'string' ? id : '',
+    address: endpoint(host, port, asked),
+    zone: typeof zone === 'string' ? zone : undefined,
+  };
 }
 
 function list(reply: Reply): Reply[] {

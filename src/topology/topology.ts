@@ -1,23 +1,31 @@
 import { type Address, formatAddress } from '../base/address';
+import { type MapAddress, mapped } from '../base/address-mapping';
 import type { SlotwiseError } from '../base/errors';
 import { isRejection } from '../connection/handshake';
 import { Counters } from '../nodes/counters';
 import { Node, type NodeContext } from '../nodes/node';
 import { SLOT_COUNT } from '../protocol/slot';
-import { fetchMap, noMap } from './fetch-map';
+import { fetchMap, noMap, withPortCheck } from './fetch-map';
 import { Lookout, type Succession } from './lookout';
+import { Reachability } from './reachability';
 import { type MapSource, Refresher } from './refresher';
-import { type Shard, traceShards } from './shards';
-import type { Member, SlotRange } from './slot-map';
+import { groupShards, labels, type Shard, traceShards } from './shards';
+import { isStandalone, type SlotRange } from './slot-map';
 
 export interface TopologyListener {
   /** Called before the slot is given another owner. */
   onSlotMoving(slot: number): void;
   onMapChange(): void;
-  /** There is no map, because a seed turns the client away. */
-  onMapRefused(error: SlotwiseError): void;
+  /** Waiting is of no use: for this node or, with none, for the map. */
+  onHopeless(node: Node | undefined, error: SlotwiseError): void;
   /** Whether calls wait for this node or, with none named, for something that a newer map could mend. */
   isWaitingFor(node?: Node): boolean;
+}
+
+export interface TopologySettings {
+  seeds: readonly Address[];
+  refreshIntervalMs: number;
+  mapAddress: MapAddress | undefined;
 }
 
 /** Which node owns each slot, and the set of nodes. */
@@ -28,6 +36,8 @@ export class Topology implements MapSource, Succession {
   /** The cluster's id for each node in `shards`. */
   ids = new Map<Node, string>();
 
+  /** Whether the seed is a lone server, with no cluster. */
+  standalone = false;
   /** The counts that belong to no node, or to one that has left. */
   readonly unattributed = new Counters();
 
@@ -35,6 +45,7 @@ export class Topology implements MapSource, Succession {
   private readonly seeds: Node[];
   private readonly refresher: Refresher;
   private readonly lookout = new Lookout(this);
+  private readonly reachability = new Reachability((node, error) => this.listener.onHopeless(node, error));
   /** Why each node gave no map when it was last asked. */
   private readonly mapFailures = new Map<Node, SlotwiseError>();
   /** Requests for the map are numbered. These hold the latest number at the time of each event. */
@@ -43,16 +54,16 @@ export class Topology implements MapSource, Succession {
   private readonly askedAt = new WeakMap<Node, number>();
   private readonly repointedAt = new Uint32Array(SLOT_COUNT);
   private summary = '';
+  private closed = false;
   private rejection: SlotwiseError | undefined = undefined;
 
   constructor(
-    seeds: readonly Address[],
-    refreshIntervalMs: number,
+    private readonly settings: TopologySettings,
     private readonly context: NodeContext,
     private readonly listener: TopologyListener,
   ) {
-    this.seeds = seeds.map((seed) => this.nodeAt(seed));
-    this.refresher = new Refresher(this, refreshIntervalMs);
+    this.seeds = settings.seeds.map((seed) => this.nodeAt(seed));
+    this.refresher = new Refresher(this, settings.refreshIntervalMs);
     this.refresh();
   }
 
@@ -65,10 +76,17 @@ export class Topology implements MapSource, Succession {
     return this.seeds.map((seed) => this.mapFailures.get(seed) ?? noMap(seed, 'has not answered'));
   }
 
+  /** The address to dial for one that a server announced. Throws if `mapAddress` fails. */
+  reach(announced: Address): Address {
+    const { mapAddress } = this.settings;
+    return mapAddress ? mapped(mapAddress, announced) : announced;
+  }
+
   nodeAt(address: Address): Node {
     const label = formatAddress(address);
     const node = this.nodes.get(label) ?? new Node(address, this.context);
-    this.nodes.set(label, node);
+    if (this.closed) node.close();
+    else this.nodes.set(label, node);
     return node;
   }
 
@@ -99,6 +117,7 @@ export class Topology implements MapSource, Succession {
   }
 
   close(): void {
+    this.closed = true;
     this.refresher.stop();
     this.lookout.stop();
     for (const node of this.nodes.values()) node.close();
@@ -121,7 +140,11 @@ export class Topology implements MapSource, Succession {
     const dialled = node.open === undefined && [...this.nodes.values()].some(({ open }) => open);
     this.askedAt.set(node, version);
     try {
-      const ranges = await fetchMap(node);
+      const answer = fetchMap(node, (announced) => this.reach(announced));
+      const ranges = await (this.loaded ? answer : withPortCheck(node, this.context.connection, answer));
+      if (isStandalone(ranges) && (this.seeds.length > 1 || node !== this.seeds[0])) {
+        throw noMap(node, 'is not in a cluster. A standalone server must be the only seed', 'HANDSHAKE');
+      }
       this.mapFailures.delete(node);
       if (version > this.appliedVersion) this.apply(ranges, version);
     } catch (error) {
@@ -138,10 +161,17 @@ export class Topology implements MapSource, Succession {
   }
 
   onRefreshed(): boolean {
-    if (this.rejection && !this.loaded) this.listener.onMapRefused(this.rejection);
+    if (this.rejection && !this.loaded) this.listener.onHopeless(undefined, this.rejection);
     this.rejection = undefined;
     const troubled = this.isTroubled();
-    if (troubled) this.lookout.start();
+    if (troubled) {
+      this.lookout.start();
+      const neverReached = [...this.ids].filter(
+        ([node]) => node.failure && !node.wasReached && this.listener.isWaitingFor(node),
+      );
+      const witness = [...this.nodes.values()].find(({ open }) => open);
+      if (witness && neverReached.length > 0) void this.reachability.look(new Map(neverReached), witness);
+    }
     return !this.loaded || troubled;
   }
 
@@ -161,27 +191,19 @@ export class Topology implements MapSource, Succession {
 
   private apply(ranges: SlotRange[], version: number): void {
     this.appliedVersion = version;
+    this.standalone = isStandalone(ranges);
     const known = new Map([...this.ids].map(([node, id]) => [id, node]));
     const before = { ids: this.ids, shards: this.shards };
     this.ids = new Map();
-    this.shards = new Map();
-    const toNode = ({ id, address }: Member): Node | undefined => {
+    this.shards = groupShards(ranges, ({ id, address, zone }) => {
       const node = address ? this.nodeAt(address) : known.get(id);
       if (node) this.ids.set(node, id);
+      if (node && zone) node.profile.zone = zone;
       return node;
-    };
+    });
     const owners = new Array<Node | undefined>(SLOT_COUNT).fill(undefined);
-    for (const range of ranges) {
-      const primary = toNode(range.primary);
-      if (primary === undefined) continue;
-      const shard = this.shards.get(primary) ?? {
-        primary,
-        replicas: range.replicas.flatMap((replica) => toNode(replica) ?? []),
-        slots: [],
-      };
-      this.shards.set(primary, shard);
-      shard.slots.push([range.first, range.last]);
-      owners.fill(primary, range.first, range.last + 1);
+    for (const { primary, slots } of this.shards.values()) {
+      for (const [first, last] of slots) owners.fill(primary, first, last + 1);
     }
     let changed = false;
     for (let slot = 0; slot < SLOT_COUNT; slot++) {
@@ -193,6 +215,7 @@ export class Topology implements MapSource, Succession {
     for (const node of this.nodes.values()) {
       const hasJustLostPlace = before.shards.has(node) || (before.ids.has(node) && !this.ids.has(node));
       const isBack = this.ids.has(node) && !node.failure;
+      if (!this.ids.has(node) || this.shards.has(node)) node.dropReader();
       node.setDeposed(!owning.has(node) && (hasJustLostPlace || (node.deposed && !isBack)));
     }
     if (this.announce() || changed) this.listener.onMapChange();
@@ -208,7 +231,6 @@ export class Topology implements MapSource, Succession {
 
   /** Emits `topology` if the shards differ from those last emitted, and returns whether they did. */
   private announce(): boolean {
-    const labels = (nodes: readonly Node[]): string[] => nodes.map(({ label }) => label).sort();
     const shards = [...this.shards.values()];
     const summary = shards
       .map(({ primary, replicas, slots }) => [primary.label, labels(replicas), slots])

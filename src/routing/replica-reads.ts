@@ -1,0 +1,105 @@
+import { now } from '../base/deadlines';
+import type { SlotwiseError } from '../base/errors';
+import type { ReadFrom } from '../base/options';
+import type { CommandFacts } from '../commands';
+import type { Exchange } from '../connection/connection';
+import type { Node } from '../nodes/node';
+import { Frame } from '../protocol/encode';
+import type { RawReply } from '../protocol/replies';
+import type { Shard } from '../topology/shards';
+import type { Request } from './request';
+
+/** A cursor holds for one server only, and `TOUCH` is for the primary's eviction. */
+const PRIMARY_ONLY = new Set(['HSCAN', 'SSCAN', 'ZSCAN', 'CLUSTERSCAN', 'TOUCH']);
+
+/** Lets a request go to a replica, if it is a read that one can serve. */
+export function allowReplica(request: Request): void {
+  if (!request.ordered || !isForReplicas(request.facts)) return;
+  request.mayUseReplica = true;
+  request.ordered = false;
+  if (request.claim?.optional) request.claim = undefined;
+}
+
+function isForReplicas({ readOnly, name }: CommandFacts): boolean {
+  return readOnly && !PRIMARY_ONLY.has(name);
+}
+
+/** The reader of the replica that suits `readFrom`, or nothing if the primary should serve. */
+export function chooseReplica(shard: Shard, readFrom: ReadFrom): Node | undefined {
+  const time = now();
+  const { primary, replicas } = shard;
+  const byLatency = readFrom === 'nearest';
+  const zone = typeof readFrom === 'object' ? readFrom.zone : undefined;
+  if (byLatency && replicas.length > 0) primary.profile.refresh(time);
+  let best: Node | undefined;
+  let bestMs = primary.failure ? Infinity : primary.profile.latencyMs;
+  shard.turn = (shard.turn + 1) % Math.max(1, replicas.length);
+  for (let i = 0; i < replicas.length; i++) {
+    const replica = replicas[(shard.turn + i) % replicas.length] as Node;
+    if (zone !== undefined && replica.profile.zone !== undefined && replica.profile.zone !== zone) continue;
+    const { reader } = replica;
+    // This also dials it, and so finds out when one that failed is back.
+    reader.profile.refresh(time);
+    if (reader.failure !== undefined || time < reader.shunnedUntil) continue;
+    if (byLatency) {
+      if (reader.profile.latencyMs >= bestMs) continue;
+      bestMs = reader.profile.latencyMs;
+    } else if (zone !== undefined && (replica.profile.zone ?? reader.profile.zone) !== zone) continue;
+    else if (reader.open) return reader;
+    best = reader;
+  }
+  return best;
+}
+
+/** Whether a replica's reply might be that of a key which has just migrated away. */
+export function looksEmpty(reply: RawReply, { word }: CommandFacts): boolean {
+  if (Array.isArray(reply)) return word === 'MGET' ? reply.includes(null) : reply.every(isNothing);
+  return isNothing(reply) || (word === 'TYPE' && reply === 'none');
+}
+
+function isNothing(reply: RawReply): boolean {
+  return typeof reply === 'number' ? reply <= 0 : reply === null || (reply as string).length === 0;
+}
+
+/** Whether only counting its keys can show that one is missing. */
+export function needsWitness({ facts: { word }, keys }: Request): boolean {
+  return word !== 'MGET' && (Array.isArray(keys) || word.startsWith('EVAL') || word.startsWith('FCALL'));
+}
+
+/** Sends `EXISTS` behind a read, and makes the reply empty if a key was not there. */
+export class Witnessed implements Exchange {
+  readonly frame: Frame;
+  readonly replies = 2;
+  readonly asking = false;
+  readonly mayLinger = false;
+
+  constructor(private readonly request: Request) {
+    this.frame = new Frame(request.frame.word, request.frame.fields);
+    this.frame.next = new Frame('EXISTS', request.keyList);
+  }
+
+  get buffers(): boolean {
+    return this.request.buffers;
+  }
+
+  get settled(): boolean {
+    return this.request.settled;
+  }
+
+  get written(): boolean {
+    return this.request.written;
+  }
+
+  set written(written: boolean) {
+    this.request.written = written;
+  }
+
+  onReply(replies: RawReply, wide: bigint | undefined): void {
+    const [reply = null, count] = replies as RawReply[];
+    this.request.onReply(count === this.request.keyList.length ? reply : null, wide);
+  }
+
+  onLost(error: SlotwiseError): void {
+    this.request.onLost(error);
+  }
+}

@@ -1,0 +1,159 @@
+import { now } from '../base/deadlines';
+import { SlotwiseError } from '../base/errors';
+import type { Node } from '../nodes/node';
+import { errorCode, firstWide, type RawReply } from '../protocol/replies';
+import type { Topology } from '../topology/topology';
+import type { Admission, Interruption } from './admission';
+import type { Dispatcher } from './dispatcher';
+import * as failures from './failures';
+import type { Gate } from './gate';
+import type { KeyLocks } from './key-locks';
+import { type Refusal, refusalIn } from './refusal';
+import { looksEmpty } from './replica-reads';
+import { NO_FRAME, type Request, Resend } from './request';
+import type { Retries } from './retries';
+import { shapeReply, stripPrefix } from './shapes';
+import type { Shutdown } from './shutdown';
+import type { Window } from './window';
+
+/** The way back: judges each reply, loss and interruption, and settles each request exactly once. */
+export class Settlement {
+  constructor(
+    private readonly topology: Topology,
+    private readonly admission: Admission,
+    private readonly gate: Gate,
+    private readonly locks: KeyLocks,
+    private readonly dispatcher: Dispatcher,
+    private readonly retries: Retries,
+    private readonly shutdown: Shutdown,
+  ) {}
+
+  onReply(request: Request, reply: RawReply, wide: bigint | undefined): void {
+    if (request.mayUseReplica && !this.trustsReplica(request, reply)) {
+      this.retries.toPrimary(request, reply instanceof Error ? reply : undefined);
+    } else if (request.envelope === undefined) {
+      this.answer(request, reply, wide);
+    } else {
+      const opened = request.envelope.open(reply, request);
+      if (opened instanceof Resend) this.retries.again(request, opened);
+      else this.answer(request, opened, firstWide(opened));
+    }
+  }
+
+  onLost(request: Request, error: SlotwiseError): void {
+    if (this.retries.afterLoss(request, error)) return;
+    const interruption = request.blocked?.interruption;
+    if (interruption) this.abandon(request, interruption);
+    else this.fail(request, failures.connectionFailed(request, error));
+  }
+
+  interrupt(request: Request, why: Interruption): void {
+    if (request.settled) return;
+    const mayTakeItem = request.written && !request.facts.repeatable;
+    if (request.blocked && mayTakeItem && why !== 'TIMEOUT') request.blocked.interrupt(why);
+    else this.abandon(request, why);
+  }
+
+  /** Makes new requests wait for those in flight in their slot. */
+  holdAll(): void {
+    this.dispatcher.holdAll();
+  }
+
+  succeed(request: Request, value: unknown): void {
+    this.settle(request);
+    request.receiver.resolve(value, request.index);
+  }
+
+  fail(request: Request, error: SlotwiseError): void {
+    const node = request.node ?? this.topology.owners[request.slot];
+    (node?.counters ?? this.topology.unattributed).errors++;
+    this.settle(request);
+    request.receiver.reject(error, request.index);
+  }
+
+  /** Takes the request out of everything that it is in. */
+  settle(request: Request): void {
+    request.settled = true;
+    request.frame = NO_FRAME;
+    request.envelope?.onSettled?.();
+    request.session?.onSettled(request);
+    if (this.gate.closed) this.gate.remove(request);
+    this.admission.release(request);
+    if (request.window !== undefined) this.slide(request.window);
+    this.dispatcher.remove(request);
+    if (this.locks.active) this.locks.leave(request);
+    if (this.shutdown.begun) this.shutdown.check();
+  }
+
+  /** Starts as many of a large batch's pieces as there is room for. */
+  slide(window: Window): void {
+    for (let piece = window.take(); piece; piece = window.take())
+      this.admission.admit(piece, window.backlog, now());
+  }
+
+  private trustsReplica({ node, facts }: Request, reply: RawReply): boolean {
+    if (!node?.isReader) return true;
+    return !(reply instanceof Error) && (node.profile.knowsMigrations || !looksEmpty(reply, facts));
+  }
+
+  private answer(request: Request, reply: RawReply, wide: bigint | undefined): void {
+    const { shape, settings, facts } = request;
+    if (typeof reply === 'object' && reply instanceof Error) this.onError(request, reply);
+    else if (wide !== undefined && !settings.bigints) {
+      this.fail(request, failures.integerTooWide(facts.name, wide, request.node?.label));
+    } else {
+      if (request.detour !== undefined) this.dispatcher.waiting.hurry();
+      if (settings.keyPrefix !== '') stripPrefix(settings.keyPrefix, facts, reply);
+      this.succeed(request, shape === undefined ? reply : shapeReply(shape, reply, settings.bigints));
+    }
+  }
+
+  private onError(request: Request, error: Error): void {
+    const node = request.node as Node;
+    const refusal = request.pinned ? undefined : refusalIn(error, node.address);
+    const interruption = request.blocked?.interruption;
+    if (interruption && (refusal || errorCode(error) === 'UNBLOCKED')) {
+      request.written = false;
+      this.abandon(request, interruption);
+    } else if (refusal) this.onRefusal(request, refusal, error);
+    else
+      this.fail(
+        request,
+        error instanceof SlotwiseError ? error : failures.answeredWithError(request, error, node),
+      );
+  }
+
+  private onRefusal(request: Request, refusal: Refusal, error: Error): void {
+    const parts = refusal.kind === 'TRYAGAIN' ? request.receiver.divide?.(request.index) : undefined;
+    if (parts) {
+      this.retries.inParts(request, parts);
+      this.settle(request);
+      return;
+    }
+    try {
+      this.retries.afterRefusal(request, refusal, error);
+    } catch (unmapped) {
+      this.fail(request, failures.connectionFailed(request, unmapped as SlotwiseError));
+    }
+    // Its wait may be long, and it no longer has a place in the order to guard.
+    if (!request.ordered && request.claim?.optional) {
+      request.claim = undefined;
+      this.locks.leave(request);
+    }
+  }
+
+  /** Gives up on a request, and with it on the pieces of its batch that wait for the same node. */
+  private abandon(request: Request, why: Interruption): void {
+    const awaited = request.line && this.dispatcher.waiting.nodeAwaitedBy(request.line);
+    const holdup = this.locks.isWaiting(request)
+      ? { reason: `waited for an earlier command on its key, in slot ${request.slot}` }
+      : failures.holdupOf(request, awaited, this.topology);
+    const errors = new Map<string, SlotwiseError>();
+    for (const piece of [request, ...(request.window?.takeRest() ?? [])]) {
+      const kind = `${piece.facts.name} ${failures.outcomeOf(piece)}`;
+      const error = errors.get(kind) ?? failures.interrupted(piece, why, holdup);
+      errors.set(kind, error);
+      if (!piece.settled) this.fail(piece, error);
+    }
+  }
+}
