@@ -1,6 +1,6 @@
 import { beforeEach, describe, expect, test } from 'vitest';
 import { keySlot } from '../../src';
-import { LEDGER_MISSING, UNKNOWABLE, WRITE } from '../../src/operations/ledger-script';
+import { LEDGER_MISSING, UNKNOWABLE, writeScript } from '../../src/operations/ledger-script';
 import type { TestCluster } from '../../src/testing';
 import { failureOf, until, watchSettling } from '../support/observe';
 import {
@@ -247,7 +247,7 @@ describe('a copy of a write that arrives late', () => {
   async function lateCopies() {
     const { node, name } = (await start()).ledger;
     const send = (number: number, watermark: number) =>
-      node.call('EVAL', WRITE.source, 2, name, key, number, watermark, 500_000, -1, 2, 'INCR', key);
+      node.call('EVAL', writeScript([]).source, 2, name, key, number, watermark, 500_000, -1, 2, 'INCR', key);
     return { node, name, send };
   }
 
