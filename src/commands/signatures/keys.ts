@@ -12,6 +12,9 @@ import type {
 } from './vocabulary';
 
 type ExpiryOptions = [] | ExpiryCondition | Options<Flag<'XX'>, Flag<'GT' | 'LT'>>;
+type Login =
+  [option: Token<'AUTH'>, password: Value] | [option: Token<'AUTH2'>, username: Value, password: Value];
+type MigrateOptions = Options<Flag<'COPY'>, Flag<'REPLACE'>, Login>;
 type RestoreOptions = Options<
   Flag<'REPLACE'>,
   Flag<'ABSTTL'>,
@@ -36,12 +39,20 @@ export interface KeyCommands<M extends Mode> {
   expireat(key: Key, unixSeconds: Integer, ...condition: ExpiryOptions): Result<M, number>;
   /** When the key expires, in Unix seconds; -1 if it never does, -2 if it is missing. */
   expiretime(key: Key): Result<M, number>;
+  /** Moves a key to another server. For several keys of one slot, pass `''` as `key` and list them after `KEYS`. */
+  migrate(
+    host: Value,
+    port: Integer,
+    key: Key,
+    database: Integer,
+    timeoutMs: Integer,
+    ...options: [...MigrateOptions, ...Options<[option: Token<'KEYS'>, ...keys: List<Key>]>]
+  ): Result<M, 'OK' | 'NOKEY'>;
   /** Moves the key to another database, where the server has several. */
   move(key: Key, database: Integer): Result<M, number>;
   /** How the server stores the value. */
   object(subcommand: Token<'ENCODING'>, key: Key): Result<M, M['bulk'] | null>;
   object(subcommand: Token<'FREQ' | 'IDLETIME' | 'REFCOUNT'>, key: Key): Result<M, number | null>;
-  object(subcommand: Token<'HELP'>): Result<M, string[]>;
   /** Removes the expiry, and gives 1 if there was one. */
   persist(key: Key): Result<M, number>;
   pexpire(key: Key, milliseconds: Integer, ...condition: ExpiryOptions): Result<M, number>;

@@ -12,6 +12,7 @@ import type {
   Token,
   Uncounted,
   Value,
+  Wide,
 } from './vocabulary';
 
 type Comparison = [test: Token<'IFEQ' | 'IFNE' | 'IFDEQ' | 'IFDNE'>, valueOrDigest: Value];
@@ -65,7 +66,7 @@ export interface StringCommands<M extends Mode> {
   increx(
     key: Key,
     ...options: Value[]
-  ): Result<M, [value: number, added: number] | [value: M['bulk'], added: M['bulk']]>;
+  ): Result<M, [value: Wide<M>, added: Wide<M>] | [value: M['bulk'], added: M['bulk']]>;
   /** The longest common subsequence of two values; with `LEN` its length, with `IDX` where it lies. */
   lcs(first: Key, second: Key): Result<M, M['bulk']>;
   lcs(first: Key, second: Key, option: Token<'LEN'>): Result<M, number>;
@@ -112,7 +113,7 @@ export interface StringCommands<M extends Mode> {
   /** One reply for each `GET`, `SET` and `INCRBY`; `null` where `OVERFLOW FAIL` stopped it. */
   bitfield(key: Key, ...operations: List<Value>): Result<M, (M['counter'] | null)[]>;
   /** The `GET` operations of `bitfield`, which a replica may serve. */
-  bitfield_ro(key: Key, ...operations: Value[]): Result<M, number[]>;
+  bitfield_ro(key: Key, ...operations: Value[]): Result<M, Wide<M>[]>;
   /** Combines values of one slot bit by bit, and gives the length of the result in bytes. */
   bitop(operation: BitOperation, destination: Key, ...keys: List<Key>): Result<M, number>;
   /** The offset of the first bit that equals `bit`, or -1. */

@@ -66,3 +66,19 @@ export type KeysAndTimeout = [keys: readonly Key[], seconds: Seconds] | [...keys
 
 /** One step of a scan. It is over when the cursor is `'0'`. */
 export type Page<M extends Mode> = [cursor: M['bulk'], items: M['bulk'][]];
+
+/** Items and lists of them, to any depth. */
+export type Nested<Item> = Item | Nested<Item>[];
+
+/** Names, each followed by its value. Which names there are depends on the server's version. */
+export type Report<M extends Mode> = Nested<string | M['bulk'] | number | null>[];
+
+/** An integer of 64 bits. With `bigints` it is a `bigint` where a number would round it. */
+export type Wide<M extends Mode> = number | M['counter'];
+
+/** `Yes` if the keyword is among the arguments, `No` if it is not, and either if the compiler cannot tell. */
+export type IfGiven<Args extends unknown[], Word extends string, Yes, No> = true extends {
+  [I in keyof Args]: [Args[I]] extends [Token<Word>] ? true : false;
+}[number]
+  ? Yes
+  : No | ({ [I in keyof Args]: Extract<Args[I], Token<Word>> }[number] extends never ? never : Yes);
