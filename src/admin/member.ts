@@ -10,7 +10,8 @@ export class Member {
   private link: Link | undefined;
   private opening: Promise<Link> | undefined;
 
-  private constructor(
+  /** Connects at the first call. `open` asks a cluster node for its id. */
+  constructor(
     readonly id: string,
     readonly address: Address,
     readonly settings: Partial<ConnectionSettings>,

@@ -1,5 +1,7 @@
 export type { ServerKind } from '../admin/atomic-migration';
 export type { MoveOptions, MoveProgress } from '../admin/reshard';
+export type { ClientTls, TlsSetup } from './certificates';
 export type { TestNode } from './local-node';
-export type { StartOptions } from './options';
+export type { ServerOptions, StartOptions } from './options';
 export { type HeldSlot, startCluster, type TestCluster } from './test-cluster';
+export { startServer, type TestServer } from './test-server';

@@ -7,11 +7,10 @@ import { formatAddress } from '../base/address';
 import { invalidArgument } from '../base/errors';
 import type { Argument } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
-import type { StartOptions } from './options';
+import { type Blueprint, harnessSettings } from './blueprint';
 import { Relay } from './relay';
 import { HARNESS_USER, HOST, renderConfig } from './server-config';
 import { ServerProcess } from './server-process';
-import type { Workspace } from './workspace';
 
 export interface TestNode {
   readonly id: string;
@@ -23,15 +22,6 @@ export interface TestNode {
   readonly pid: number;
   /** Runs a command on this server and no other, on a connection that cuts and silences spare. */
   call(...command: Argument[]): Promise<Reply>;
-}
-
-/** What the nodes of one cluster have in common. */
-export interface Blueprint {
-  workspace: Workspace;
-  program: string;
-  options: StartOptions;
-  /** The password of the harness's user. */
-  secret: string;
 }
 
 /**
@@ -54,25 +44,28 @@ export class LocalNode implements TestNode {
   private readonly relay: Relay | undefined;
   private cutting: Promise<void> | undefined;
 
-  private constructor({ workspace, program, options, secret }: Blueprint) {
+  private constructor(blueprint: Blueprint) {
+    const { workspace, program, options } = blueprint;
     this.port = options.proxy ? randomPort() : this.serverPort;
     this.address = formatAddress(this);
     const folder = mkdtempSync(join(workspace.folder, `${this.port}-`));
-    const config = renderConfig(options, secret, { folder, port: this.serverPort, announcedPort: this.port });
+    const config = renderConfig(blueprint, { folder, port: this.serverPort, announcedPort: this.port });
     this.server = new ServerProcess(workspace, program, folder, config);
     this.relay = options.proxy ? new Relay(this.port, this.serverPort) : undefined;
   }
 
   static async launch(blueprint: Blueprint): Promise<LocalNode> {
-    const settings = { credentials: () => ({ username: HARNESS_USER, password: blueprint.secret }) };
+    const settings = harnessSettings(blueprint);
     for (let attempt = 1; ; attempt++) {
       blueprint.workspace.requireOpen();
       const node = new LocalNode(blueprint);
       try {
         await node.start();
         const address = { host: HOST, port: node.serverPort };
-        node.cutter = await Member.open(address, settings);
-        node.member = await Member.open(address, settings);
+        const open = async (): Promise<Member> =>
+          blueprint.clustered ? Member.open(address, settings) : new Member('', address, settings);
+        node.cutter = await open();
+        node.member = await open();
         return node;
       } catch (error) {
         await node.kill();

@@ -1,21 +1,28 @@
+import { isIP } from 'node:net';
 import type { MoveOptions } from '../admin/reshard';
 import { invalidArgument, kindOf, quote } from '../base/errors';
 import { isArgument } from '../protocol/encode';
 import { SLOT_COUNT } from '../protocol/slot';
+import type { TlsSetup } from './certificates';
 
-export interface StartOptions {
-  /** Default 3. */
-  primaries?: number | undefined;
-  /** For each primary. Default 0. */
-  replicas?: number | undefined;
-  /** The servers' `cluster-node-timeout`. Default 2,000. */
-  nodeTimeoutMs?: number | undefined;
+export interface ServerOptions {
   /** The server program. Default: `SLOTWISE_SERVER`, or else `redis-server` or `valkey-server` on the PATH. */
   server?: string | undefined;
   /** More settings for every server, such as `{ appendonly: 'yes' }`. */
   config?: Record<string, string | number> | undefined;
   /** The default user's password. */
   password?: string | undefined;
+  /** TLS only, with certificates that the `openssl` program makes. */
+  tls?: boolean | TlsSetup | undefined;
+}
+
+export interface StartOptions extends ServerOptions {
+  /** Default 3. */
+  primaries?: number | undefined;
+  /** For each primary. Default 0. */
+  replicas?: number | undefined;
+  /** The servers' `cluster-node-timeout`. Default 2,000. */
+  nodeTimeoutMs?: number | undefined;
   /** Puts a relay in front of each node, which `silenceConnections` needs. */
   proxy?: boolean | undefined;
 }
@@ -42,10 +49,9 @@ export const SLOT = integer(0, SLOT_COUNT - 1);
 export const SLOTS = listOf(`integers from 0 to ${SLOT_COUNT - 1}`, SLOT[1]);
 export const KEYS = listOf('keys', isArgument);
 
-export const START_RULES: Record<keyof StartOptions, Rule> = {
-  primaries: integer(1, 100),
-  replicas: integer(0, 10),
-  nodeTimeoutMs: integer(100, LONGEST_TIMER_MS),
+const FLAG: Rule = ['true or false', (value) => typeof value === 'boolean'];
+
+export const SERVER_RULES: Record<keyof ServerOptions, Rule> = {
   server: TEXT,
   config: [
     'an object of strings and numbers',
@@ -53,7 +59,28 @@ export const START_RULES: Record<keyof StartOptions, Rule> = {
       isRecord(value) && Object.values(value).every((v) => typeof v === 'string' || Number.isFinite(v)),
   ],
   password: TEXT,
-  proxy: ['true or false', (value) => typeof value === 'boolean'],
+  tls: ['true, false or an object', (value) => typeof value === 'boolean' || isRecord(value)],
+};
+
+export const START_RULES: Record<keyof StartOptions, Rule> = {
+  primaries: integer(1, 100),
+  replicas: integer(0, 10),
+  nodeTimeoutMs: integer(100, LONGEST_TIMER_MS),
+  ...SERVER_RULES,
+  proxy: FLAG,
+};
+
+const [, areHosts] = listOf(
+  'hosts',
+  (name) => typeof name === 'string' && (isIP(name) > 0 || /^[\w*.-]+$/.test(name)),
+);
+
+export const TLS_RULES: Record<keyof TlsSetup, Rule> = {
+  names: [
+    'an array of one or more host names or addresses',
+    (value) => areHosts(value) && String(value) !== '',
+  ],
+  clientCertificates: FLAG,
 };
 
 export const MOVE_RULES: Record<keyof MoveOptions, Rule> = {

@@ -1,5 +1,5 @@
 import { invalidArgument, quote } from '../base/errors';
-import type { StartOptions } from './options';
+import type { Blueprint } from './blueprint';
 
 export const HOST = '127.0.0.1';
 
@@ -19,6 +19,7 @@ export interface Placement {
 }
 
 const DEFAULTS = {
+  bind: HOST,
   save: '',
   // A drained primary stays a primary, and replicas stay where the test put them.
   'cluster-allow-replica-migration': 'no',
@@ -33,6 +34,7 @@ const RESERVED = [
   'logfile',
   'loglevel',
   'cluster-port',
+  'tls-port',
   'aclfile',
   'primaryuser',
   'primaryauth',
@@ -40,20 +42,26 @@ const RESERVED = [
 
 const OPTION_FOR: Record<string, string> = {
   requirepass: 'password',
+  'tls-port': 'tls',
   'cluster-node-timeout': 'nodeTimeoutMs',
 };
 
 /** Settings whose value is several words, which the server wants unquoted. */
-const WORD_LISTS = ['save', 'user', 'client-output-buffer-limit', 'rename-command', 'loadmodule'];
+const WORD_LISTS = ['bind', 'save', 'user', 'client-output-buffer-limit', 'rename-command', 'loadmodule'];
 
-export function renderConfig(options: StartOptions, secret: string, placement: Placement): string {
+function portSettings({ certificates }: Blueprint, { port, announcedPort }: Placement): object {
+  return certificates
+    ? { port: 0, 'tls-port': port, 'tls-cluster': 'yes', 'tls-replication': 'yes', ...certificates.config }
+    : { port, 'cluster-announce-port': announcedPort };
+}
+
+export function renderConfig(blueprint: Blueprint, placement: Placement): string {
+  const { options, secret } = blueprint;
   const own = {
-    bind: HOST,
-    port: placement.port,
+    ...portSettings(blueprint, placement),
     dir: placement.folder,
-    'cluster-enabled': 'yes',
+    'cluster-enabled': blueprint.clustered ? 'yes' : 'no',
     'cluster-node-timeout': options.nodeTimeoutMs ?? 2000,
-    'cluster-announce-port': placement.announcedPort,
     'cluster-announce-bus-port': placement.port + BUS_OFFSET,
     requirepass: options.password ?? '',
     masteruser: HARNESS_USER,

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { awaitAgreement } from '../admin/agreement';
 import { identifyServer, type ServerKind } from '../admin/atomic-migration';
 import { failover } from '../admin/failover';
@@ -11,8 +10,9 @@ import { readViews } from '../admin/view';
 import { invalidArgument, quoteKeys, SlotwiseError } from '../base/errors';
 import { keySlot } from '../protocol/slot';
 import type { NodeEntry } from '../topology/node-list';
-import { findServer } from './find-server';
-import { type Blueprint, LocalNode, type TestNode } from './local-node';
+import { type Blueprint, drawBlueprint, urlOf } from './blueprint';
+import type { ClientTls } from './certificates';
+import { LocalNode, type TestNode } from './local-node';
 import {
   check,
   checkOptions,
@@ -25,7 +25,6 @@ import {
   START_RULES,
   type StartOptions,
 } from './options';
-import { Workspace } from './workspace';
 
 export interface HeldSlot {
   /** Moves the remaining keys and hands the slot over. May be called twice. */
@@ -38,8 +37,7 @@ const DEFAULT_CUT_MS = 50;
 export async function startCluster(options: StartOptions = {}): Promise<TestCluster> {
   checkOptions('startCluster', options, START_RULES);
   const { primaries = 3, replicas = 0 } = options;
-  const program = findServer(options.server);
-  const blueprint = { program, options, secret: randomUUID(), workspace: new Workspace() };
+  const blueprint = await drawBlueprint(options, true);
   const launches = Array.from({ length: primaries * (1 + replicas) }, () => LocalNode.launch(blueprint));
   try {
     const nodes = await Promise.all(launches);
@@ -78,8 +76,12 @@ export class TestCluster {
 
   /** The first node's URL, with the password if there is one. */
   get url(): string {
-    const { password } = this.blueprint.options;
-    return `redis://${password ? `:${encodeURIComponent(password)}@` : ''}${this.seeds[0]}`;
+    return urlOf(this.blueprint, this.seeds[0] as string);
+  }
+
+  /** The `tls` option for a client, if the cluster speaks TLS. */
+  get tls(): ClientTls | undefined {
+    return this.blueprint.certificates?.client;
   }
 
   /** The running primaries, with or without slots. */
