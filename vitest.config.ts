@@ -1,13 +1,36 @@
 import { defineConfig } from 'vitest/config';
 import { installedServer } from './scripts/servers.mjs';
 
+/** What these find does not depend on the server, so the matrix runs them once. */
+const ONCE = [
+  'test/admin/{agreement,plan}.test.ts',
+  'test/base/*.test.ts',
+  'test/commands/{expand,facts}.test.ts',
+  'test/protocol/replies.test.ts',
+  'test/routing/{scripted,server-words}.test.ts',
+];
+
 export default defineConfig({
   test: {
-    include: ['test/**/*.test.ts'],
     env: { SLOTWISE_SERVER: installedServer() ?? '' },
     testTimeout: 90_000,
     hookTimeout: 90_000,
     // Tests mostly wait on servers, so more workers than cores pays.
     maxWorkers: 4,
+    projects: [
+      { extends: true, test: { name: 'server', include: ['test/**/*.test.ts'], exclude: ONCE } },
+      {
+        extends: true,
+        test: {
+          name: 'once',
+          include: ONCE,
+          typecheck: {
+            enabled: true,
+            include: ['test/**/*.test-d.ts'],
+            tsconfig: 'test/commands/tsconfig.json',
+          },
+        },
+      },
+    ],
   },
 });

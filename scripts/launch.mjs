@@ -7,6 +7,7 @@ import { ensureServer } from './servers.mjs';
 const TASKS = {
   build: { builds: true },
   test: { command: ['vitest', 'run'] },
+  'test:matrix': { command: ['tsx', 'scripts/matrix.mjs'], findsOwnServers: true },
   demo: { builds: true, command: ['tsx', 'examples/demo.ts'] },
   bench: { builds: true, command: ['tsx', 'bench/run.ts'] },
   'bench:faults': { builds: true, command: ['tsx', 'bench/faults/run.ts'] },
@@ -30,10 +31,10 @@ function build() {
 
 const [name, ...extraArguments] = process.argv.slice(2);
 if (!Object.hasOwn(TASKS, name)) stop(`Name one task: ${Object.keys(TASKS).join(', ')}.`);
-const { builds, command } = TASKS[name];
+const { builds, command, findsOwnServers } = TASKS[name];
 
 ensurePackages();
-const server = command && ensureServer();
+const server = command && !findsOwnServers ? ensureServer() : undefined;
 if (builds) build();
 if (command) {
   const [program, ...args] = command;
