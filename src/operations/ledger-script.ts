@@ -59,16 +59,35 @@ redis.call('HSET', ledger, number, cmsgpack.pack(receipt))
 return receipt`);
 }
 
+/** Of several commands none may run if `MULTI` would have refused to queue one. Leaves the reason in `refusal`. */
+const CHECK_COMMANDS = `
+local refusal, from = nil, ARGV[at + ARGV[at] + 1] and at
+while from and ARGV[from] and not refusal do
+  local name, last = ARGV[from + 1], from + ARGV[from]
+  if name ~= '' then
+    local problem = redis.pcall('COMMAND', 'GETKEYS', unpack(ARGV, from + 1, last)).err or ''
+    if problem:find('Invalid command') then refusal = 'ERR unknown command ' .. name
+    elseif problem:find('Invalid number') then refusal = 'ERR wrong number of arguments for ' .. name
+    elseif redis.acl_check_cmd and select(2, pcall(redis.acl_check_cmd, unpack(ARGV, from + 1, last))) ~= true then
+      refusal = 'NOPERM this user may not run ' .. name .. ' with these arguments'
+    end
+  end
+  from = last + 1
+end`;
+
 /**
  * The rest of ARGV is commands, each as its count of words and then the words. A script's words are an
  * empty name, its place among `scripts`, and what `EVAL` takes after the source.
  */
 const RUN_COMMANDS = `
 local at, counters = 5, { INCR = true, INCRBY = true, DECR = true, DECRBY = true }
+${CHECK_COMMANDS}
 while ARGV[at] do
   local last = at + tonumber(ARGV[at])
   local name, kind, value = ARGV[at + 1], ${KIND_REPLY}, false
-  if name == '' then
+  if refusal then
+    kind, value = ${KIND_ERROR}, refusal
+  elseif name == '' then
     local lastKey = at + 3 + tonumber(ARGV[at + 3])
     ${guardedCall('scripts[tonumber(ARGV[at + 2])]', ', { unpack(ARGV, at + 4, lastKey) }, { unpack(ARGV, lastKey + 1, last) }')}
     if failure then kind, value = ${KIND_ERROR}, failure else value = reply or false end

@@ -2,7 +2,7 @@ import { ask } from '../connection/ask';
 import type { Connection } from '../connection/connection';
 import type { Field } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
-import type { Envelope } from '../routing/request';
+import { type Request, Resend } from '../routing/request';
 import { Script } from './script';
 
 const MOST_SCRIPTS = 1000;
@@ -11,8 +11,6 @@ const MOST_SCRIPTS = 1000;
 export class LoadedCode {
   private readonly scripts = new Map<string, Script>();
   private readonly libraries = new Map<string, Field>();
-  /** The connections on which the libraries have been offered. */
-  private offered = new WeakSet<Connection>();
 
   script(sha: Field | undefined): Script | undefined {
     return this.scripts.get(String(sha).toLowerCase());
@@ -34,25 +32,30 @@ export class LoadedCode {
     if (name === 'FUNCTION LOAD') this.libraries.set(String(reply), fields.at(-1) as Field);
   }
 
-  /**
-   * For `FCALL`. The libraries go just ahead of the first one on each connection: loading them only after
-   * a failure would let later commands overtake it. A node that has a library of that name keeps its own.
-   */
-  get functionCall(): Envelope | undefined {
-    return this.libraries.size > 0 ? this.offering : undefined;
+  /** Has an `FCALL` find its library, in the way that `runScript` has an `EVALSHA` find its script. */
+  supplyLibraries(request: Request): void {
+    if (this.libraries.size === 0) return;
+    const keys = request.keyList;
+    if (keys.length > 0) request.claim = { keys, lane: this, optional: true };
+    let wasMissing = false;
+    request.envelope = {
+      prepare: (_request, _node, connection) => {
+        if (wasMissing || (keys.length > 0 && request.claim === undefined)) this.offerLibraries(connection);
+        return false;
+      },
+      open: (reply) => {
+        if (wasMissing || !(reply instanceof Error) || reply.message !== 'ERR Function not found')
+          return reply;
+        wasMissing = true;
+        request.settlement?.holdAll();
+        return Resend.Now;
+      },
+    };
   }
 
-  private readonly offering: Envelope = {
-    prepare: (_request, _node, connection) => {
-      if (this.offered.has(connection)) return false;
-      this.offered.add(connection);
-      for (const source of this.libraries.values())
-        ask(connection, ['FUNCTION', 'LOAD', source]).catch(() => {});
-      return false;
-    },
-    open: (reply) => {
-      if (reply instanceof Error && reply.message === 'ERR Function not found') this.offered = new WeakSet();
-      return reply;
-    },
-  };
+  /** A node that has a library of the same name keeps its own. */
+  offerLibraries(connection: Connection): void {
+    for (const source of this.libraries.values())
+      ask(connection, ['FUNCTION', 'LOAD', source]).catch(() => {});
+  }
 }

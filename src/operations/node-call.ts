@@ -1,9 +1,11 @@
 import type { Address } from '../base/address';
 import { callSettings } from '../base/options';
 import { type CommandFacts, expand, lookup, resolve } from '../commands';
+import type { Node } from '../nodes/node';
 import type { Frame } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
-import { NO_FRAME, NO_SLOT, Request } from '../routing/request';
+import { answeredWithError } from '../routing/failures';
+import { type Envelope, NO_FRAME, NO_SLOT, Request } from '../routing/request';
 import { checkNotRefused, commandRequest, unsupported } from './command';
 import { Deferred, type Scope } from './scope';
 
@@ -31,6 +33,11 @@ export function askNode(
   return deferred.promise;
 }
 
+const FIRST_ANSWER: Envelope = {
+  open: (reply, request) =>
+    reply instanceof Error ? answeredWithError(request, reply, request.node as Node) : reply,
+};
+
 /** Runs a caller's command on one node, as it is written. A redirect is its error. */
 export async function callNode(scope: Scope, node: Address, name: unknown, given: unknown[]): Promise<Reply> {
   const { catalog } = scope.state;
@@ -49,6 +56,7 @@ export async function callNode(scope: Scope, node: Address, name: unknown, given
     0,
   );
   request.pinned = node;
+  request.envelope = FIRST_ANSWER;
   request.slot = NO_SLOT;
   request.ordered = false;
   scope.router.submit(request);

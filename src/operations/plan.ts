@@ -49,7 +49,7 @@ function withSettings(request: Request, scope: Scope): Request {
 /** Sees to it that a node has the script or function that the command names, if the client loaded it. */
 function supplyCode({ state: { code } }: Scope, request: Request): void {
   const { word, fields } = request.frame;
-  if (word === 'FCALL' || word === 'FCALL_RO') request.envelope = code.functionCall;
+  if (word === 'FCALL' || word === 'FCALL_RO') code.supplyLibraries(request);
   const script = word === 'EVALSHA' || word === 'EVALSHA_RO' ? code.script(fields[0]) : undefined;
   if (script) runScript(request, script, fields.slice(1), word.slice('EVALSHA'.length));
 }

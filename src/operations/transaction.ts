@@ -153,9 +153,12 @@ export class Transaction implements BatchPlan {
   }
 
   private envelope(callsFunctions: boolean): Envelope {
-    const libraries = callsFunctions ? this.scope.state.code.functionCall : undefined;
     return {
-      prepare: (request, node, connection) => libraries?.prepare?.(request, node, connection) ?? false,
+      // A missing function would be found out when it is too late to take the other commands back.
+      prepare: (_request, _node, connection) => {
+        if (callsFunctions) this.scope.state.code.offerLibraries(connection);
+        return false;
+      },
       open: (sealed, request) => {
         this.node = request.node?.label;
         return execReply(sealed, request);

@@ -61,7 +61,14 @@ async function currentNodes(scope: Scope, audience: Audience, command: string): 
   const entries = list?.entries.filter(
     (entry) => isPresent(entry) && (audience === 'all' || entry.flags.includes('master')),
   );
-  return entries?.length ? entries.map((entry) => addressOf(scope, entry)) : nodesInMap(scope, audience);
+  if (!entries?.length) return nodesInMap(scope, audience);
+  const nodes = entries.map(async (entry) => {
+    const address = addressOf(scope, entry);
+    // Just after a failover, others list the old primary as one with no slots, though it has all its data.
+    const isDoubtful = audience === 'primaries' && entry.ranges.length === 0;
+    return isDoubtful && (await readNodeList(scope, command, address))?.self.primaryId ? [] : [address];
+  });
+  return (await Promise.all(nodes)).flat();
 }
 
 /**
@@ -85,10 +92,12 @@ async function askAll(
   try {
     nodesInMap(scope, audience).forEach(ask);
     for (;;) {
-      const nodes = await currentNodes(errand.scope, audience, facts.name).catch((error: SlotwiseError) => {
-        throw asked.size > 0 && !facts.repeatable ? Object.assign(error, { outcome: 'unknown' }) : error;
-      });
-      const answers = await errand.soon(Promise.allSettled(nodes.map(ask)));
+      const nodes = await errand
+        .soon(currentNodes(errand.scope, audience, facts.name))
+        .catch((error: SlotwiseError) => {
+          throw asked.size > 0 && !facts.repeatable ? Object.assign(error, { outcome: 'unknown' }) : error;
+        });
+      const answers = nodes && (await errand.soon(Promise.allSettled(nodes.map(ask))));
       if (answers) return answers;
     }
   } finally {

@@ -8,7 +8,7 @@ export interface Claim {
   readonly keys: readonly Field[];
   /** Requests of one lane are refused alike, so they need not wait for each other. */
   readonly lane?: unknown;
-  /** The request can do without it, and does if it has had to queue: the claim is then removed. */
+  /** The request can do without it, and does if it has to queue behind another lane: the claim is then removed. */
   readonly optional?: boolean;
 }
 
@@ -16,6 +16,8 @@ interface Lock {
   readonly key: string;
   holders: number;
   lane: unknown;
+  /** The latest to be given it. */
+  holder: Request | undefined;
   readonly queue: Denque<Ticket>;
 }
 
@@ -51,14 +53,24 @@ export class KeyLocks {
     const distinct = new Set(keys);
     const ticket: Ticket = { request, held: [], missing: distinct.size };
     this.tickets.set(request, ticket);
+    let followsOwnLane = true;
     for (const key of distinct) {
-      const lock = this.locks.get(key) ?? { key, holders: 0, lane: undefined, queue: new Denque<Ticket>() };
+      const lock = this.locks.get(key) ?? {
+        key,
+        holders: 0,
+        lane: undefined,
+        holder: undefined,
+        queue: new Denque<Ticket>(),
+      };
       this.locks.set(key, lock);
+      const ahead = lock.queue.peekBack();
+      if (ahead || lock.holders > 0)
+        followsOwnLane &&= (ahead ? ahead.request.claim?.lane : lock.lane) === request.claim?.lane;
       lock.queue.push(ticket);
       this.freed.push(lock);
     }
     this.grant();
-    if (ticket.missing > 0 && request.claim?.optional) request.claim = undefined;
+    if (ticket.missing > 0 && !followsOwnLane && request.claim?.optional) request.claim = undefined;
   }
 
   isWaiting(request: Request): boolean {
@@ -88,9 +100,7 @@ export class KeyLocks {
     this.granting = true;
     for (let lock = this.freed.shift(); lock; lock = this.freed.shift()) {
       for (let ticket = lock.queue.peekFront(); ticket; ticket = lock.queue.peekFront()) {
-        const lane = ticket.request.claim?.lane;
-        const shares = lock.holders === 0 || (lane !== undefined && lane === lock.lane);
-        if (!shares && !ticket.request.settled) break;
+        if (!mayHold(ticket.request, lock) && !ticket.request.settled) break;
         lock.queue.shift();
         if (!ticket.request.settled) this.give(lock, ticket);
       }
@@ -103,6 +113,7 @@ export class KeyLocks {
     const { request } = ticket;
     lock.holders++;
     lock.lane = request.claim?.lane;
+    lock.holder = request;
     ticket.held.push(lock);
     if (--ticket.missing > 0) return;
     this.dispatch(request);
@@ -111,4 +122,11 @@ export class KeyLocks {
     this.release(ticket, ({ key }) => !claimed.has(key));
     if (claimed.size === 0) this.tickets.delete(request);
   }
+}
+
+function mayHold({ claim, keys }: Request, lock: Lock): boolean {
+  if (lock.holders === 0) return true;
+  if (claim?.lane === undefined || claim.lane !== lock.lane) return false;
+  // Scripts are refused alike only if they travel together: between two writes, anyone may load one.
+  return !claim.optional || Array.isArray(keys) || !lock.holder?.written;
 }

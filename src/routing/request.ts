@@ -78,7 +78,7 @@ export class Request implements Exchange, Timed<Request> {
   ordered: boolean;
   /** Until a replica has failed it. */
   mayUseReplica = false;
-  /** Set if it must go to this node, and follows no redirect. */
+  /** Set if it must go to this node. */
   pinned: Address | undefined = undefined;
   /** Set if it may block, and so needs a leased connection. */
   blocked: BlockedCall | undefined = undefined;

@@ -84,6 +84,7 @@ export class Retries {
     const backlog = request.backlog ?? (request.node as Node).backlog;
     for (const part of parts) {
       part.settlement = request.settlement;
+      part.session = request.session;
       part.mayUseReplica = false;
       part.detour = new Detour();
       part.detour.inDoubt = request.detour?.inDoubt ?? false;

@@ -11,6 +11,7 @@ export class Session {
   readonly written = new Set<Loan>();
   /** Where the latest request ended, and whether an `ASK` had sent it there. */
   latest: { loan: Loan; asking: boolean } | undefined = undefined;
+  private readonly taken: Loan[] = [];
   private readonly loans = new Map<Node, Loan>();
 
   constructor(private readonly blocks: boolean) {}
@@ -20,11 +21,14 @@ export class Session {
   }
 
   send(request: Request, node: Node): void {
+    // A write that is replayed, or repeated to no effect, leaves nothing for WAIT to count on the new connection.
+    if (request.detour?.inDoubt) for (const loan of this.taken) if (loan.failed) this.written.add(loan);
     let loan = this.loans.get(node);
     if (loan === undefined || loan.failed) {
       loan?.end(false);
       loan = new Loan(node, this.blocks);
       this.loans.set(node, loan);
+      this.taken.push(loan);
     }
     loan.send(request);
   }

@@ -110,7 +110,7 @@ export class Settlement {
 
   private onError(request: Request, error: Error): void {
     const node = request.node as Node;
-    const refusal = request.pinned ? undefined : refusalIn(error, node.address);
+    const refusal = request.detour?.isBound ? undefined : refusalIn(error, node.address);
     const interruption = request.blocked?.interruption;
     if (interruption && (refusal || errorCode(error) === 'UNBLOCKED')) {
       request.written = false;

@@ -71,10 +71,6 @@ export class Shutdown {
   }
 }
 
-function mayWaitForever({ blocked, detour, facts }: Request): boolean {
-  return (
-    blocked !== undefined ||
-    facts.name === 'ready' ||
-    (detour?.isBound === true && facts.blocking !== undefined)
-  );
+function mayWaitForever({ blocked, detour, facts, replies }: Request): boolean {
+  return blocked !== undefined || replies === 0 || (detour?.isBound === true && facts.blocking !== undefined);
 }
