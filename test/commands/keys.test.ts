@@ -45,9 +45,13 @@ test.runIf(hasDocs)('finds the keys that the server finds, in every command', as
   const expected = await Promise.all(calls.map(serverKeys));
   const describe = (call, keys) => `${call.join(' ')} -> ${keys.toSorted()}`;
 
-  expect(new Set(calls.filter((_, i) => expected[i].length > 0).map(([word]) => word)).size).toBeGreaterThan(
-    150,
-  );
+  const compared = new Set(calls.map(([word, ...args]) => resolve(lookup(word), args).name));
+  const leftOut = [...served.values()]
+    .flatMap((facts) => [...(facts.subcommands?.values() ?? [facts])])
+    .filter(
+      ({ name, word, keys }) => lookup(word) && !compared.has(name) && !keys.some(({ notKey }) => notKey),
+    );
+  expect(leftOut.map(({ name }) => name)).toEqual(['MIGRATE']);
   expect(calls.map((call) => describe(call, ourKeys(call)))).toEqual(
     calls.map((call, i) => describe(call, expected[i])),
   );
