@@ -80,7 +80,7 @@ test('a scan misses no key when its node is killed, and dbsize waits for the suc
   const { primary } = await shardOf(cluster, 'a');
   const doomed = new Set(await primary.call('KEYS', '*'));
   const found = new Set();
-  let size;
+  let size: Promise<number>;
   for await (const key of redis.scanKeys({ count: 10 })) {
     if (doomed.has(key) && size === undefined) {
       await cluster.kill(primary);

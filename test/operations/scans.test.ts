@@ -66,7 +66,7 @@ describe('scanKeys', () => {
   ])('misses no key of a slot that is held half-way %s', async ([, from, like]) => {
     const redis = await holding(KEYS);
     const { slot, to } = await ends(from, like);
-    let hold;
+    let hold: { release(): Promise<void> };
     const hidden = async () => (hold = await cluster.holdSlot(slot, to));
     const during = await scanned(redis.scanKeys({ count: 10 }), hidden);
     const before = await scanned(redis.scanKeys({ count: 10 }));
@@ -76,8 +76,9 @@ describe('scanKeys', () => {
 
   test('misses no key of a slot that leaves the node being scanned, and comes back', async () => {
     const redis = await holding(KEYS);
-    const { slot, source, target } = await endsOfAMove(cluster, 'b');
-    const others = numbered('{f}', 500);
+    const { slot, source, target } = await endsOfAMove(cluster, 'f');
+    // Newer servers scan slot by slot, and `f` is in a slot just before that of `b`.
+    const others = [...numbered('{f}', 100), ...numbered('{b}:more', 500)];
     await redis.mset(withValues(others));
     const found = new Set();
     let seen = 0;

@@ -92,7 +92,7 @@ test('counts a write on the node that ASK sent it to', async () => {
   expect(await redis.pipeline().incr('asked').wait(1, 100).exec()).toEqual([1, 0]);
 });
 
-test('counts the parts of an mset that a half-moved slot took apart', async () => {
+test('counts the parts of an mset on both sides of a half-moved slot', async () => {
   const [stays, moves] = keysSharingASlot('chance', 2);
   const redis = await connectWithOneLease(cluster, stays);
   await redis.mset(stays, 0, moves, 0);

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import type { Batch } from '../../src';
 import type { TestCluster } from '../../src/testing';
 import { connectTapped } from '../exactly-once/wire';
 import { failureOf, until, watchSettling } from '../support/observe';
@@ -66,9 +67,9 @@ test('notices that too when the transaction writes only another key', async () =
   const redis = await connect(cluster);
   const [lock, data] = numbered('{guarded}', 2);
   await redis.set(data, 'old');
-  let release;
+  let release = async () => {};
   const wrote = await redis.watch(lock, async (tx) => {
-    await release?.();
+    await release();
     if (await tx.exists(lock)) return false;
     ({ release } = await holdSlotOf(cluster, lock, []));
     await redis.set(lock, 'taken');
@@ -128,7 +129,7 @@ test.for(['TIMEOUT', 'ABORTED'])(
     const redis = await connectWithOneLease(cluster, code);
     const controller = new AbortController();
     const view = redis.with(code === 'TIMEOUT' ? { timeoutMs: 500 } : { signal: controller.signal });
-    let late;
+    let late: Batch;
     const error = await failureOf(
       view.watch(code, (tx) => {
         late = tx.multi().incr(code);
@@ -181,7 +182,7 @@ test('guards one transaction, and refuses a second', async () => {
 
 test('close() lets it finish, through a conflict too', async () => {
   const [redis, other] = [await connect(cluster), await connect(cluster)];
-  let closed;
+  let closed: Promise<void>;
   const result = await increment(redis, 'closing', () => {
     closed = redis.close();
     return other.set('closing', 10);
