@@ -2,6 +2,7 @@ export type { MapAddress } from './base/address-mapping';
 export { BatchError, type BatchFailure, type Outcome, SlotwiseError } from './base/errors';
 export type { ClusterEvents } from './base/events';
 export type {
+  CacheLimits,
   CallOptions,
   ClusterOptions,
   Credentials,
@@ -16,9 +17,10 @@ export type { CallArgument } from './client/methods';
 export type { ScriptFunction } from './client/script-function';
 export type { Counts, Stats } from './client/stats';
 export type { TraceContext } from './client/tracing';
-export type { ClusterNode, Role, View } from './client/view';
+export type { ClusterNode, MessageListener, Role, SubscribeOptions, View } from './client/view';
 export type { Watched, WatchOptions } from './client/watched';
 export type { Key, Value } from './commands';
 export type { KeyScanOptions, ScanOptions } from './operations/scan';
 export type { Reply } from './protocol/replies';
 export { keySlot } from './protocol/slot';
+export type { Unsubscribable as Subscription } from './pubsub/subscribe';

@@ -33,6 +33,10 @@ export const duration = numeric('a number of milliseconds above 0', (ms) => ms >
 export const limit = numeric('a whole number above 0', (n) => n > 0 && Math.floor(n) === n);
 export const wholeNumber = numeric('a whole number above 0', (n) => n > 0 && Number.isSafeInteger(n));
 
+export function callback<T>(): Check<T> {
+  return expecting('a function', (value) => typeof value === 'function');
+}
+
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

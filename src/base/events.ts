@@ -20,26 +20,30 @@ export class Events extends EventEmitter {
     if (this.listenerCount(name) === 0) return;
     queueMicrotask(() => {
       for (const listener of this.rawListeners(name)) {
-        this.guard(() => listener(...args), name === 'listenerError');
+        this.guard(() => listener(...args), name === 'listenerError' ? throwLater : this.surface);
       }
     });
   }
 
-  /** Runs a user's function, and surfaces what it throws or rejects with. */
-  guard(run: () => unknown, isLastResort = false): void {
-    const surface = (error: unknown): void => {
-      if (!isLastResort && this.listenerCount('listenerError') > 0) this.announce('listenerError', error);
-      else {
-        process.nextTick(() => {
-          throw error;
-        });
-      }
-    };
+  /** Runs a user's function, and hands on what it throws or rejects with. */
+  guard(run: () => unknown, onError = this.surface): void {
     try {
       const result = run();
-      if (result instanceof Promise) result.catch(surface);
+      if (result instanceof Promise) result.catch(onError);
     } catch (error) {
-      surface(error);
+      onError(error);
     }
   }
+
+  /** Makes known an error from a user's listener. */
+  readonly surface = (error: unknown): void => {
+    if (this.listenerCount('listenerError') > 0) this.announce('listenerError', error);
+    else throwLater(error);
+  };
+}
+
+function throwLater(error: unknown): void {
+  process.nextTick(() => {
+    throw error;
+  });
 }

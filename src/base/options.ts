@@ -1,6 +1,18 @@
 import type { ConnectionOptions as TlsOptions } from 'node:tls';
 import type { MapAddress } from './address-mapping';
-import { type Checks, checkOptions, duration, expecting, flag, group, isObject, limit, text } from './checks';
+import {
+  type Checks,
+  callback,
+  checkOptions,
+  duration,
+  expecting,
+  flag,
+  group,
+  isObject,
+  limit,
+  text,
+  wholeNumber,
+} from './checks';
 import { invalidArgument } from './errors';
 
 /** Where reads go. Each choice falls back to the primary. */
@@ -25,6 +37,8 @@ export interface CallOptions<Buffers extends boolean = boolean, Bigints extends 
   idempotent?: boolean | undefined;
   /** Find out what became of a write whose reply was lost, and give its real reply. */
   exactlyOnce?: boolean | undefined;
+  /** Serve repeated reads from memory, until the server says that the key has changed. */
+  cache?: boolean | undefined;
 }
 
 export interface ViewOptions<Buffers extends boolean = boolean, Bigints extends boolean = boolean>
@@ -38,6 +52,13 @@ export interface PoolOptions {
   max?: number | undefined;
   /** How long an unused one stays open. Default 30,000. */
   idleMs?: number | undefined;
+}
+
+export interface CacheLimits {
+  /** Default 64 MiB. */
+  maxBytes?: number | undefined;
+  /** The longest that a reply is kept. Default 60,000. */
+  ttlMs?: number | undefined;
 }
 
 export interface ClusterOptions<Buffers extends boolean = boolean, Bigints extends boolean = boolean>
@@ -58,6 +79,7 @@ export interface ClusterOptions<Buffers extends boolean = boolean, Bigints exten
   name?: string | undefined;
   /** The connections that blocking commands lease. */
   pool?: PoolOptions | undefined;
+  cacheLimits?: CacheLimits | undefined;
   /** The most unanswered commands for each node, past which calls reject with `QUEUE_FULL`. Default 500,000. */
   maxQueuedCommands?: number | undefined;
   /** The same limit in bytes. Default 256 MiB. */
@@ -77,6 +99,7 @@ export interface CallSettings {
   readonly bigints: boolean;
   readonly idempotent: boolean;
   readonly exactlyOnce: boolean;
+  readonly cache: boolean;
   readonly signal: AbortSignal | undefined;
 }
 
@@ -88,6 +111,7 @@ export const DEFAULT_CALL_SETTINGS: CallSettings = {
   bigints: false,
   idempotent: false,
   exactlyOnce: false,
+  cache: false,
   signal: undefined,
 };
 
@@ -104,11 +128,10 @@ export function callSettings(
     bigints: changes.bigints ?? base.bigints,
     idempotent: changes.idempotent ?? base.idempotent,
     exactlyOnce: changes.exactlyOnce ?? base.exactlyOnce,
+    cache: changes.cache ?? base.cache,
     signal: changes.signal ?? base.signal,
   };
 }
-
-const isFunction = (value: unknown): boolean => typeof value === 'function';
 
 const CALL_CHECKS: Checks<CallOptions> = {
   timeoutMs: duration,
@@ -121,6 +144,7 @@ const CALL_CHECKS: Checks<CallOptions> = {
   bigints: flag,
   idempotent: flag,
   exactlyOnce: flag,
+  cache: flag,
 };
 
 const VIEW_CHECKS: Checks<ViewOptions> = {
@@ -132,9 +156,9 @@ const CLUSTER_CHECKS: Checks<ClusterOptions> = {
   ...CALL_CHECKS,
   username: text,
   password: text,
-  credentials: expecting('a function', isFunction),
+  credentials: callback(),
   credentialsRefreshMs: duration,
-  mapAddress: expecting('a function', isFunction),
+  mapAddress: callback(),
   keyPrefix: text,
   tls: expecting(
     "true, false or Node's TLS options",
@@ -145,6 +169,7 @@ const CLUSTER_CHECKS: Checks<ClusterOptions> = {
     (value) => typeof value === 'string' && /^[!-~]*$/.test(value),
   ),
   pool: group<PoolOptions>({ max: limit, idleMs: duration }),
+  cacheLimits: group<CacheLimits>({ maxBytes: wholeNumber, ttlMs: duration }),
   maxQueuedCommands: limit,
   maxQueuedBytes: limit,
   connectTimeoutMs: duration,

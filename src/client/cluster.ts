@@ -12,6 +12,7 @@ import { Ledgers } from '../operations/ledger';
 import { LoadedCode } from '../operations/loaded-code';
 import type { Scope } from '../operations/scope';
 import { Router } from '../routing/router';
+import { Features } from './features';
 import { routerSettings } from './settings';
 import { type Stats, statsOf } from './stats';
 import { View } from './view';
@@ -31,6 +32,7 @@ export class Cluster<Buffers extends boolean = false, Bigints extends boolean = 
 > {
   readonly #scope: Scope;
   readonly #events: Events;
+  readonly #features: Features;
 
   constructor(seeds: Seeds, options?: ClusterOptions<Buffers, Bigints>) {
     const checked = checkClusterOptions(options);
@@ -38,14 +40,16 @@ export class Cluster<Buffers extends boolean = false, Bigints extends boolean = 
     const router = new Router(routerSettings(seeds, checked), events);
     const state = { catalog: new Catalog(), ledgers: new Ledgers(), code: new LoadedCode() };
     const scope = { router, state, settings: callSettings(DEFAULT_CALL_SETTINGS, checked) };
-    super(scope);
+    const features = new Features(router, events, checked.cacheLimits);
+    super(scope, features);
+    this.#features = features;
     this.#scope = scope;
     this.#events = events;
   }
 
   /** Counters since the client was made, in total and by node. */
   stats(): Stats {
-    return statsOf(this.#scope.router);
+    return statsOf(this.#scope.router, this.#features.usedCache);
   }
 
   /** Ends blocking calls, lets the other calls finish, then releases everything. It may be called twice. */

@@ -1,3 +1,4 @@
+import type { Cache } from '../cache/cache';
 import { Counters } from '../nodes/counters';
 import type { Backlog } from '../nodes/node';
 import type { Router } from '../routing/router';
@@ -9,6 +10,8 @@ export interface Counts extends Omit<Counters, 'add'> {
 }
 
 export interface Stats extends Counts {
+  /** Each key of an `mget` counts as one read. */
+  cache: { hits: number; misses: number; bytes: number };
   /** By `host:port`. The totals also count nodes that have left. */
   nodes: Record<string, Counts & { connected: boolean }>;
 }
@@ -21,7 +24,7 @@ function counts(counters: Counters, backlogs: Backlog[]): Counts {
   };
 }
 
-export function statsOf({ topology, unrouted }: Router): Stats {
+export function statsOf({ topology, unrouted }: Router, cache: Cache | undefined): Stats {
   const nodes = [...topology.nodes.values()];
   const total = nodes.reduce(
     (sum, { counters }) => sum.add(counters),
@@ -29,6 +32,7 @@ export function statsOf({ topology, unrouted }: Router): Stats {
   );
   return {
     ...counts(total, [unrouted, ...nodes.map(({ backlog }) => backlog)]),
+    cache: { hits: cache?.hits ?? 0, misses: cache?.misses ?? 0, bytes: cache?.store.bytes ?? 0 },
     nodes: Object.fromEntries(
       nodes.map((node) => [
         node.label,

@@ -1,6 +1,5 @@
 import { tracingChannel } from 'node:diagnostics_channel';
 import { type CommandFacts, resolve } from '../commands';
-import { call } from '../operations/call';
 import { prefixed } from '../operations/prefix';
 import type { Scope } from '../operations/scope';
 import { isArgument, toBytes } from '../protocol/encode';
@@ -37,17 +36,12 @@ export function traced<T>(context: TraceContext, run: () => Promise<T>): Promise
   return isTraced() ? (channel.tracePromise(run, context) as unknown as Promise<T>) : run();
 }
 
-export function tracedCall(
-  scope: Scope,
-  facts: CommandFacts,
-  args: unknown[],
-  typed: boolean,
-): Promise<unknown> {
+export function commandContext(scope: Scope, facts: CommandFacts, args: unknown[]): TraceContext {
   const context: TraceContext = { command: resolve(facts, args).name };
   const [key] = args;
   if (facts.singleKey && isArgument(key)) {
     context.slot = keySlot(prefixed(scope.settings.keyPrefix, toBytes(key)));
     context.node = scope.router.topology.owners[context.slot]?.label;
   }
-  return traced(context, () => call(scope, facts, args, typed));
+  return context;
 }

@@ -1,6 +1,7 @@
-import { checkOptions, limit } from '../base/checks';
+import { callback, checkOptions, limit } from '../base/checks';
 import { invalidArgument } from '../base/errors';
 import { checkViewOptions, type ViewOptions } from '../base/options';
+import { cachedCall } from '../cache/reads';
 import type { CommandFacts, Key } from '../commands';
 import { call } from '../operations/call';
 import { callNode, mapLoaded } from '../operations/node-call';
@@ -10,8 +11,11 @@ import { type Scope, withOptions } from '../operations/scope';
 import { Splitter } from '../operations/splitter';
 import { Transaction } from '../operations/transaction';
 import { watch } from '../operations/watch';
+import { checkListener, type Unsubscribable as Subscription } from '../pubsub/subscribe';
+import type { Kind } from '../pubsub/topic';
 import { clientClosed } from '../routing/failures';
 import { type Batch, newBatch } from './batch';
+import type { Features } from './features';
 import {
   type AnyReply,
   type CallArgument,
@@ -22,10 +26,22 @@ import {
   type Promised,
 } from './methods';
 import { type ScriptFunction, scriptFunction } from './script-function';
-import { isTraced, traced, tracedCall } from './tracing';
+import { commandContext, isTraced, traced } from './tracing';
 import { Watched, type WatchOptions } from './watched';
 
 type Bulk<Buffers extends boolean> = Decoding<Buffers, false>['bulk'];
+
+type Channels = Key | readonly Key[];
+
+export type MessageListener<Buffers extends boolean = false> = (
+  message: Bulk<Buffers>,
+  channel: Bulk<Buffers>,
+) => unknown;
+
+export interface SubscribeOptions<Buffers extends boolean = false> {
+  /** Called when delivery has resumed on these channels or patterns, after messages may have been missed. */
+  onGap?: ((channels: Bulk<Buffers>[]) => unknown) | undefined;
+}
 
 export type Role = 'primary' | 'replica';
 
@@ -46,10 +62,12 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   implements Issuer
 {
   readonly #scope: Scope;
+  readonly #features: Features;
 
-  constructor(scope: Scope) {
+  constructor(scope: Scope, features: Features) {
     super();
     this.#scope = scope;
+    this.#features = features;
   }
 
   /** Runs any command, a module's too, and gives the raw reply. */
@@ -65,7 +83,7 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   with<NewBuffers extends boolean = Buffers, NewBigints extends boolean = Bigints>(
     options: ViewOptions<NewBuffers, NewBigints>,
   ): View<NewBuffers, NewBigints> {
-    return new View(withOptions(this.#scope, checkViewOptions(options)));
+    return new View(withOptions(this.#scope, checkViewOptions(options)), this.#features);
   }
 
   /** Commands for any slots and nodes, sent together. It is not atomic. */
@@ -121,6 +139,33 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
     return new PageIterator(scanValue(this.#scope, 'ZSCAN', key, options)) as AsyncIterableIterator<never>;
   }
 
+  /** Listens on channels, through any change to the cluster. Resolves once the server has confirmed. */
+  subscribe(
+    channels: Channels,
+    listener: MessageListener<Buffers>,
+    options?: SubscribeOptions<Buffers>,
+  ): Promise<Subscription> {
+    return this.#subscribe('SUBSCRIBE', channels, listener, options);
+  }
+
+  /** As `subscribe`, for the channels that match glob patterns. */
+  psubscribe(
+    patterns: Channels,
+    listener: MessageListener<Buffers>,
+    options?: SubscribeOptions<Buffers>,
+  ): Promise<Subscription> {
+    return this.#subscribe('PSUBSCRIBE', patterns, listener, options);
+  }
+
+  /** As `subscribe`, for sharded channels in any slots, on which `spublish` sends. Redis 7 and later. */
+  ssubscribe(
+    channels: Channels,
+    listener: MessageListener<Buffers>,
+    options?: SubscribeOptions<Buffers>,
+  ): Promise<Subscription> {
+    return this.#subscribe('SSUBSCRIBE', channels, listener, options);
+  }
+
   /** Resolves once the slot map is loaded. Calls need not wait for it. */
   async ready(): Promise<void> {
     this.#scope.router.shutdown.guard('ready');
@@ -157,7 +202,30 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   #call(facts: CommandFacts, args: unknown[], typed: boolean): Promise<unknown> {
     const scope = this.#scope;
     if (scope.router.shutdown.begun) return Promise.reject(clientClosed(facts.name));
-    if (isTraced()) return tracedCall(scope, facts, args, typed);
-    return call(scope, facts, args, typed);
+    if (isTraced()) return traced(commandContext(scope, facts, args), () => this.#run(facts, args, typed));
+    return this.#run(facts, args, typed);
+  }
+
+  #run(facts: CommandFacts, args: unknown[], typed: boolean): Promise<unknown> {
+    const scope = this.#scope;
+    return scope.settings.cache
+      ? cachedCall(this.#features.cache, scope, facts, args, typed)
+      : call(scope, facts, args, typed);
+  }
+
+  async #subscribe(
+    kind: Kind,
+    channels: unknown,
+    onMessage: MessageListener<Buffers>,
+    options: unknown,
+  ): Promise<Subscription> {
+    checkListener(kind, onMessage);
+    const { onGap } = checkOptions<SubscribeOptions<Buffers>>(options, { onGap: callback() });
+    const scope = this.#scope;
+    return await this.#features.subscriptions.subscribe(scope, kind, channels, {
+      onMessage,
+      onGap,
+      buffers: scope.settings.buffers,
+    });
   }
 }

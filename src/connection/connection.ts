@@ -56,6 +56,8 @@ export class Connection implements ReplySink, ChunkReader {
   failure: SlotwiseError | undefined = undefined;
   /** Called once, before the exchanges are told. */
   onClose: ((error: SlotwiseError) => void) | undefined = undefined;
+  /** On a subscribed connection: sees each reply first, and returns whether it was a push. */
+  divert: ((reply: RawReply) => boolean) | undefined = undefined;
   /** Called once, when it next writes. */
   onNextWrite: (() => void) | undefined = undefined;
   /** Whether the other end took the TCP connection. */
@@ -76,6 +78,7 @@ export class Connection implements ReplySink, ChunkReader {
   private flushDue = false;
   private finishing = false;
   private paused = false;
+  private alwaysBuffers = false;
   /** By the wall clock, which runs on while a serverless function is frozen. */
   private heardAt = Date.now();
   /** While a `PING` is out to show that the socket still works. */
@@ -126,6 +129,11 @@ export class Connection implements ReplySink, ChunkReader {
     }
     if (this.unsent.push(exchange) === EARLY_FLUSH && eager) this.flush();
     else if (!this.flushDue) this.scheduleFlush();
+  }
+
+  /** From now on, bulk strings are read as bytes, in pushes too. */
+  readBuffers(): void {
+    this.alwaysBuffers = true;
   }
 
   /** Lets the process end while it is open. */
@@ -198,6 +206,7 @@ export class Connection implements ReplySink, ChunkReader {
   }
 
   onReply(reply: RawReply, wide: bigint | undefined): void {
+    if (this.divert !== undefined && (this.failure !== undefined || this.divert(reply))) return;
     const exchange = this.awaited.peekFront();
     if (exchange === undefined) {
       const said = reply instanceof Error ? `the server said "${reply.message}"` : 'a reply came unasked';
@@ -227,7 +236,7 @@ export class Connection implements ReplySink, ChunkReader {
   }
 
   private expectReply(): void {
-    this.reader.buffers = this.awaited.peekFront()?.buffers === true;
+    this.reader.buffers = this.alwaysBuffers || this.awaited.peekFront()?.buffers === true;
   }
 
   private onDrain(): void {

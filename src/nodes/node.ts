@@ -147,6 +147,11 @@ export class Node implements Ward {
     return ask(connection, command);
   }
 
+  /** Makes sure that a reply is due on the open connection. */
+  ping(): void {
+    if (this.open?.idle) ask(this.open, ['PING']).catch(() => {});
+  }
+
   /** Silence tells nothing on a blocked connection, so while any is lent the shared one is kept talking. */
   borrow(borrower: Borrower): void {
     this.leases.borrow(borrower);
@@ -154,7 +159,10 @@ export class Node implements Ward {
       if (!this.leases.busy) {
         clearInterval(this.heartbeat);
         this.heartbeat = undefined;
-      } else if (this.connection?.idle !== false) this.ask('PING').catch(() => {});
+      } else {
+        this.connect();
+        this.ping();
+      }
     }, HEARTBEAT_MS).unref();
   }
 

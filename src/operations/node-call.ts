@@ -5,17 +5,22 @@ import type { Node } from '../nodes/node';
 import type { Frame } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
 import { answeredWithError } from '../routing/failures';
-import { type Envelope, NO_FRAME, NO_SLOT, Request } from '../routing/request';
+import { type Envelope, NO_FRAME, NO_SLOT, type Receiver, Request } from '../routing/request';
 import { checkNotRefused, commandRequest, unsupported } from './command';
 import { Deferred, type Scope } from './scope';
 
-/** Resolves once the slot map is loaded. It is a request for no replies, so it has a call's deadline and signal. */
-export function mapLoaded({ router, settings }: Scope, command: string): Promise<unknown> {
-  const deferred = new Deferred();
+/** A request for no replies. It gives a wait the deadline and the signal of a call, and `close` ends it at once. */
+export function waitingRequest({ settings }: Scope, command: string, receiver: Receiver, index = 0): Request {
   const facts = { ...(lookup('PING') as CommandFacts), name: command };
-  const request = new Request(facts, NO_SLOT, undefined, NO_FRAME, settings, deferred, 0);
+  const request = new Request(facts, NO_SLOT, undefined, NO_FRAME, settings, receiver, index);
   request.replies = 0;
-  router.submit(request);
+  return request;
+}
+
+/** Resolves once the slot map is loaded. */
+export function mapLoaded(scope: Scope, command: string): Promise<unknown> {
+  const deferred = new Deferred();
+  scope.router.submit(waitingRequest(scope, command, deferred));
   return deferred.promise;
 }
 

@@ -25,6 +25,10 @@ export function withOptions({ router, state, settings }: Scope, changes: ViewOpt
   return { router, state, settings: callSettings(settings, changes) };
 }
 
+export function withoutSignal({ router, state, settings }: Scope): Scope {
+  return { router, state, settings: callSettings({ ...settings, signal: undefined }, {}) };
+}
+
 /** For a later step of a call: the scope with only the time that is left until `deadline`. */
 export function until(scope: Scope, deadline: number, changes: ViewOptions = {}): Scope {
   return withOptions(scope, { ...changes, timeoutMs: Math.max(1, deadline - now()) });

@@ -16,7 +16,7 @@ import { prefixed } from './prefix';
 import { Deferred, type Scope, until } from './scope';
 import type { Committer } from './transaction';
 
-const FRESH_READS: ViewOptions = { readFrom: 'primary' };
+const FRESH_READS: ViewOptions = { readFrom: 'primary', cache: false };
 const FIRST_BACKOFF_MS = 2;
 const LONGEST_BACKOFF_MS = 100;
 /** How long a connection has to confirm `UNWATCH`, before it is ended instead of reused. */

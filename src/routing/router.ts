@@ -51,7 +51,6 @@ export class Router {
       },
       {
         onSlotMoving: (slot) => dispatcher.hold(slot),
-        onMapChange: () => dispatcher.waiting.wakeAll(),
         onHopeless: (node, error) => dispatcher.turnAway(node, error),
         isWaitingFor: (node) => dispatcher.waiting.isWaitingFor(node),
       },
@@ -71,6 +70,7 @@ export class Router {
       retries,
       shutdown,
     );
+    topology.onChange(() => dispatcher.waiting.wakeAll());
     shutdown.atEnd(() => topology.close());
     if (connection.credentials && credentialsRefreshMs < Infinity) {
       const renewal = new Renewal(connection.credentials, credentialsRefreshMs, (credentials) =>
@@ -88,6 +88,11 @@ export class Router {
   /** Whether requests wait for a command to be looked up. */
   get isLookingUp(): boolean {
     return this.gate.occupied;
+  }
+
+  /** Has the observer called as each write is issued, and again as it settles. */
+  observeWrites(observer: (request: Request) => void): void {
+    this.settlement.writeObserver = observer;
   }
 
   submit(request: Request): void {
@@ -178,6 +183,7 @@ export class Router {
 
   private enter(request: Request): void {
     request.settlement = this.settlement;
+    this.settlement.observe(request);
     if (request.provisional !== undefined || (this.gate.closed && request.slot !== NO_SLOT))
       this.gate.add(request);
     else if (request.claim === undefined && !this.locks.active) this.dispatcher.dispatch(request, true);

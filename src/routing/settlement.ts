@@ -18,6 +18,8 @@ import type { Window } from './window';
 
 /** The way back: judges each reply, loss and interruption, and settles each request exactly once. */
 export class Settlement {
+  writeObserver: ((request: Request) => void) | undefined = undefined;
+
   constructor(
     private readonly topology: Topology,
     private readonly admission: Admission,
@@ -54,6 +56,10 @@ export class Settlement {
     else this.abandon(request, why);
   }
 
+  observe(request: Request): void {
+    if (this.writeObserver !== undefined && !request.facts.repeatable) this.writeObserver(request);
+  }
+
   /** Makes new requests wait for those in flight in their slot. */
   holdAll(): void {
     this.dispatcher.holdAll();
@@ -75,6 +81,7 @@ export class Settlement {
   settle(request: Request): void {
     request.settled = true;
     request.frame = NO_FRAME;
+    this.observe(request);
     request.envelope?.onSettled?.();
     request.session?.onSettled(request);
     if (this.gate.closed) this.gate.remove(request);

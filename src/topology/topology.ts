@@ -15,7 +15,6 @@ import { isStandalone, type SlotRange } from './slot-map';
 export interface TopologyListener {
   /** Called before the slot is given another owner. */
   onSlotMoving(slot: number): void;
-  onMapChange(): void;
   /** Waiting is of no use: for this node or, with none, for the map. */
   onHopeless(node: Node | undefined, error: SlotwiseError): void;
   /** Whether calls wait for this node or, with none named, for something that a newer map could mend. */
@@ -31,6 +30,8 @@ export interface TopologySettings {
 /** Which node owns each slot, and the set of nodes. */
 export class Topology implements MapSource, Succession {
   readonly owners: (Node | undefined)[] = new Array(SLOT_COUNT).fill(undefined);
+  /** How many times each slot has changed hands. */
+  readonly moves = new Uint32Array(SLOT_COUNT);
   /** By primary, as of the last refresh. Empty until the first. */
   shards = new Map<Node, Shard>();
   /** The cluster's id for each node in `shards`. */
@@ -53,13 +54,15 @@ export class Topology implements MapSource, Succession {
   private appliedVersion = 0;
   private readonly askedAt = new WeakMap<Node, number>();
   private readonly repointedAt = new Uint32Array(SLOT_COUNT);
+  private readonly changeListeners: (() => void)[] = [];
+  private lastAnyPrimary: Node | undefined = undefined;
   private summary = '';
   private closed = false;
   private rejection: SlotwiseError | undefined = undefined;
 
   constructor(
     private readonly settings: TopologySettings,
-    private readonly context: NodeContext,
+    readonly context: NodeContext,
     private readonly listener: TopologyListener,
   ) {
     this.seeds = settings.seeds.map((seed) => this.nodeAt(seed));
@@ -90,14 +93,17 @@ export class Topology implements MapSource, Succession {
     return node;
   }
 
-  /** A primary for a command that any of them can answer: a connected one, or else the likeliest to connect. */
+  /**
+   * A primary for a command that any of them can answer: a connected one, or else the likeliest to connect.
+   * It stays the same while it works, so that messages are published in order.
+   */
   anyPrimary(): Node | undefined {
-    let best: Node | undefined;
-    for (const node of this.shards.keys()) {
-      if (node.open) return node;
-      if (best === undefined || (best.failure && !node.failure)) best = node;
-    }
-    return best;
+    const last = this.lastAnyPrimary;
+    if (last?.open && this.shards.has(last)) return last;
+    const primaries = [...this.shards.keys()];
+    this.lastAnyPrimary =
+      primaries.find(({ open }) => open) ?? primaries.find(({ failure }) => !failure) ?? primaries[0];
+    return this.lastAnyPrimary;
   }
 
   /** A node that worked has stopped, so the map may be out of date. */
@@ -110,6 +116,20 @@ export class Topology implements MapSource, Succession {
     this.repointedAt[slot] = this.version;
     this.assign(slot, owner);
     this.refresh();
+  }
+
+  /** Follows a `MOVED` for a caller that can only wait if its address cannot be mapped. */
+  follow(slot: number, announced: Address): void {
+    try {
+      this.repoint(slot, this.nodeAt(this.reach(announced)));
+    } catch {
+      this.refresh();
+    }
+  }
+
+  /** Calls the listener after each refresh that changes the map. */
+  onChange(listener: () => void): void {
+    this.changeListeners.push(listener);
   }
 
   refresh(): void {
@@ -218,7 +238,7 @@ export class Topology implements MapSource, Succession {
       if (!this.ids.has(node) || this.shards.has(node)) node.dropReader();
       node.setDeposed(!owning.has(node) && (hasJustLostPlace || (node.deposed && !isBack)));
     }
-    if (this.announce() || changed) this.listener.onMapChange();
+    if (this.announce() || changed) for (const listener of this.changeListeners) listener();
     this.prune(owning);
   }
 
@@ -226,6 +246,7 @@ export class Topology implements MapSource, Succession {
     if (this.owners[slot] === owner) return false;
     this.listener.onSlotMoving(slot);
     this.owners[slot] = owner;
+    (this.moves[slot] as number)++;
     return true;
   }
 

@@ -1,0 +1,181 @@
+import { now } from '../base/deadlines';
+import type { CacheLimits } from '../base/options';
+import type { CommandFacts } from '../commands';
+import type { Connection } from '../connection/connection';
+import type { Node } from '../nodes/node';
+import { mapLoaded, waitingRequest } from '../operations/node-call';
+import { type Scope, withoutSignal } from '../operations/scope';
+import type { Field } from '../protocol/encode';
+import type { RawReply } from '../protocol/replies';
+import { keyIdentity, keySlot } from '../protocol/slot';
+import { NO_FRAME, type Receiver, Request } from '../routing/request';
+import type { Router } from '../routing/router';
+import { type Filler, Miss } from './miss';
+import { type Provenance, Store } from './store';
+import { Tracker, type Tracking } from './tracker';
+
+const TICK_MS = 200;
+/** A hit meets no redirect, so the map is polled to find slots that have moved. */
+const POLL_TICKS = 5;
+/** Writes with no key that can change any. */
+const SWEEPING = /^(FLUSH|SWAPDB|EVAL|FCALL)/;
+
+/** The read cache: what is stored, what is on its way, and everything that makes either void. */
+export class Cache implements Filler {
+  hits = 0;
+  misses = 0;
+  readonly ttlMs: number;
+  readonly store: Store;
+  /** By key and read. One that is taken out of here has been invalidated, and its reply is not stored. */
+  private readonly pending = new Map<string, Map<string, Miss>>();
+  private readonly trackers = new Map<Node, Tracker>();
+  private timer: NodeJS.Timeout | undefined = undefined;
+  private ticks = 0;
+  private usedAt = 0;
+
+  constructor(
+    private readonly router: Router,
+    limits: Required<CacheLimits>,
+  ) {
+    this.ttlMs = limits.ttlMs as number;
+    this.store = new Store(router.topology, limits);
+    router.observeWrites((request) => this.onWrite(request));
+    router.shutdown.atEnd(() => this.stop());
+  }
+
+  /** Has `receiver` told the reply from the server. Gives the request to submit, unless one is on its way. */
+  fetch(
+    scope: Scope,
+    facts: CommandFacts,
+    fields: Field[],
+    read: string,
+    receiver: Receiver,
+    index: number,
+  ): Request | undefined {
+    const { signal, timeoutMs } = scope.settings;
+    const key = keyIdentity(fields[0] as Field);
+    const reads = this.pending.get(key) ?? new Map<string, Miss>();
+    const running = reads.get(read);
+    const miss =
+      running && running.timeoutMs >= timeoutMs
+        ? running
+        : new Miss(this, key, read, facts.word, fields, timeoutMs);
+    const hasOwnLimit = signal !== undefined || miss.timeoutMs > timeoutMs;
+    miss.waiters.push({
+      receiver: hasOwnLimit ? this.limited(scope, facts, receiver, index) : receiver,
+      index,
+    });
+    this.misses++;
+    if (miss === running) return undefined;
+    this.pending.set(key, reads.set(read, miss));
+    // Others may come to share it, so no one caller's signal ends it.
+    return this.request(signal ? withoutSignal(scope) : scope, facts, fields[0] as Field, miss, true);
+  }
+
+  cover(node: Node, connection: Connection): Tracking | undefined {
+    return this.trackerAt(node).cover(connection);
+  }
+
+  movesOf(slot: number): number {
+    return this.router.topology.moves[slot] as number;
+  }
+
+  onEnded(miss: Miss, reply: RawReply, provenance: Provenance | undefined): void {
+    const { key, read } = miss;
+    const reads = this.pending.get(key);
+    if (reads?.get(read) !== miss) return;
+    if (reads.size === 1) this.pending.delete(key);
+    else reads.delete(read);
+    this.usedAt = now();
+    if (provenance) this.store.set(key, read, reply, provenance, this.usedAt);
+  }
+
+  /** The first read from a node waits for its tracking, so that the second is already a hit. */
+  private request(scope: Scope, facts: CommandFacts, key: Field, miss: Miss, mayWait: boolean): Request {
+    const { topology } = this.router;
+    const slot = keySlot(key);
+    const request = new Request(facts, slot, key, NO_FRAME, scope.settings, miss, 0);
+    request.envelope = miss;
+    const starting = (): Promise<void> | undefined => {
+      const owner = topology.owners[slot];
+      return owner && !owner.failure ? this.trackerAt(owner).starting : undefined;
+    };
+    if (mayWait && (!topology.loaded || starting())) {
+      request.provisional = {
+        lookUp: async () =>
+          topology.loaded ? starting() : mapLoaded(scope, facts.name).then(starting, () => {}),
+        replan: () => this.request(scope, facts, key, miss, false),
+      };
+    }
+    return request;
+  }
+
+  /** A receiver that keeps to its caller's own deadline and signal. */
+  private limited(scope: Scope, { name }: CommandFacts, receiver: Receiver, index: number): Receiver {
+    const limit = waitingRequest(scope, name, receiver, index);
+    limit.replies = 1;
+    const isRunning = this.router.track(limit);
+    const end = (): boolean => {
+      const isFirst = isRunning && !limit.settled;
+      if (isFirst) this.router.untrack(limit);
+      return isFirst;
+    };
+    return {
+      resolve: (reply) => end() && receiver.resolve(reply, index),
+      reject: (error) => end() && receiver.reject(error, index),
+    };
+  }
+
+  private trackerAt(node: Node): Tracker {
+    let tracker = this.trackers.get(node);
+    if (tracker === undefined) {
+      tracker = new Tracker(node, this.router.topology.context, (keys) => this.invalidate(keys));
+      this.trackers.set(node, tracker);
+      this.usedAt = now();
+      this.timer ??= setInterval(() => this.tick(), TICK_MS).unref();
+      if (this.router.shutdown.finished) this.stop();
+    }
+    return tracker;
+  }
+
+  /** Called as a write is issued and again as it settles: the server's word comes on another connection, and may be later. */
+  private onWrite({ keys, keyList, facts }: Request): void {
+    if (keys !== undefined) this.invalidate(keyList);
+    else if (SWEEPING.test(facts.word)) this.invalidate(null);
+  }
+
+  private invalidate(keys: readonly Field[] | null): void {
+    if (keys === null) {
+      this.store.clear();
+      this.pending.clear();
+      return;
+    }
+    for (const key of keys) {
+      const identity = keyIdentity(key);
+      this.store.delete(identity);
+      this.pending.delete(identity);
+    }
+  }
+
+  private tick(): void {
+    const { topology } = this.router;
+    // Everything stored has expired, so there is nothing to hear about.
+    if (now() - this.usedAt > this.ttlMs + 1000 && this.pending.size === 0) this.stop();
+    const owners = ++this.ticks % POLL_TICKS === 0 ? new Set(topology.owners) : undefined;
+    for (const [node, tracker] of this.trackers) {
+      if (owners?.has(node) === false) {
+        tracker.close();
+        this.trackers.delete(node);
+      } else tracker.check();
+    }
+    if (owners) topology.refresh();
+  }
+
+  private stop(): void {
+    clearInterval(this.timer);
+    this.timer = undefined;
+    for (const tracker of this.trackers.values()) tracker.close();
+    this.trackers.clear();
+    this.store.clear();
+  }
+}

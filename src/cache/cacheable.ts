@@ -1,0 +1,23 @@
+import type { CommandFacts } from '../commands';
+
+/**
+ * Reads of one key whose answer depends only on its value. Left out are those that depend on the time
+ * (`TTL`), on chance (`SRANDMEMBER`), on a cursor or on other keys.
+ */
+const CACHEABLE = new Set(
+  `GET GETRANGE SUBSTR STRLEN GETBIT BITCOUNT BITPOS BITFIELD_RO DIGEST TYPE
+  HEXISTS HGET HGETALL HKEYS HLEN HMGET HSTRLEN HVALS
+  LINDEX LLEN LPOS LRANGE
+  SCARD SISMEMBER SMEMBERS SMISMEMBER
+  ZCARD ZCOUNT ZLEXCOUNT ZMSCORE ZRANGE ZRANGEBYLEX ZRANGEBYSCORE ZRANK ZREVRANGE ZREVRANGEBYLEX
+  ZREVRANGEBYSCORE ZREVRANK ZSCORE
+  GEODIST GEOHASH GEOPOS GEOSEARCH GEORADIUS_RO GEORADIUSBYMEMBER_RO
+  XLEN XRANGE XREVRANGE
+  ARCOUNT ARGET ARGETRANGE ARLEN ARMGET
+  VCARD VDIM VEMB VGETATTR VISMEMBER`.split(/\s+/),
+);
+
+export function isCacheable({ name }: CommandFacts, args: readonly unknown[]): boolean {
+  if (name === 'EXISTS') return args.length === 1 && !Array.isArray(args[0]);
+  return args.length > 0 && CACHEABLE.has(name);
+}

@@ -1,0 +1,96 @@
+import { LRUCache } from 'lru-cache';
+import type { CacheLimits } from '../base/options';
+import type { RawReply } from '../protocol/replies';
+import type { Topology } from '../topology/topology';
+import type { Tracking } from './tracker';
+
+/** Under what conditions a reply was read. It holds while they do. */
+export interface Provenance {
+  readonly tracking: Tracking;
+  readonly slot: number;
+  /** How many times the slot had changed hands. */
+  readonly moves: number;
+  readonly expiresAt: number;
+}
+
+/** The replies to the reads of one key. Most keys are read in one way only, which needs no map. */
+interface Entry extends Provenance {
+  readonly read: string;
+  readonly reply: RawReply;
+  readonly others: Map<string, RawReply> | undefined;
+  readonly size: number;
+}
+
+/** Roughly what the runtime spends on an entry, and on each string, Buffer or array, besides their contents. */
+const ENTRY_BYTES = 200;
+const ITEM_BYTES = 32;
+const BUFFER_BYTES = 200;
+
+/** Replies by key, bounded in bytes. */
+export class Store {
+  private readonly entries: LRUCache<string, Entry>;
+
+  constructor(
+    private readonly topology: Topology,
+    { maxBytes }: Required<CacheLimits>,
+  ) {
+    this.entries = new LRUCache({ maxSize: maxBytes as number, sizeCalculation: ({ size }) => size });
+  }
+
+  get bytes(): number {
+    return this.entries.calculatedSize;
+  }
+
+  /** The stored reply, which the caller must not hand on uncopied, or `undefined`. */
+  get(key: string, read: string, time: number): RawReply | undefined {
+    const entry = this.entries.get(key);
+    if (entry === undefined || !this.holds(entry, time)) return undefined;
+    return entry.read === read ? entry.reply : entry.others?.get(read);
+  }
+
+  set(key: string, read: string, reply: RawReply, provenance: Provenance, time: number): void {
+    if (!this.holds(provenance, time)) return;
+    const old = this.entries.peek(key);
+    const kept = old?.tracking === provenance.tracking && this.holds(old, time) ? old : undefined;
+    const { tracking, slot, moves } = provenance;
+    this.entries.set(key, {
+      tracking,
+      slot,
+      moves,
+      expiresAt: Math.min(provenance.expiresAt, kept?.expiresAt ?? Infinity),
+      read,
+      reply,
+      others: kept && (kept.others ?? new Map()).set(kept.read, kept.reply),
+      size: (kept?.size ?? ENTRY_BYTES + key.length) + ITEM_BYTES + read.length + sizeOf(reply),
+    });
+  }
+
+  delete(key: string): void {
+    this.entries.delete(key);
+  }
+
+  clear(): void {
+    this.entries.clear();
+  }
+
+  private holds({ tracking, slot, moves, expiresAt }: Provenance, time: number): boolean {
+    return (
+      time < expiresAt &&
+      time < tracking.trustedUntil &&
+      tracking.node.open === tracking.reads &&
+      this.topology.moves[slot] === moves
+    );
+  }
+}
+
+function sizeOf(reply: RawReply): number {
+  if (typeof reply === 'string') return ITEM_BYTES + Buffer.byteLength(reply);
+  if (Array.isArray(reply)) return reply.reduce<number>((sum, item) => sum + sizeOf(item), ITEM_BYTES);
+  return Buffer.isBuffer(reply) ? BUFFER_BYTES + reply.length : ITEM_BYTES;
+}
+
+/** A copy that shares nothing mutable. */
+export function copyOf(reply: RawReply): RawReply {
+  if (typeof reply !== 'object' || reply === null) return reply;
+  return Array.isArray(reply) ? reply.map(copyOf) : Buffer.from(reply as Buffer);
+}

@@ -1,0 +1,121 @@
+import { now } from '../base/deadlines';
+import { ask } from '../connection/ask';
+import type { Connection } from '../connection/connection';
+import { Hotline, type HotlineOwner } from '../nodes/hotline';
+import type { Node, NodeContext } from '../nodes/node';
+import type { Field } from '../protocol/encode';
+import type { RawReply } from '../protocol/replies';
+
+/** How long the first read from a node waits for tracking, before it goes uncached. */
+const FIRST_DIAL_MS = 250;
+/** How long after its last check a tracking is trusted. It lapses only if the event loop stalls. */
+const TRUST_MS = 600;
+
+/** A period in which a node tells one connection of changes to what was read on another. */
+export class Tracking {
+  trustedUntil = now() + TRUST_MS;
+
+  constructor(
+    readonly node: Node,
+    readonly reads: Connection,
+  ) {}
+}
+
+/** Keeps one node's invalidations coming, and knows since when none can have been missed. */
+export class Tracker implements HotlineOwner {
+  /** Until its first attempt to connect has ended, one way or the other. */
+  starting: Promise<void> | undefined;
+  private readonly hotline: Hotline;
+  /** The connection that is subscribed to invalidations, and the server's id for it. */
+  private listening: { connection: Connection; id: number | undefined } | undefined = undefined;
+  private tracking: Tracking | undefined = undefined;
+  private onStarted = (): void => {};
+
+  constructor(
+    private readonly node: Node,
+    context: NodeContext,
+    private readonly invalidate: (keys: Field[] | null) => void,
+  ) {
+    this.hotline = new Hotline(node.address, context, this);
+    this.starting = new Promise((resolve) => {
+      const timer = setTimeout(() => this.onStarted(), FIRST_DIAL_MS).unref();
+      this.onStarted = () => {
+        clearTimeout(timer);
+        this.starting = undefined;
+        resolve();
+      };
+    });
+    this.hotline.keepAlive();
+  }
+
+  /** The tracking that will cover a read about to be sent on this connection, if there can be one. */
+  cover(reads: Connection): Tracking | undefined {
+    const id = this.listening?.id;
+    if (id === undefined || !this.hotline.working) return undefined;
+    if (this.tracking?.reads !== reads) {
+      this.end();
+      this.tracking = new Tracking(this.node, reads);
+      // If the server refuses, it refuses each CLIENT CACHING too, and nothing is stored.
+      ask(reads, ['CLIENT', 'TRACKING', 'OFF']).catch(() => {});
+      ask(reads, ['CLIENT', 'TRACKING', 'ON', 'REDIRECT', id, 'OPTIN']).catch(() => {});
+    }
+    return this.tracking;
+  }
+
+  /** The server stops tracking when either connection ends, which silence may hide. So both are kept talking. */
+  check(): void {
+    const { tracking, node } = this;
+    this.hotline.keepAlive();
+    if (tracking === undefined) return;
+    if (node.open !== tracking.reads) this.end();
+    else {
+      tracking.trustedUntil = now() + TRUST_MS;
+      node.ping();
+    }
+  }
+
+  close(): void {
+    this.end();
+    this.onStarted();
+    this.hotline.close();
+  }
+
+  onHotlineChange(): void {
+    const { connection, working } = this.hotline;
+    if (!working) {
+      this.end();
+      this.onStarted();
+    }
+    if (connection === this.listening?.connection) return;
+    this.listening = connection && { connection, id: undefined };
+    if (this.listening) void this.listen(this.listening);
+  }
+
+  onPush(reply: RawReply): boolean {
+    if (!Array.isArray(reply) || String(reply[0]) !== 'message') return false;
+    // Anyone can publish on this channel; the server's own messages are lists, or nil for a flush.
+    const keys = reply[2];
+    if (keys === null || Array.isArray(keys)) this.invalidate(keys as Field[] | null);
+    return true;
+  }
+
+  private async listen(listening: { connection: Connection; id: number | undefined }): Promise<void> {
+    const { connection } = listening;
+    connection.readBuffers();
+    try {
+      const [id] = await Promise.all([
+        ask(connection, ['CLIENT', 'ID']),
+        ask(connection, ['SUBSCRIBE', '__redis__:invalidate']),
+      ]);
+      listening.id = id as number;
+    } catch {
+      // Reads go uncached for as long as this connection lasts.
+    }
+    this.onStarted();
+  }
+
+  private end(): void {
+    if (this.tracking) this.tracking.trustedUntil = 0;
+    this.tracking = undefined;
+  }
+}

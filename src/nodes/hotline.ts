@@ -1,0 +1,51 @@
+import type { Address } from '../base/address';
+import type { SlotwiseError } from '../base/errors';
+import { Events } from '../base/events';
+import type { Connection } from '../connection/connection';
+import type { RawReply } from '../protocol/replies';
+import { Node, type NodeContext } from './node';
+
+export interface HotlineOwner {
+  /** Returns whether the reply is one that nothing asked for, and so has been dealt with. */
+  onPush(reply: RawReply, connection: Connection): boolean;
+  /** It has a new connection, has lost one, or has fallen silent or been heard again. */
+  onHotlineChange(error: SlotwiseError | undefined): void;
+}
+
+/** A connection of its own on which a server pushes messages. It dials, backs off and notices silence as a node does. */
+export class Hotline {
+  /** From its handshake to its end, silent or not. */
+  connection: Connection | undefined = undefined;
+  private readonly node: Node;
+
+  constructor(address: Address, context: NodeContext, owner: HotlineOwner) {
+    const onNodeChange = ({ open }: Node, error?: SlotwiseError): void => {
+      if (this.connection?.failure) this.connection = undefined;
+      if (open && open !== this.connection) {
+        this.connection = open;
+        open.divert = (reply) => owner.onPush(reply, open);
+      }
+      owner.onHotlineChange(error);
+    };
+    this.node = new Node(address, { ...context, events: new Events(), onNodeChange, onNodeLost: () => {} });
+  }
+
+  /** Why it is not working, if it has been tried. */
+  get failure(): SlotwiseError | undefined {
+    return this.node.failure;
+  }
+
+  get working(): boolean {
+    return this.node.open !== undefined;
+  }
+
+  /** Dials if it must. Otherwise makes sure that a reply is due, since only then does silence mean anything. */
+  keepAlive(): void {
+    this.node.connect();
+    this.node.ping();
+  }
+
+  close(): void {
+    this.node.close();
+  }
+}

@@ -1,0 +1,107 @@
+import type { Address } from '../base/address';
+import type { SlotwiseError } from '../base/errors';
+import type { Connection, Exchange } from '../connection/connection';
+import { Hotline, type HotlineOwner } from '../nodes/hotline';
+import type { NodeContext } from '../nodes/node';
+import { type Field, Frame } from '../protocol/encode';
+import type { RawReply } from '../protocol/replies';
+import { refusalIn } from '../routing/refusal';
+import { channelId, type Kind, type Topic } from './topic';
+
+export interface SubscriberListener {
+  onMessage(from: Subscriber, kind: Kind, topic: Field, channel: Field, message: Field): void;
+  /** The server dropped a sharded channel unasked. */
+  onDropped(from: Subscriber, channel: Field): void;
+  onSubscriberChange(subscriber: Subscriber, wasLost: boolean, error: SlotwiseError | undefined): void;
+}
+
+/** One command about one topic, so that it has one reply. */
+class Change implements Exchange {
+  readonly frame: Frame;
+  readonly replies = 1;
+  readonly buffers = false;
+  readonly asking = false;
+  readonly mayLinger = false;
+  readonly settled = false;
+  written = false;
+
+  constructor(
+    word: string,
+    readonly topic: Topic,
+    readonly onReply: (reply: RawReply) => void,
+    readonly onLost: () => void,
+  ) {
+    this.frame = new Frame(word, [topic.name]);
+  }
+}
+
+/** The one connection to a node that carries all the subscriptions there. */
+export class Subscriber implements HotlineOwner {
+  readonly hotline: Hotline;
+  /** Those that it has been asked for. */
+  readonly topics = new Set<Topic>();
+  private connection: Connection | undefined = undefined;
+
+  constructor(
+    readonly address: Address,
+    context: NodeContext,
+    private readonly listener: SubscriberListener,
+  ) {
+    this.hotline = new Hotline(address, context, this);
+  }
+
+  /** `answered` is given the server's error, if any. It is not called if the connection is lost. */
+  subscribe(topic: Topic, answered: (error: Error | undefined) => void): void {
+    const onReply = (reply: RawReply): void => answered(reply instanceof Error ? reply : undefined);
+    this.connection?.send(new Change(topic.kind, topic, onReply, () => {}));
+  }
+
+  unsubscribe(topic: Topic): Promise<void> {
+    const word = topic.kind.replace('SUB', 'UNSUB');
+    return new Promise((resolve) => {
+      if (this.connection) this.connection.send(new Change(word, topic, () => resolve(), resolve));
+      else resolve();
+    });
+  }
+
+  onHotlineChange(error: SlotwiseError | undefined): void {
+    const wasLost = this.connection !== undefined && this.connection !== this.hotline.connection;
+    this.connection = this.hotline.connection;
+    this.listener.onSubscriberChange(this, wasLost, error);
+  }
+
+  onPush(reply: RawReply, connection: Connection): boolean {
+    if (!Array.isArray(reply)) return reply instanceof Error && this.isStray(reply, connection);
+    const [type, first, second, third] = reply as [Field, Field, Field, Field];
+    switch (typeof type === 'string' ? type : type.toString('latin1')) {
+      case 'message':
+        this.listener.onMessage(this, 'SUBSCRIBE', first, first, second);
+        return true;
+      case 'smessage':
+        this.listener.onMessage(this, 'SSUBSCRIBE', first, first, second);
+        return true;
+      case 'pmessage':
+        this.listener.onMessage(this, 'PSUBSCRIBE', first, second, third);
+        return true;
+      case 'pong':
+        return false;
+      default:
+        return !this.answersOldest(String(type).toUpperCase(), first, connection);
+    }
+  }
+
+  private answersOldest(word: string, name: Field, connection: Connection): boolean {
+    const { oldest } = connection;
+    if (oldest instanceof Change && oldest.frame.word === word && oldest.topic.id === channelId(name))
+      return true;
+    if (word === 'SUNSUBSCRIBE') this.listener.onDropped(this, name);
+    else connection.destroy(connection.lost('its replies are out of step'));
+    return false;
+  }
+
+  /** A `sunsubscribe` that came unasked can pass for the reply to ours, which then follows as a redirect. */
+  private isStray(error: Error, { oldest }: Connection): boolean {
+    const refusal = refusalIn(error, this.address);
+    return refusal?.kind === 'MOVED' && !(oldest instanceof Change && oldest.topic.slot === refusal.slot);
+  }
+}
