@@ -50,12 +50,8 @@ return reply`);
     return script;
   }
 
-  /** Checks a call's keys and arguments, and gives the command that runs the script from its source. */
-  command(
-    { settings }: Scope,
-    keys: unknown = [],
-    args: unknown = [],
-  ): { keys: Field[]; rest: Field[]; frame: Frame } {
+  /** Checks a call's keys and arguments, and gives them as `EVAL` takes them after the source. */
+  command({ settings }: Scope, keys: unknown = [], args: unknown = []): { keys: Field[]; rest: Field[] } {
     if (!Array.isArray(keys) || !Array.isArray(args)) {
       throw invalidArgument('A script takes an array of keys and an array of arguments.', 'EVAL');
     }
@@ -63,11 +59,12 @@ return reply`);
     if (settings.keyPrefix !== '')
       for (let i = 0; i < keys.length; i++) fields[i] = prefixed(settings.keyPrefix, fields[i] as Field);
     const rest = [String(keys.length) as Field].concat(fields);
-    return { keys: fields.slice(0, keys.length), rest, frame: this.whole(rest) };
+    return { keys: fields.slice(0, keys.length), rest };
   }
 
   request(scope: Scope, givenKeys: unknown, args: unknown, receiver: Receiver, index: number): Request {
-    const { keys, rest, frame } = this.command(scope, givenKeys, args);
+    const { keys, rest } = this.command(scope, givenKeys, args);
+    const frame = this.whole(rest);
     const slot = commonSlot('The script', keys);
     const request = new Request(this.facts, slot, distinctKeys(keys), frame, scope.settings, receiver, index);
     if (scope.settings.exactlyOnce) DefinedScript.byFrame.set(frame, this);

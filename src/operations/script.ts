@@ -6,6 +6,8 @@ import { type Envelope, type Request, Resend } from '../routing/request';
 
 /** Lua that is sent whole the first time that a connection carries it, and by its hash from then on. */
 export class Script {
+  /** Calls in one lane find the script all there or all missing. */
+  lane: object = {};
   private readonly carriers = new WeakSet<Connection>();
   private hash: string | undefined = undefined;
 
@@ -19,6 +21,12 @@ export class Script {
   /** `rest` is the number of keys, the keys and the arguments. `suffix` is `'_RO'` for the read-only form. */
   whole(rest: readonly Field[], suffix = ''): Frame {
     return new Frame(`EVAL${suffix}`, [this.source].concat(rest));
+  }
+
+  /** For a transaction, which may load the script between two other calls, and so ends their lane. */
+  inTransaction(rest: readonly Field[], suffix = ''): Frame {
+    this.lane = {};
+    return this.whole(rest, suffix);
   }
 
   frame(connection: Connection, rest: readonly Field[], suffix = ''): Frame {
@@ -49,7 +57,7 @@ export class Script {
  */
 export function runScript(request: Request, script: Script, rest: readonly Field[], suffix = ''): void {
   const keys = request.keyList;
-  if (keys.length > 0) request.claim = { keys, lane: script, optional: true };
+  if (keys.length > 0) request.claim = { keys, lane: script.lane, optional: true };
   const envelope: Envelope = {
     prepare: (_request, _node, connection) => {
       const mayBeMissing = keys.length === 0 || request.claim !== undefined;

@@ -52,7 +52,8 @@ export class Transaction implements BatchPlan {
 
   /** `NOSCRIPT` would come when it is too late to take the other commands back, so a script goes whole. */
   addScript(script: DefinedScript, givenKeys: unknown, args: unknown): void {
-    const { keys, frame } = script.command(this.scope, givenKeys, args);
+    const { keys, rest } = script.command(this.scope, givenKeys, args);
+    const frame = script.inTransaction(rest);
     if (this.scope.settings.exactlyOnce) DefinedScript.byFrame.set(frame, script);
     this.entries.push({ facts: script.facts, keys, frames: [frame], script });
   }
@@ -102,7 +103,8 @@ export class Transaction implements BatchPlan {
     if (fields.length === 0 && isSplittable(facts)) return { facts, keys, frames: [] };
     const source = facts.word.startsWith('EVALSHA') ? this.scope.state.code.script(fields[0]) : undefined;
     const frame =
-      source?.whole(fields.slice(1), facts.word.slice('EVALSHA'.length)) ?? new Frame(facts.word, fields);
+      source?.inTransaction(fields.slice(1), facts.word.slice('EVALSHA'.length)) ??
+      new Frame(facts.word, fields);
     return { facts, keys, frames: [frame] };
   }
 
