@@ -18,6 +18,8 @@ export interface Figures {
 
 export interface Result {
   readonly workload: WorkloadName;
+  /** Whether the servers were held to one core. */
+  readonly pinned: boolean;
   readonly figures: Partial<Record<ClientName, Figures>>;
   /** Why each client that has no figures dropped out. */
   readonly failures: Partial<Record<ClientName, string>>;
@@ -56,4 +58,15 @@ export function bestPeer({ figures }: Result, among = peerNames): ClientName | u
 export function ratio({ figures }: Result, of: ClientName, to: ClientName | undefined): number | undefined {
   const [top, bottom] = [figures[of], to && figures[to]];
   return top && bottom && top.perSecond / bottom.perSecond;
+}
+
+/** How many times slotwise's client CPU the thriftiest peer spends. It hardly depends on what limits the rate. */
+export function cpuLead({ figures }: Result): number | undefined {
+  const peers = peerNames.flatMap((name) => figures[name]?.clientCpuUs ?? []);
+  return figures.slotwise && peers.length > 0 ? Math.min(...peers) / figures.slotwise.clientCpuUs : undefined;
+}
+
+/** The share of their one core that the servers used under slotwise. */
+export function serverLoad({ figures: { slotwise }, pinned }: Result): number | undefined {
+  return slotwise && pinned ? (slotwise.perSecond * slotwise.serverCpuUs) / 1e6 : undefined;
 }

@@ -1,7 +1,7 @@
 import { parseArgs } from 'node:util';
 import { clientNames } from './clients';
 import type { Plan } from './measure';
-import { type WorkloadName, workloadNames } from './workloads';
+import { groups, type WorkloadName, workloadNames } from './workloads';
 
 export interface Flags {
   readonly workloads: WorkloadName[];
@@ -21,9 +21,12 @@ const options = {
   help: { type: 'boolean', short: 'h', default: false },
 } as const;
 
+const groupLines = Array.from(groups, ([group, names]) => `${' '.repeat(25)}${group}: ${names.join(', ')}`);
+
 export const usage = `Usage: npm run bench -- [flags]
 
-  -w, --workloads A,B  any of ${workloadNames.join(', ')}
+  -w, --workloads A,B  any of these groups, or of their workloads (all)
+${groupLines.join('\n')}
   -c, --clients A,B    any of ${clientNames.join(', ')}
   -r, --rounds N       timed rounds for each client (${options.rounds.default})
   -d, --duration MS    length of a round (${options.duration.default})
@@ -65,8 +68,9 @@ export function parseFlags(args: string[]): Flags {
   const clients = pick('clients', values.clients, clientNames);
   if (values.profile && !clients.includes('slotwise'))
     throw new Error('--profile needs slotwise in --clients');
+  const named = values.workloads?.split(',').flatMap((name) => groups.get(name) ?? name);
   return {
-    workloads: pick('workloads', values.workloads, workloadNames),
+    workloads: pick('workloads', named?.join(), workloadNames),
     plan: {
       clients,
       rounds: count('rounds', values.rounds),

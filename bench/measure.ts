@@ -1,8 +1,10 @@
-import { builtInNames, type ClientName, openClient, slotwiseNames } from './clients';
+import type { TestCluster } from '../src/testing';
+import type { ClientName } from './clients';
+import type { Setup } from './clients/client';
 import { type MeasuredRound, type Result, summarise } from './figures';
-import { readTotals, type Servers } from './servers';
+import { readTotals, seed } from './servers';
 import { WorkerProcess } from './worker-process';
-import { type Workload, type WorkloadName, workloads } from './workloads';
+import { fieldOf, type WorkloadName, workloads } from './workloads';
 
 export interface Plan {
   readonly clients: ClientName[];
@@ -24,15 +26,14 @@ export const profilePath = (workload: WorkloadName): string => `slotwise-${workl
 export async function measure(
   workload: WorkloadName,
   plan: Plan,
-  servers: Servers,
+  servers: TestCluster,
   core: number | undefined,
 ): Promise<Result> {
-  const { target, task: makeTask }: Workload = workloads[workload];
-  const task = makeTask();
-  const seeder = await openClient('floor', servers.seeds);
-  await task.seed(seeder).finally(() => seeder.close());
+  const task = workloads[workload].task();
+  const setup: Setup = { ...workloads[workload].setup, ...(servers.tls && { ca: servers.tls.ca }) };
+  await seed(servers, setup, task);
 
-  const result: Result = { workload, figures: {}, failures: {} };
+  const result: Result = { workload, pinned: core !== undefined, figures: {}, failures: {} };
   const entrants: Entrant[] = [];
 
   /** A client that fails drops out, and the others go on. */
@@ -46,21 +47,26 @@ export async function measure(
     }
   }
 
-  async function timedRound({ worker, rounds }: Entrant): Promise<void> {
+  async function timedRound({ client, worker, rounds }: Entrant): Promise<void> {
     const before = await readTotals(servers, task.countedCommand);
     const round = await worker.round({ durationMs: plan.durationMs });
     const after = await readTotals(servers, task.countedCommand);
     // An 'OK' alone does not show that a write happened, nor a right value that it came from a server.
-    const [counted, expected] = [after.keys - before.keys, round.operations * task.keysPerOperation];
-    if (counted !== expected) throw new Error(`the servers read or wrote ${counted} keys, not ${expected}`);
+    if (task.keysPerOperation !== undefined) {
+      const [counted, expected] = [after.keys - before.keys, round.operations * task.keysPerOperation];
+      if (counted !== expected) throw new Error(`the servers read or wrote ${counted} keys, not ${expected}`);
+      // node-redis cannot prefer replicas: it gives the primary every other read.
+      const share = (after.keysOnReplicas - before.keysOnReplicas) / expected;
+      if (setup.fromReplicas && share < (client.startsWith('node-redis') ? 0.4 : 0.99))
+        throw new Error(`the replicas served only ${Math.round(share * 100)}% of the reads`);
+    }
     rounds.push({ ...round, serverCpuUs: after.cpuUs - before.cpuUs });
   }
 
   try {
     for (const client of plan.clients) {
-      if (target ? client === 'slotwise-once' : !slotwiseNames.includes(client)) continue;
-      if (builtInNames.includes(client) && !task.hasBuiltIn) continue;
-      const worker = new WorkerProcess({ client, workload, seeds: servers.seeds }, core);
+      if (!fieldOf(workload).includes(client)) continue;
+      const worker = new WorkerProcess({ client, workload, seeds: servers.seeds, setup }, core);
       const entrant = { client, worker, rounds: [] };
       entrants.push(entrant);
       await attempt(entrant, () => worker.ready);

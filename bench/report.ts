@@ -1,7 +1,7 @@
 import { builtInNames, clientNames, peerNames } from './clients';
-import { bestPeer, type Figures, type Result, ratio } from './figures';
+import { bestPeer, cpuLead, type Figures, type Result, ratio, serverLoad } from './figures';
 import { table, whole } from './table';
-import { type Target, type Workload, workloads } from './workloads';
+import { fieldOf, groups, type Target, workloads } from './workloads';
 
 const threeDigits = new Intl.NumberFormat('en-US', {
   minimumSignificantDigits: 3,
@@ -46,13 +46,19 @@ export function formatWorkload(result: Result): string {
   return [`${result.workload}: ${titleOf(result)}`, table(header, rows), ...failures].join('\n\n');
 }
 
+/** From this share of their core, the servers are taken to be the limit. */
+const SERVER_BOUND = 0.9;
+
 /** Nothing is claimed unless every peer was measured: the missing one may have been the best. */
-function reached(result: Result, { must, goal }: Target): string {
+function reached(result: Result, { must, goal = Infinity, unlessServerBound }: Target): string {
   const lead = ratio(result, 'slotwise', bestPeer(result));
-  const complete = peerNames.every((name) => result.figures[name] || builtInNames.includes(name));
-  if (lead === undefined || !complete) return '-';
-  if (lead >= goal) return 'goal';
-  return lead >= must ? 'must' : 'MISSED';
+  const rivals = fieldOf(result.workload).filter(
+    (name) => peerNames.includes(name) && !builtInNames.includes(name),
+  );
+  if (lead === undefined || !rivals.every((name) => result.figures[name])) return '-';
+  if (lead >= must) return lead >= goal ? 'goal' : 'must';
+  if ((serverLoad(result) ?? 0) < SERVER_BOUND) return 'MISSED';
+  return unlessServerBound ? 'server-bound' : 'MISSED, server-bound';
 }
 
 const COSTS = [
@@ -70,36 +76,57 @@ function costs(figures: Figures | undefined, baseline?: Figures): string[] {
   });
 }
 
+const SUMMARY_HEADER = [
+  'workload',
+  'slotwise ops/s',
+  'client µs/op',
+  'server µs/op',
+  'servers busy',
+  'best peer',
+  '÷ best',
+  'CPU lead',
+  'floor ÷ best',
+  '÷ built-in',
+  'must / goal',
+  'reached',
+];
+
 function summaryRow(result: Result): string[] {
-  const { target }: Workload = workloads[result.workload];
+  const { target } = workloads[result.workload];
   const { slotwise, 'slotwise-once': once } = result.figures;
   if (!target) return [titleOf(result), ...costs(once, slotwise)];
   const best = bestPeer(result);
+  const load = serverLoad(result);
   return [
     titleOf(result),
     ...costs(slotwise),
+    load === undefined ? '-' : `${whole.format(load * 100)}%`,
     best ?? '-',
     times(ratio(result, 'slotwise', best)),
+    times(cpuLead(result)),
     times(ratio(result, 'floor', best)),
     times(ratio(result, 'slotwise', bestPeer(result, builtInNames))),
-    `${target.must} / ${target.goal}`,
+    `${target.must} / ${target.goal ?? '-'}`,
     reached(result, target),
   ];
 }
 
-export function formatSummary(results: Result[]): string {
-  const header = [
-    'workload',
-    'slotwise ops/s',
-    'client µs/op',
-    'server µs/op',
-    'best peer',
-    '÷ best',
-    'floor ÷ best',
-    '÷ built-in',
-    'must / goal',
-    'reached',
-  ];
-  const rows = results.map(summaryRow).map((row) => header.map((_, column) => row[column] ?? '-'));
-  return table(header, rows);
+/** A table for each group that has results, by the group's name. Empty columns are left out. */
+export function formatSummaries(results: Result[]): Map<string, string> {
+  const tables = new Map<string, string>();
+  for (const [group, names] of groups) {
+    const rows = names
+      .flatMap((name) => results.findLast(({ workload }) => workload === name) ?? [])
+      .map(summaryRow);
+    const filled = (_: string, column: number): boolean => rows.some((row) => (row[column] ?? '-') !== '-');
+    if (rows.length > 0)
+      tables.set(
+        group,
+        table(
+          SUMMARY_HEADER.filter(filled),
+          rows.map((row) => row.filter(filled)),
+        ),
+      );
+  }
+  return tables;
 }

@@ -1,24 +1,21 @@
 import { writeFile } from 'node:fs/promises';
 import { cpus } from 'node:os';
-import { startCluster } from '../src/testing';
 import type { Result } from './figures';
 import { type Flags, parseFlags, readFlags, usage } from './flags';
 import { measure, profilePath } from './measure';
-import { chooseCores, pin } from './pinning';
-import { formatSummary, formatWorkload } from './report';
-import { readVersion } from './servers';
+import { chooseCores } from './pinning';
+import { formatSummaries, formatWorkload } from './report';
+import { PRIMARIES, readVersion, Stage } from './servers';
 import { compileWorkers } from './worker-process';
+import { type WorkloadName, workloads } from './workloads';
 
-const PRIMARIES = 3;
-
-async function run({ workloads, plan, json }: Flags): Promise<void> {
+async function run({ workloads: names, plan, json }: Flags): Promise<void> {
   await compileWorkers();
-  const cluster = await startCluster({ primaries: PRIMARIES, proxy: false });
+  const cores = chooseCores();
+  const stage = new Stage(cores?.servers);
   try {
-    const cores = chooseCores();
-    if (cores) for (const { pid } of cluster.nodes) pin(pid, cores.servers);
-
-    const setup = { server: await readVersion(cluster), node: process.version, cpu: cpus()[0]?.model };
+    const server = await readVersion(await stage.clusterFor(workloads[names[0] as WorkloadName]));
+    const setup = { server, node: process.version, cpu: cpus()[0]?.model };
     console.log(`${PRIMARIES} ${setup.server} primaries on loopback; Node ${setup.node}; ${setup.cpu}.`);
     console.log(
       cores
@@ -29,21 +26,22 @@ async function run({ workloads, plan, json }: Flags): Promise<void> {
     console.log('Spread is the gap between the fastest round and the slowest, over the median.\n');
 
     const results: Result[] = [];
-    for (const workload of workloads) {
+    for (const workload of names) {
+      const cluster = await stage.clusterFor(workloads[workload]);
       const result = await measure(workload, plan, cluster, cores?.client);
       results.push(result);
       console.log(`${formatWorkload(result)}\n`);
       if (plan.profile && result.figures.slotwise) console.log(`Wrote ${profilePath(workload)}\n`);
       if (Object.keys(result.failures).length > 0) process.exitCode = 1;
     }
-    console.log(formatSummary(results));
+    console.log([...formatSummaries(results).values()].join('\n\n'));
 
     if (json) {
-      const record = { ...setup, pinned: cores !== undefined, plan, results };
+      const record = { ...setup, plan, results };
       await writeFile(json, `${JSON.stringify(record, null, 2)}\n`);
     }
   } finally {
-    await cluster.stop();
+    await stage.stop();
   }
 }
 

@@ -1,18 +1,26 @@
-/** What the benchmark needs of a running cluster. */
-export interface Servers {
-  readonly seeds: string[];
-  readonly nodes: readonly { call(command: string, ...args: string[]): Promise<unknown> }[];
-}
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startCluster, type TestCluster } from '../src/testing';
+import { openClient } from './clients';
+import type { Setup } from './clients/client';
+import { pin } from './pinning';
+import type { Task } from './tasks';
+import type { Workload } from './workloads';
+
+export const PRIMARIES = 3;
+
+type Nodes = TestCluster['nodes'];
+type Info = Map<string, string>;
 
 export interface ServerTotals {
   readonly cpuUs: number;
   /** Keys found by reads, plus keys written; or the calls of one command, from scripts too. */
   readonly keys: number;
+  readonly keysOnReplicas: number;
 }
 
 /** Each server's `INFO`, by field. */
-async function readInfo(servers: Servers): Promise<Map<string, string>[]> {
-  const texts = await Promise.all(servers.nodes.map((node) => node.call('INFO', 'all')));
+async function readInfo(nodes: Nodes): Promise<Info[]> {
+  const texts = await Promise.all(nodes.map((node) => node.call('INFO', 'all')));
   return texts.map(
     (text) =>
       new Map(
@@ -23,19 +31,69 @@ async function readInfo(servers: Servers): Promise<Map<string, string>[]> {
   );
 }
 
-export async function readTotals(servers: Servers, command?: string): Promise<ServerTotals> {
-  const infos = await readInfo(servers);
+function sum(infos: Info[], ...fields: string[]): number {
   // A command's line starts with `calls=`, and is absent until its first call.
   const read = (text = '0'): number => Number.parseFloat(text.replace('calls=', ''));
-  const sum = (field: string): number => infos.reduce((total, info) => total + read(info.get(field)), 0);
+  return infos.flatMap((info) => fields.map((field) => read(info.get(field)))).reduce((a, b) => a + b, 0);
+}
+
+export async function readTotals({ nodes }: TestCluster, command?: string): Promise<ServerTotals> {
+  const infos = await readInfo(nodes);
+  const counters = command ? [`cmdstat_${command}`] : ['keyspace_hits', 'rdb_changes_since_last_save'];
   return {
-    cpuUs: (sum('used_cpu_user') + sum('used_cpu_sys')) * 1e6,
-    keys: command ? sum(`cmdstat_${command}`) : sum('keyspace_hits') + sum('rdb_changes_since_last_save'),
+    cpuUs: sum(infos, 'used_cpu_user', 'used_cpu_sys') * 1e6,
+    keys: sum(infos, ...counters),
+    keysOnReplicas: sum(
+      infos.filter((info) => info.get('role') === 'slave'),
+      ...counters,
+    ),
   };
 }
 
-export async function readVersion(servers: Servers): Promise<string> {
-  const [info] = await readInfo(servers);
+export async function readVersion({ nodes }: TestCluster): Promise<string> {
+  const [info] = await readInfo(nodes);
   const valkey = info?.get('valkey_version');
   return valkey ? `Valkey ${valkey}` : `Redis ${info?.get('redis_version')}`;
+}
+
+/** Leaves the task's keys, and no others, on every node. */
+export async function seed(cluster: TestCluster, setup: Setup, task: Task): Promise<void> {
+  const primaries = await cluster.primaries();
+  await Promise.all(primaries.map((node) => node.call('FLUSHALL')));
+  const seeder = await openClient('ioredis', cluster.seeds, setup);
+  try {
+    await task.seed?.(seeder);
+  } finally {
+    seeder.close();
+  }
+  const offsetOf = async (node: Nodes[number]): Promise<number> =>
+    sum(await readInfo([node]), 'master_repl_offset');
+  for (const primary of primaries) {
+    const written = await offsetOf(primary);
+    for (const replica of await cluster.replicasOf(primary)) {
+      while ((await offsetOf(replica)) < written) await sleep(10);
+    }
+  }
+}
+
+/** Keeps one cluster running, and replaces it when a workload needs another kind. */
+export class Stage {
+  private current: { kind: string; cluster: TestCluster } | undefined;
+
+  constructor(private readonly core: number | undefined) {}
+
+  async clusterFor({ setup }: Workload): Promise<TestCluster> {
+    const options = { primaries: PRIMARIES, replicas: setup?.fromReplicas ? 1 : 0, tls: setup?.tls ?? false };
+    const kind = JSON.stringify(options);
+    if (this.current?.kind === kind) return this.current.cluster;
+    await this.stop();
+    const cluster = await startCluster(options);
+    this.current = { kind, cluster };
+    if (this.core !== undefined) for (const { pid } of cluster.nodes) pin(pid, this.core);
+    return cluster;
+  }
+
+  async stop(): Promise<void> {
+    await this.current?.cluster.stop();
+  }
 }

@@ -1,18 +1,16 @@
-import type { Client, Hash, Step } from './clients/client';
+import type { Client, FullClient, Hash, Step } from './clients/client';
 
 /** What the callers of a workload do. Inputs are built beforehand, so none of that work is timed. */
-export interface Task<Input = unknown, Reply = unknown> {
+export interface Task<Input = unknown, Reply = unknown, Able extends Client = Client> {
   /** The callers take these in turn, over and over. */
   readonly inputs: Input[];
-  /** How many keys the servers must have read or written for each operation. */
-  readonly keysPerOperation: number;
-  /** Set where a ledger's keys would be counted too: the servers' calls of this command stand in for keys. */
+  /** How many keys the servers must have read or written for each operation. A scan has no such count. */
+  readonly keysPerOperation?: number;
+  /** Set where a ledger's keys or trimmed entries would be counted too: the servers' calls of this command stand in for keys. */
   readonly countedCommand?: string;
-  /** Set where some peers have a cross-slot method of their own, to be measured beside their fastest way. */
-  readonly hasBuiltIn?: boolean;
   /** Stores what the task expects to find. */
-  seed(client: Client): Promise<unknown>;
-  run(client: Client, input: Input): Promise<Reply>;
+  seed?(client: Client): Promise<unknown>;
+  run(client: Able, input: Input): Promise<Reply>;
   isRight(reply: Reply, input: Input): boolean;
 }
 
@@ -89,7 +87,6 @@ export function mget(entries: Entry[], size: number): Task<{ keys: string[]; val
     })),
     keysPerOperation: size,
     seed: storing(entries),
-    hasBuiltIn: true,
     run: (client, { keys }) => client.mget(keys),
     isRight: (replies, { values }) => sameReplies(replies, values),
   };
@@ -100,17 +97,18 @@ export function mset(entries: Entry[], size: number): Task<Record<string, string
     inputs: chunks(entries, size).map(toObject),
     keysPerOperation: size,
     seed: storing(entries),
-    hasBuiltIn: true,
     run: (client, object) => client.mset(object),
     isRight: (reply) => reply === 'OK',
   };
 }
 
+interface Steps {
+  readonly steps: Step[];
+  readonly expected: string[];
+}
+
 /** `GET` and `SET` by turns. */
-export function pipeline(
-  entries: Entry[],
-  size: number,
-): Task<{ steps: Step[]; expected: string[] }, unknown[]> {
+export function pipeline(entries: Entry[], size: number): Task<Steps, unknown[]> {
   return {
     inputs: chunks(entries, size).map((chunk) => ({
       steps: chunk.map(({ key, value }, index) => ({ key, value: index % 2 ? value : undefined })),
@@ -120,6 +118,86 @@ export function pipeline(
     seed: storing(entries),
     run: (client, { steps }) => client.pipeline(steps),
     isRight: (replies, { expected }) => sameReplies(replies, expected),
+  };
+}
+
+/** The same as a transaction, whose keys share a tag. */
+export function multi(entries: Entry[], size: number): Task<Steps, unknown[], FullClient> {
+  const tagged = entries.map(({ key, value }, index) => ({
+    key: `{${Math.floor(index / size)}}${key}`,
+    value,
+  }));
+  return { ...pipeline(tagged, size), run: (client, { steps }) => client.multi(steps) };
+}
+
+/** Each key is given the value that it has, so the old value is known. */
+export function script(entries: Entry[]): Task<Entry, unknown, FullClient> {
+  return { ...get(entries), keysPerOperation: 2, run: (client, { key, value }) => client.swap(key, value) };
+}
+
+const STREAM_ID = /^\d+-\d+$/;
+
+/** The server picks the ids, so a reply can only be known to be an id, and not the stream's last one. */
+export function xadd(
+  entries: Entry[],
+  maxLength: number,
+): Task<Entry & { last: string }, unknown, FullClient> {
+  return {
+    inputs: entries.map(({ key, value }) => ({ key, value, last: '' })),
+    keysPerOperation: 1,
+    countedCommand: 'xadd',
+    run: (client, { key, value }) => client.xadd(key, maxLength, 'event', value),
+    isRight(reply, stream) {
+      if (typeof reply !== 'string' || reply === stream.last || !STREAM_ID.test(reply)) return false;
+      stream.last = reply;
+      return true;
+    },
+  };
+}
+
+/** As with hashes, each sorted set is checked by one member, and here by its length too. */
+export function zrange(
+  count: number,
+  size: number,
+  bytes: number,
+): Task<Entry & { rank: number }, unknown[], FullClient> {
+  const keyOf = (set: number): string => `z${size}:${set}`;
+  const memberOf = (set: number, rank: number): string => filled(`${set}.${rank}`, bytes);
+  return {
+    inputs: range(count).map((set) => {
+      const rank = Math.floor((set * size) / count);
+      return { key: keyOf(set), rank, value: memberOf(set, rank) };
+    }),
+    keysPerOperation: 1,
+    seed: (client) =>
+      Promise.all(
+        range(count).map((set) =>
+          client.call(
+            'ZADD',
+            keyOf(set),
+            ...range(size).flatMap((rank) => [String(rank), memberOf(set, rank)]),
+          ),
+        ),
+      ),
+    run: (client, { key }) => client.zrange(key),
+    isRight: (members, { rank, value }) => members.length === size && members[rank] === value,
+  };
+}
+
+/** A whole scan is one operation. It is checked by a sum over its keys: a set of them would show in the figures. */
+export function scanKeys(entries: Entry[], count: number): Task<number, number, FullClient> {
+  const weigh = (key: string): number => key.length * key.charCodeAt(key.length - 1);
+  return {
+    inputs: [entries.reduce((sum, { key }) => sum + weigh(key), 0)],
+    seed: storing(entries),
+    async run(client) {
+      let sum = 0;
+      await client.scanKeys(count, (key) => {
+        sum += weigh(key);
+      });
+      return sum;
+    },
+    isRight: (sum, expected) => sum === expected,
   };
 }
 

@@ -2,6 +2,7 @@
 import { writeFile } from 'node:fs/promises';
 import { Session } from 'node:inspector/promises';
 import { type ClientName, openClient } from './clients';
+import type { Setup } from './clients/client';
 import { Driver, type Round } from './driver';
 import { type WorkloadName, workloads } from './workloads';
 
@@ -9,6 +10,7 @@ export interface Assignment {
   readonly client: ClientName;
   readonly workload: WorkloadName;
   readonly seeds: string[];
+  readonly setup: Setup;
 }
 
 export interface RoundRequest {
@@ -33,7 +35,11 @@ process.on('disconnect', () => process.exit());
 
 const assignment: Assignment = JSON.parse(process.argv[2] ?? '');
 const { task, callers } = workloads[assignment.workload];
-const driver = new Driver(await openClient(assignment.client, assignment.seeds), task(), callers);
+const driver = new Driver(
+  await openClient(assignment.client, assignment.seeds, assignment.setup),
+  task(),
+  callers,
+);
 
 // A failed call or a wrong reply is left unhandled: Node prints it and exits, which the parent reports.
 process.on('message', async ({ durationMs, profilePath }: RoundRequest) => {

@@ -4,11 +4,15 @@ import type { Client, Step } from './client';
 type Pipeline = Client['pipeline'];
 
 /** A pipeline over all slots, for a client whose own reach only one node: one for each, all sent at once. */
-export function splitByNode(ownerOf: (slot: number) => unknown, runOnOneNode: Pipeline): Pipeline {
+export function splitByNode(
+  ownerOf: (slot: number) => unknown,
+  runOnOneNode: Pipeline,
+  keyPrefix = '',
+): Pipeline {
   return async (steps) => {
     const groups = new Map<unknown, { steps: Step[]; indexes: number[] }>();
     steps.forEach((step, index) => {
-      const owner = ownerOf(keySlot(step.key));
+      const owner = ownerOf(keySlot(keyPrefix + step.key));
       const group = groups.get(owner);
       if (group) {
         group.steps.push(step);

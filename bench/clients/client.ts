@@ -21,6 +21,32 @@ export interface Client {
   close(): unknown;
 }
 
+/** What every client but the floor can do. */
+export interface FullClient extends Client {
+  /** A transaction, on keys of one slot. */
+  multi(steps: Step[]): Promise<unknown[]>;
+  /** Runs `SWAP` by its hash. */
+  swap(key: string, value: string): Promise<unknown>;
+  /** Adds an entry of one field, and trims the stream to about `maxLength`. */
+  xadd(key: string, maxLength: number, field: string, value: string): Promise<unknown>;
+  /** Every member, without scores. */
+  zrange(key: string): Promise<unknown[]>;
+  /** Visits every key of the cluster, asking for `count` at a time. */
+  scanKeys(count: number, visit: (key: string) => void): Promise<unknown>;
+}
+
+export const SWAP = `local old = redis.call('GET', KEYS[1])
+redis.call('SET', KEYS[1], ARGV[1])
+return old`;
+
+/** Settings that each client spells in its own way. */
+export interface Setup {
+  /** Connect over TLS, and verify the servers against this authority. */
+  readonly ca?: string;
+  readonly keyPrefix?: string;
+  readonly fromReplicas?: boolean;
+}
+
 export function parseSeed(seed: string): { host: string; port: number } {
   const { hostname, port } = new URL(`redis://${seed}`);
   return { host: hostname, port: Number(port) };

@@ -1,12 +1,23 @@
-import { ClusterBatch, GlideClusterClient } from '@valkey/valkey-glide';
+import { ClusterBatch, ClusterScanCursor, GlideClusterClient, Script } from '@valkey/valkey-glide';
 import { batchesOn } from './batches';
-import { type Client, parseSeed, type Step } from './client';
+import { type FullClient, parseSeed, type Setup, type Step, SWAP } from './client';
 
-export async function open(seeds: string[], { builtIn = false } = {}): Promise<Client> {
-  const redis = await GlideClusterClient.createClient({ addresses: seeds.map(parseSeed) });
+export async function open(
+  seeds: string[],
+  { ca, fromReplicas }: Setup,
+  { builtIn = false } = {},
+): Promise<FullClient> {
+  const redis = await GlideClusterClient.createClient({
+    addresses: seeds.map(parseSeed),
+    ...(ca && {
+      useTLS: true,
+      advancedConfiguration: { tlsAdvancedConfiguration: { rootCertificates: ca } },
+    }),
+    ...(fromReplicas && { readFrom: 'preferReplica' }),
+  });
+  const swap = new Script(SWAP);
 
-  async function pipeline(steps: Step[]): Promise<unknown[]> {
-    const batch = new ClusterBatch(false);
+  async function run(batch: ClusterBatch, steps: Step[]): Promise<unknown[]> {
     for (const { key, value } of steps) {
       if (value === undefined) batch.get(key);
       else batch.set(key, value);
@@ -20,8 +31,20 @@ export async function open(seeds: string[], { builtIn = false } = {}): Promise<C
     set: (key, value) => redis.set(key, value),
     rpush: (key, item) => redis.rpush(key, [item]),
     hgetall: (key) => redis.hgetall(key),
-    ...batchesOn(pipeline),
+    ...batchesOn((steps) => run(new ClusterBatch(false), steps)),
     ...(builtIn && { mget: (keys) => redis.mget(keys), mset: (entries) => redis.mset(entries) }),
+    multi: (steps) => run(new ClusterBatch(true), steps),
+    swap: (key, value) => redis.invokeScript(swap, { keys: [key], args: [value] }),
+    xadd: (key, threshold, field, value) =>
+      redis.xadd(key, [[field, value]], { trim: { method: 'maxlen', threshold, exact: false } }),
+    zrange: (key) => redis.zrange(key, { start: 0, end: -1 }),
+    async scanKeys(count, visit) {
+      for (let cursor = new ClusterScanCursor(); !cursor.isFinished(); ) {
+        const [next, keys] = await redis.scan(cursor, { count });
+        for (const key of keys) visit(key as string);
+        cursor = next;
+      }
+    },
     close: () => redis.close(),
   };
 }

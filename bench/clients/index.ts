@@ -1,17 +1,17 @@
-import type { Client } from './client';
+import type { Client, Setup } from './client';
 
 // Each library is imported only when it is opened, so a measured process holds no other.
 const openers = {
-  slotwise: async (seeds) => (await import('./slotwise')).open(seeds),
-  'slotwise-once': async (seeds) => (await import('./slotwise')).open(seeds, { exactlyOnce: true }),
+  slotwise: async (...to) => (await import('./slotwise')).open(...to),
+  'slotwise-once': async (...to) => (await import('./slotwise')).open(...to, { exactlyOnce: true }),
   floor: async (seeds) => (await import('./floor')).open(seeds),
-  ioredis: async (seeds) => (await import('./ioredis')).open(seeds),
-  'ioredis-auto': async (seeds) => (await import('./ioredis')).open(seeds, { enableAutoPipelining: true }),
-  'node-redis': async (seeds) => (await import('./node-redis')).open(seeds),
-  glide: async (seeds) => (await import('./glide')).open(seeds),
-  'node-redis-builtin': async (seeds) => (await import('./node-redis')).open(seeds, { builtIn: true }),
-  'glide-builtin': async (seeds) => (await import('./glide')).open(seeds, { builtIn: true }),
-} satisfies Record<string, (seeds: string[]) => Promise<Client>>;
+  ioredis: async (...to) => (await import('./ioredis')).open(...to),
+  'ioredis-auto': async (...to) => (await import('./ioredis')).open(...to, { enableAutoPipelining: true }),
+  'node-redis': async (...to) => (await import('./node-redis')).open(...to),
+  glide: async (...to) => (await import('./glide')).open(...to),
+  'node-redis-builtin': async (...to) => (await import('./node-redis')).open(...to, { builtIn: true }),
+  'glide-builtin': async (...to) => (await import('./glide')).open(...to, { builtIn: true }),
+} satisfies Record<string, (seeds: string[], setup: Setup) => Promise<Client>>;
 
 export type ClientName = keyof typeof openers;
 
@@ -26,7 +26,11 @@ export const peerNames: ClientName[] = clientNames.filter(
   (name) => !slotwiseNames.includes(name) && name !== 'floor',
 );
 
+export const faultEntrants = clientNames.filter((name) => name !== 'floor' && !builtInNames.includes(name));
+
+export const withoutKeyPrefix: ClientName[] = ['glide', 'glide-builtin'];
+
 /** Connects to `host:port` seeds, and resolves once the client knows the slot map. */
-export function openClient(name: ClientName, seeds: string[]): Promise<Client> {
-  return openers[name](seeds);
+export function openClient(name: ClientName, seeds: string[], setup: Setup = {}): Promise<Client> {
+  return openers[name](seeds, setup);
 }

@@ -1,21 +1,32 @@
 import { once } from 'node:events';
-import { Cluster, type ClusterOptions } from 'ioredis';
+import { type ChainableCommander, Cluster, type ClusterOptions } from 'ioredis';
 import { batchesOn, splitByNode } from './batches';
-import { type Client, parseSeed, type Step } from './client';
+import { type FullClient, parseSeed, type Setup, type Step, SWAP } from './client';
 
-export async function open(seeds: string[], options: ClusterOptions = {}): Promise<Client> {
-  const redis = new Cluster(seeds.map(parseSeed), options);
+type WithSwap = Cluster & Pick<FullClient, 'swap'>;
+
+export async function open(
+  seeds: string[],
+  { ca, keyPrefix, fromReplicas }: Setup,
+  options: ClusterOptions = {},
+): Promise<FullClient> {
+  const redis = new Cluster(seeds.map(parseSeed), {
+    ...options,
+    ...(ca && { redisOptions: { tls: { ca } } }),
+    ...(keyPrefix && { keyPrefix }),
+    ...(fromReplicas && { scaleReads: 'slave' }),
+  }) as WithSwap;
+  redis.defineCommand('swap', { lua: SWAP, numberOfKeys: 1 });
   // A service would listen, so an `error` event must not count as a crash.
   redis.on('error', () => {});
   await once(redis, 'ready');
 
-  async function runOnOneNode(steps: Step[]): Promise<unknown[]> {
-    const pipeline = redis.pipeline();
+  async function run(batch: ChainableCommander, steps: Step[]): Promise<unknown[]> {
     for (const { key, value } of steps) {
-      if (value === undefined) pipeline.get(key);
-      else pipeline.set(key, value);
+      if (value === undefined) batch.get(key);
+      else batch.set(key, value);
     }
-    const outcomes = (await pipeline.exec()) ?? [];
+    const outcomes = (await batch.exec()) ?? [];
     return outcomes.map(([error, reply]) => {
       if (error) throw error;
       return reply;
@@ -28,7 +39,24 @@ export async function open(seeds: string[], options: ClusterOptions = {}): Promi
     set: (key, value) => redis.set(key, value),
     rpush: (key, item) => redis.rpush(key, item),
     hgetall: (key) => redis.hgetall(key),
-    ...batchesOn(splitByNode((slot) => redis.slots[slot]?.[0], runOnOneNode)),
+    ...batchesOn(
+      splitByNode(
+        (slot) => redis.slots[slot]?.[0],
+        (steps) => run(redis.pipeline(), steps),
+        keyPrefix,
+      ),
+    ),
+    multi: (steps) => run(redis.multi(), steps),
+    swap: (key, value) => redis.swap(key, value),
+    xadd: (key, maxLength, field, value) => redis.xadd(key, 'MAXLEN', '~', maxLength, '*', field, value),
+    zrange: (key) => redis.zrange(key, 0, '-1'),
+    // It has no scan of the cluster, so its primaries are scanned side by side.
+    scanKeys: (count, visit) =>
+      Promise.all(
+        redis.nodes('master').map(async (node) => {
+          for await (const keys of node.scanStream({ count })) for (const key of keys) visit(key);
+        }),
+      ),
     close: () => redis.disconnect(),
   };
 }

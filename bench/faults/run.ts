@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
-import { builtInNames, clientNames, slotwiseNames } from '../clients';
+import { faultEntrants, slotwiseNames } from '../clients';
 import { pick, readFlags } from '../flags';
 import { compileWorkers } from '../worker-process';
 import { faultNames, faults } from './faults';
@@ -9,8 +9,6 @@ import { findMisses } from './limits';
 import { formatSummary, formatTrial } from './report';
 import { runTrial, type Trial } from './trial';
 import { BURST, LISTS, WRITES_PER_SECOND } from './writes';
-
-const entrants = clientNames.filter((name) => name !== 'floor' && !builtInNames.includes(name));
 
 const options = {
   faults: { type: 'string', short: 'f' },
@@ -22,7 +20,7 @@ const options = {
 const usage = `Usage: npm run bench:faults -- [flags]
 
   -f, --faults A,B   any of ${faultNames.join(', ')}
-  -c, --clients A,B  any of ${entrants.join(', ')}
+  -c, --clients A,B  any of ${faultEntrants.join(', ')}
       --json FILE    also write the counts, and each client's first error, to FILE`;
 
 const flags = readFlags(usage, (args) => {
@@ -30,7 +28,7 @@ const flags = readFlags(usage, (args) => {
   return {
     ...values,
     faults: pick('faults', values.faults, faultNames),
-    clients: pick('clients', values.clients, entrants),
+    clients: pick('clients', values.clients, faultEntrants),
   };
 });
 
