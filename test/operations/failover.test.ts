@@ -59,7 +59,7 @@ test('a watch begun on a demoted primary runs again, and scripts run on its succ
   expect([await add(['c'], [1]), await redis.evalsha(sha, 1, 'c')]).toEqual([13, '13']);
 });
 
-test('dbsize does not count a primary that has yet to hear that it was replaced', async () => {
+test.for(['wakes', 'stays frozen'])('dbsize does not count a replaced primary that %s', async (fate) => {
   await cluster.healthy();
   const redis = await filled();
   const { primary, replica } = await shardOf(cluster, 'b');
@@ -68,9 +68,10 @@ test('dbsize does not count a primary that has yet to hear that it was replaced'
   onTestFinished(() => cluster.thaw(primary));
   await replica.call('CLUSTER', 'FAILOVER', 'TAKEOVER');
   await redis.get('b');
-  const sizes = Promise.all(Array.from({ length: 6 }, () => redis.dbsize()));
+  const sizes = Promise.all(Array.from({ length: 6 }, () => redis.with({ timeoutMs: 15_000 }).dbsize()));
+  sizes.catch(() => {});
   await until(() => timesRun([replica], 'dbsize'));
-  await cluster.thaw(primary);
+  if (fate === 'wakes') await cluster.thaw(primary);
   expect(await sizes).toEqual(new Array(6).fill(KEYS.length));
 });
 
