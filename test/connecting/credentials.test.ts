@@ -21,7 +21,7 @@ const everywhere = (...command: string[]) => Promise.all(cluster.nodes.map((node
 
 async function addUser(username: string) {
   const password = randomUUID();
-  await everywhere('ACL', 'SETUSER', username, 'on', `>${password}`, '~*', '+@all');
+  await everywhere('ACL', 'SETUSER', username, 'on', `>${password}`, '~*', '&*', '+@all');
   return { username, password };
 }
 
@@ -102,6 +102,18 @@ test('a renewal leaves a blocked call alone, and its connection is not used agai
   expect(await popped).toEqual(['patient', 'job']);
   await everywhere('ACL', 'SETUSER', 'before', '-@all');
   expect(await redis.blpop('patient', 0.01)).toBeNull();
+});
+
+test('a rotation reaches the connections of subscriptions and of the cache', async () => {
+  let current = await addUser('old');
+  const options = { name: 'listening', credentials: () => current, credentialsRefreshMs: 100 };
+  const redis = open(cluster.seeds, options);
+  const heard: unknown[] = [];
+  await redis.subscribe('news', (message) => heard.push(message));
+  await redis.with({ cache: true }).get('cached');
+  current = await addUser('new');
+  await expect.poll(() => usersOf('listening'), { timeout: 5000 }).not.toContain('old');
+  await until(() => redis.publish('news', 'again').then(() => heard.length > 0));
 });
 
 test('a renewal that fails leaves the connections working, and a later one succeeds', async () => {
