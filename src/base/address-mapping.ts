@@ -13,7 +13,7 @@ export function mapped(map: MapAddress, announced: Address): Address {
   let cause: unknown;
   try {
     const result = map({ host, port }) ?? announced;
-    if (result.host !== '' && isPort(Number(result.port))) {
+    if (typeof result.host === 'string' && result.host !== '' && isPort(Number(result.port))) {
       return { host: withoutBrackets(result.host), port: Number(result.port), announcedHost: host };
     }
   } catch (error) {

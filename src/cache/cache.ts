@@ -32,6 +32,7 @@ export class Cache implements Filler {
   private timer: NodeJS.Timeout | undefined = undefined;
   private ticks = 0;
   private usedAt = 0;
+  private loading: Promise<unknown> | undefined = undefined;
 
   constructor(
     private readonly router: Router,
@@ -56,11 +57,10 @@ export class Cache implements Filler {
     const key = keyIdentity(fields[0] as Field);
     const reads = this.pending.get(key) ?? new Map<string, Miss>();
     const running = reads.get(read);
-    const miss =
-      running && running.timeoutMs >= timeoutMs
-        ? running
-        : new Miss(this, key, read, facts.word, fields, timeoutMs);
-    const hasOwnLimit = signal !== undefined || miss.timeoutMs > timeoutMs;
+    const miss = running?.suits(timeoutMs)
+      ? running
+      : new Miss(this, key, read, facts.word, fields, timeoutMs);
+    const hasOwnLimit = signal !== undefined || miss.timeoutMs !== timeoutMs;
     miss.waiters.push({
       receiver: hasOwnLimit ? this.limited(scope, facts, receiver, index) : receiver,
       index,
@@ -69,7 +69,7 @@ export class Cache implements Filler {
     if (miss === running) return undefined;
     this.pending.set(key, reads.set(read, miss));
     // Others may come to share it, so no one caller's signal ends it.
-    return this.request(signal ? withoutSignal(scope) : scope, facts, fields[0] as Field, miss, true);
+    return this.request(signal ? withoutSignal(scope) : scope, facts, fields[0] as Field, miss);
   }
 
   cover(node: Node, connection: Connection): Tracking | undefined {
@@ -91,7 +91,7 @@ export class Cache implements Filler {
   }
 
   /** The first read from a node waits for its tracking, so that the second is already a hit. */
-  private request(scope: Scope, facts: CommandFacts, key: Field, miss: Miss, mayWait: boolean): Request {
+  private request(scope: Scope, facts: CommandFacts, key: Field, miss: Miss): Request {
     const { topology } = this.router;
     const slot = keySlot(key);
     const request = new Request(facts, slot, key, NO_FRAME, scope.settings, miss, 0);
@@ -100,14 +100,16 @@ export class Cache implements Filler {
       const owner = topology.owners[slot];
       return owner && !owner.failure ? this.trackerAt(owner).starting : undefined;
     };
-    if (mayWait && (!topology.loaded || starting())) {
-      request.provisional = {
-        lookUp: async () =>
-          topology.loaded ? starting() : mapLoaded(scope, facts.name).then(starting, () => {}),
-        replan: () => this.request(scope, facts, key, miss, false),
-      };
-    }
+    const ready = topology.loaded ? starting() : this.mapLoaded(scope).then(starting);
+    if (ready) this.router.holdKey(request, ready);
     return request;
+  }
+
+  private mapLoaded(scope: Scope): Promise<unknown> {
+    this.loading ??= mapLoaded(scope, 'cache').finally(() => {
+      this.loading = undefined;
+    });
+    return this.loading;
   }
 
   /** A receiver that keeps to its caller's own deadline and signal. */

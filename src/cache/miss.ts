@@ -25,6 +25,7 @@ export interface Filler {
 export class Miss implements Envelope, Receiver {
   readonly waiters: { receiver: Receiver; index: number }[] = [];
   private tracking: Tracking | undefined = undefined;
+  private readonly startedAt = now();
   private sentAt = 0;
   private moves = 0;
   private provenance: Provenance | undefined = undefined;
@@ -37,6 +38,11 @@ export class Miss implements Envelope, Receiver {
     private readonly fields: readonly Field[],
     readonly timeoutMs: number,
   ) {}
+
+  /** Whether a caller who joins now would be waited for, all but a sliver, for as long as it asks. */
+  suits(timeoutMs: number): boolean {
+    return this.timeoutMs - (now() - this.startedAt) >= timeoutMs * 0.95;
+  }
 
   /** The server announces an expiry only when it comes across the key, so the read asks when that is due. */
   prepare(request: Request, node: Node, connection: Connection): boolean {

@@ -10,6 +10,8 @@ import type { RawReply } from '../protocol/replies';
 const FIRST_DIAL_MS = 250;
 /** How long after its last check a tracking is trusted. It lapses only if the event loop stalls. */
 const TRUST_MS = 600;
+/** How long reads go uncached after the server has refused to track them. */
+const RETRY_MS = 500;
 
 /** A period in which a node tells one connection of changes to what was read on another. */
 export class Tracking {
@@ -29,6 +31,7 @@ export class Tracker implements HotlineOwner {
   /** The connection that is subscribed to invalidations, and the server's id for it. */
   private listening: { connection: Connection; id: number | undefined } | undefined = undefined;
   private tracking: Tracking | undefined = undefined;
+  private retryAt = 0;
   private onStarted = (): void => {};
 
   constructor(
@@ -54,10 +57,15 @@ export class Tracker implements HotlineOwner {
     if (id === undefined || !this.hotline.working) return undefined;
     if (this.tracking?.reads !== reads) {
       this.end();
-      this.tracking = new Tracking(this.node, reads);
-      // If the server refuses, it refuses each CLIENT CACHING too, and nothing is stored.
+      if (now() < this.retryAt) return undefined;
+      const tracking = new Tracking(this.node, reads);
+      this.tracking = tracking;
       ask(reads, ['CLIENT', 'TRACKING', 'OFF']).catch(() => {});
-      ask(reads, ['CLIENT', 'TRACKING', 'ON', 'REDIRECT', id, 'OPTIN']).catch(() => {});
+      ask(reads, ['CLIENT', 'TRACKING', 'ON', 'REDIRECT', id, 'OPTIN']).catch(() => {
+        if (this.tracking !== tracking) return;
+        this.end();
+        if (reads.failure === undefined) this.retryAt = now() + RETRY_MS;
+      });
     }
     return this.tracking;
   }
@@ -103,13 +111,15 @@ export class Tracker implements HotlineOwner {
     const { connection } = listening;
     connection.readBuffers();
     try {
-      const [id] = await Promise.all([
-        ask(connection, ['CLIENT', 'ID']),
-        ask(connection, ['SUBSCRIBE', '__redis__:invalidate']),
-      ]);
+      const id = await ask(connection, ['CLIENT', 'ID']);
+      await ask(connection, ['SUBSCRIBE', '__redis__:invalidate']);
       listening.id = id as number;
     } catch {
-      // Reads go uncached for as long as this connection lasts.
+      // Reads go uncached meanwhile.
+      setTimeout(
+        () => this.listening === listening && !connection.failure && this.listen(listening),
+        RETRY_MS,
+      ).unref();
     }
     this.onStarted();
   }

@@ -81,6 +81,15 @@ export class Cluster<Buffers extends boolean = false, Bigints extends boolean = 
     return this;
   }
 
+  removeAllListeners(...name: [name?: EventName]): this {
+    this.#events.removeAllListeners(...name);
+    return this;
+  }
+
+  listenerCount(name: EventName): number {
+    return this.#events.listenerCount(name);
+  }
+
   /** As `off`. Node's `events.once` and `events.on` call it by this name. */
   removeListener<Name extends EventName>(name: Name, listener: Listener<Name>): this {
     return this.off(name, listener);

@@ -11,6 +11,8 @@ export class Counters {
   retries = 0;
   /** Times that the shared connection was opened. */
   connects = 0;
+  /** Renewals of `credentials` that failed. Open connections then keep their old login. */
+  failedRenewals = 0;
   /** `exactlyOnce` writes that went as plain ones, because their slot was being migrated. */
   unprotectedWrites = 0;
 

@@ -17,10 +17,14 @@ export class Hotline {
   /** From its handshake to its end, silent or not. */
   connection: Connection | undefined = undefined;
   private readonly node: Node;
+  private cut: SlotwiseError | undefined = undefined;
 
   constructor(address: Address, context: NodeContext, owner: HotlineOwner) {
     const onNodeChange = ({ open }: Node, error?: SlotwiseError): void => {
-      if (this.connection?.failure) this.connection = undefined;
+      if (this.connection?.failure) {
+        this.cut = this.connection.failure;
+        this.connection = undefined;
+      }
       if (open && open !== this.connection) {
         this.connection = open;
         open.divert = (reply) => owner.onPush(reply, open);
@@ -33,6 +37,11 @@ export class Hotline {
   /** Why it is not working, if it has been tried. */
   get failure(): SlotwiseError | undefined {
     return this.node.failure;
+  }
+
+  /** Whether there is more wrong than a lost connection that has not been dialled again. */
+  get isDown(): boolean {
+    return this.failure !== undefined && this.failure !== this.cut;
   }
 
   get working(): boolean {

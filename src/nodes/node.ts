@@ -40,6 +40,7 @@ const HEARTBEAT_MS = 500;
 export class Node implements Ward {
   readonly label: string;
   readonly backlog = new Backlog();
+  readonly counters: Counters;
   readonly profile = new Profile(this);
   /** The shared connection, while it takes commands. */
   open: Connection | undefined = undefined;
@@ -69,9 +70,11 @@ export class Node implements Ward {
   constructor(
     readonly address: Address,
     private readonly context: NodeContext,
-    readonly counters = new Counters(),
+    /** Set on a reader: the node whose counters and events it shares. */
+    private readonly parent?: Node,
   ) {
     this.label = formatAddress(address);
+    this.counters = parent?.counters ?? new Counters();
   }
 
   get leases(): Leases {
@@ -88,14 +91,14 @@ export class Node implements Ward {
     this.readerNode ??= new Node(
       this.address,
       { ...context, connection: { ...context.connection, readsFromReplica: true } },
-      this.counters,
+      this,
     );
     if (this.closed) this.readerNode.close();
     return this.readerNode;
   }
 
   get isReader(): boolean {
-    return this.context.connection.readsFromReplica;
+    return this.parent !== undefined;
   }
 
   get connected(): boolean {
@@ -244,8 +247,7 @@ export class Node implements Ward {
     this.openedAt = now();
     this.failure = undefined;
     this.counters.connects++;
-    if (this.announced !== 'nodeUp') this.context.events.announce('nodeUp', { node: this.label });
-    this.announced = 'nodeUp';
+    if (this.isNews('nodeUp')) this.context.events.announce('nodeUp', { node: this.label });
     this.context.onNodeChange(this);
   }
 
@@ -266,6 +268,13 @@ export class Node implements Ward {
     this.context.onNodeChange(this, this.failure);
   }
 
+  private isNews(state: 'nodeUp' | 'nodeDown'): boolean {
+    const server = this.parent ?? this;
+    const isNews = server.announced !== state;
+    server.announced = state;
+    return isNews;
+  }
+
   private backOff(error: SlotwiseError, wasSteady: boolean): void {
     if (wasSteady) this.failures = 0;
     const delayMs = wasSteady ? 0 : redialDelayMs(this.failures++);
@@ -273,8 +282,7 @@ export class Node implements Ward {
       this.rest = undefined;
       this.context.onNodeChange(this);
     }, delayMs);
-    if (this.announced === 'nodeDown') return;
-    this.announced = 'nodeDown';
+    if (!this.isNews('nodeDown')) return;
     this.context.events.announce('nodeDown', { node: this.label, error });
     this.context.onNodeLost(this);
   }

@@ -14,6 +14,7 @@ export class Renewal {
     private readonly source: () => Credentials | Promise<Credentials>,
     private readonly intervalMs: number,
     private readonly logIn: (credentials: Credentials) => Promise<unknown>,
+    private readonly onFailure: () => void,
   ) {
     this.schedule(intervalMs);
   }
@@ -33,9 +34,6 @@ export class Renewal {
     this.schedule(Math.min(this.intervalMs, RETRY_MS));
     obtain(this.source)
       .then(this.logIn)
-      .then(
-        () => this.intervalMs > RETRY_MS && this.schedule(this.intervalMs),
-        () => {},
-      );
+      .then(() => this.intervalMs > RETRY_MS && this.schedule(this.intervalMs), this.onFailure);
   }
 }

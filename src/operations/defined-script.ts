@@ -1,6 +1,6 @@
 import { invalidArgument, kindOf } from '../base/errors';
 import { type CommandFacts, lookup } from '../commands';
-import { type Field, type Frame, toFields } from '../protocol/encode';
+import { type Field, Frame, toFields } from '../protocol/encode';
 import { type RawReply, serverError } from '../protocol/replies';
 import { type Receiver, Request } from '../routing/request';
 import { commonSlot, distinctKeys } from './command';
@@ -55,16 +55,17 @@ return reply`);
     if (!Array.isArray(keys) || !Array.isArray(args)) {
       throw invalidArgument('A script takes an array of keys and an array of arguments.', 'EVAL');
     }
-    const fields = toFields('the script', [...keys, ...args]);
-    if (settings.keyPrefix !== '')
-      for (let i = 0; i < keys.length; i++) fields[i] = prefixed(settings.keyPrefix, fields[i] as Field);
-    const rest = [String(keys.length) as Field].concat(fields);
-    return { keys: fields.slice(0, keys.length), rest };
+    const rest = toFields('the script', [keys.length, ...keys, ...args], 1);
+    if (settings.keyPrefix !== '') {
+      for (let i = 1; i <= keys.length; i++) rest[i] = prefixed(settings.keyPrefix, rest[i] as Field);
+    }
+    return { keys: rest.slice(1, keys.length + 1), rest };
   }
 
   request(scope: Scope, givenKeys: unknown, args: unknown, receiver: Receiver, index: number): Request {
     const { keys, rest } = this.command(scope, givenKeys, args);
-    const frame = this.whole(rest);
+    // Each attempt makes its own frame. This one gives the size, and the source for exactlyOnce to wrap.
+    const frame = scope.settings.exactlyOnce ? this.whole(rest) : new Frame('EVALSHA', rest);
     const slot = commonSlot('The script', keys);
     const request = new Request(this.facts, slot, distinctKeys(keys), frame, scope.settings, receiver, index);
     if (scope.settings.exactlyOnce) DefinedScript.byFrame.set(frame, this);

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { keySlot } from '../protocol/slot';
 
-export const LEDGER_PREFIX = 'slotwise:ledger:';
+const LEDGER_START = 'slotwise:ledger:{';
 
 /** A ledger outlives a write's deadline by this much. */
 const SPARE_LIFE_MS = 60_000;
@@ -69,7 +69,7 @@ export class Ledgers {
   /** A ledger under a name that has never been used. */
   draft(slot: number): Ledger {
     this.clientId ??= randomBytes(12).toString('base64url');
-    return new Ledger(`${LEDGER_PREFIX}{${tagFor(slot)}}${this.clientId}:${this.epoch++}`);
+    return new Ledger(`${LEDGER_START}${tagFor(slot)}}${this.clientId}:${this.epoch++}`);
   }
 
   hasUnprotected(slot: number): boolean {
@@ -84,7 +84,9 @@ export class Ledgers {
 }
 
 export function isLedger(key: string | Buffer): boolean {
-  return key.slice(0, LEDGER_PREFIX.length + 1).toString() === `${LEDGER_PREFIX}{`;
+  return (typeof key === 'string' ? key : key.toString('latin1', 0, LEDGER_START.length)).startsWith(
+    LEDGER_START,
+  );
 }
 
 const tags = new Map<number, string>();

@@ -6,14 +6,12 @@ import { isLedger } from './ledger';
 import { prefixedPattern } from './prefix';
 import { addressOf, Errand, isPresent, readNodeList } from './roster';
 import { Cursor, checkScanOptions, type KeyScanOptions } from './scan';
+import { AS_TARGET, Duties, type Duty, isEmpty } from './scan-duties';
 import type { Scope } from './scope';
 
 const NAME = 'scanKeys';
 /** After this many passes over one node, a raised epoch alone no longer earns another, or a long reshard might never let the scan end. */
 const WARY_PASSES = 3;
-
-/** The slots that a node has yet to be scanned for. `true`: their source has been scanned, and only its moved keys remain. */
-type Duty = Map<number, boolean>;
 
 /**
  * The pages of a scan over the whole cluster. Each slot is followed until one pass over a node has held it from
@@ -30,11 +28,7 @@ export async function* scanKeys(scope: Scope, given: unknown): AsyncGenerator<Fi
     while (!cursor.done) yield visibleKeys(keyPrefix, await cursor.step(scope));
     return;
   }
-  const duties = new Duties();
-  duties.toOwners(
-    Array.from({ length: SLOT_COUNT }, (_, slot) => slot),
-    list,
-  );
+  const duties = new Duties(list);
   const passes = new Map<string, number>();
   for (let next = duties.take(); next; next = duties.take()) {
     const [id, duty] = next;
@@ -42,7 +36,7 @@ export async function* scanKeys(scope: Scope, given: unknown): AsyncGenerator<Fi
     const entry = list.entry(id);
     if (entry)
       list = yield* new Pass(scope, entry, duty, duties).run(options, (passes.get(id) ?? 0) <= WARY_PASSES);
-    else duties.toOwners([...duty.keys()], list);
+    else duties.toOwners(duty, list);
   }
 }
 
@@ -50,35 +44,6 @@ export async function* scanKeys(scope: Scope, given: unknown): AsyncGenerator<Fi
 export function visibleKeys(prefix: string, keys: Field[]): Field[] {
   const visible = keys.filter((key) => !isLedger(key));
   return prefix === '' ? visible : visible.map((key) => withoutPrefix(prefix, key));
-}
-
-class Duties {
-  private readonly byNode = new Map<string, Duty>();
-
-  add(id: string, slot: number, sourceScanned: boolean): void {
-    this.byNode.set(id, (this.byNode.get(id) ?? new Map()).set(slot, sourceScanned));
-  }
-
-  /** A slot that nobody owns holds no keys that can be reached. */
-  toOwners(slots: readonly number[], list: NodeList): void {
-    const owners = ownersIn(list.entries);
-    for (const slot of slots) {
-      const owner = owners[slot];
-      if (owner !== undefined) this.add(owner, slot, false);
-    }
-  }
-
-  take(): [id: string, duty: Duty] | undefined {
-    const [first] = this.byNode;
-    if (first) this.byNode.delete(first[0]);
-    return first;
-  }
-}
-
-function ownersIn(entries: readonly NodeEntry[]): (string | undefined)[] {
-  const owners = new Array<string | undefined>(SLOT_COUNT).fill(undefined);
-  for (const { id, ranges } of entries) for (const [first, last] of ranges) owners.fill(id, first, last + 1);
-  return owners;
 }
 
 /** Thrown, with the cluster's latest list, to end a pass over a node that has left it or lost its role. */
@@ -107,44 +72,49 @@ class Pass {
     try {
       const before = await this.check();
       const cursor = new Cursor('SCAN', [], options);
-      if (duty.size === 0) return before;
+      if (isEmpty(duty)) return before;
+      // On a first pass nearly every key counts, and a repeat costs less than hashing them all.
+      const isWhole = before.self.ranges.every(
+        ([first, last]) => !duty.subarray(first, last + 1).includes(0),
+      );
       while (!cursor.done) {
         const keys = await this.ask((scope) => cursor.step(scope, this.address));
         yield visibleKeys(
           this.scope.settings.keyPrefix,
-          keys.filter((key) => this.concerns(key)),
+          isWhole ? keys : keys.filter((key) => this.concerns(key)),
         );
       }
       const after = await this.check();
       // A slot that left and came back between the two looks has raised the node's epoch.
-      const mayHaveMissed = wary && after.self.epoch !== before.self.epoch;
-      for (const [slot, sourceScanned] of duty) {
-        const target = after.self.migrating.get(slot);
-        if (mayHaveMissed) duties.add(this.id, slot, sourceScanned);
-        else if (target !== undefined) duties.add(target, slot, true);
+      if (wary && after.self.epoch !== before.self.epoch) {
+        const again = duties.of(this.id);
+        for (let slot = 0; slot < SLOT_COUNT; slot++) again[slot] ||= duty[slot] as number;
+      } else {
+        for (const [slot, target] of after.self.migrating)
+          if (duty[slot]) duties.of(target)[slot] ||= AS_TARGET;
       }
       return after;
     } catch (error) {
       if (!(error instanceof Departure)) throw error;
-      duties.toOwners([...duty.keys()], error.list);
+      duties.toOwners(duty, error.list);
       return error.list;
     }
   }
 
   /** Text that was not UTF-8 no longer hashes to its slot, so it is given wherever it is met. */
   private concerns(key: Field): boolean {
-    return this.duty.has(keySlot(key)) || (typeof key === 'string' && key.includes('\uFFFD'));
+    return this.duty[keySlot(key)] !== 0 || (typeof key === 'string' && key.includes('\uFFFD'));
   }
 
   /** Asks the node for its own account, and hands on the slots that it does not hold. */
   private async check(): Promise<NodeList> {
     const list = await this.ask(async (scope) => (await readNodeList(scope, NAME, this.address)) as NodeList);
     if (list.self.id !== this.id) throw new Departure((await readNodeList(this.scope, NAME)) as NodeList);
-    const owned = ownersIn([list.self]);
-    const holds = ([slot, sourceScanned]: [number, boolean]): boolean =>
-      owned[slot] !== undefined || (sourceScanned && list.self.importing.has(slot));
-    const gone = [...this.duty].filter((item) => !holds(item)).map(([slot]) => slot);
-    for (const slot of gone) this.duty.delete(slot);
+    const { duty } = this;
+    const gone = duty.slice();
+    for (const [first, last] of list.self.ranges) gone.fill(0, first, last + 1);
+    for (const slot of list.self.importing.keys()) if (duty[slot] === AS_TARGET) gone[slot] = 0;
+    if (!isEmpty(gone)) for (let slot = 0; slot < SLOT_COUNT; slot++) if (gone[slot]) duty[slot] = 0;
     this.duties.toOwners(gone, list);
     return list;
   }

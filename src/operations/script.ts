@@ -20,7 +20,7 @@ export class Script {
 
   /** `rest` is the number of keys, the keys and the arguments. `suffix` is `'_RO'` for the read-only form. */
   whole(rest: readonly Field[], suffix = ''): Frame {
-    return new Frame(`EVAL${suffix}`, [this.source].concat(rest));
+    return new Frame(`EVAL${suffix}`, [this.source, ...rest]);
   }
 
   /** For a transaction, which may load the script between two other calls, and so ends their lane. */
@@ -30,7 +30,7 @@ export class Script {
   }
 
   frame(connection: Connection, rest: readonly Field[], suffix = ''): Frame {
-    if (this.carriers.has(connection)) return new Frame(`EVALSHA${suffix}`, [this.sha as Field].concat(rest));
+    if (this.carriers.has(connection)) return new Frame(`EVALSHA${suffix}`, [this.sha, ...rest]);
     this.carriers.add(connection);
     return this.whole(rest, suffix);
   }

@@ -1,4 +1,5 @@
 import { SlotwiseError } from '../base/errors';
+import { callSettings } from '../base/options';
 import { type CommandFacts, expand, keyPositions, lookup, resolve } from '../commands';
 import { type Field, Frame, toFields } from '../protocol/encode';
 import { firstWide, type RawReply, serverError } from '../protocol/replies';
@@ -11,16 +12,18 @@ import { protect } from './exactly-once';
 import { execReply, inTransaction } from './exec-reply';
 import { addPrefix } from './prefix';
 import { type BatchPlan, Results } from './results';
-import { Deferred, type Scope, withOptions } from './scope';
+import { Deferred, type Scope } from './scope';
 import { emptyReply, expiringSet, isSplittable, splitArguments } from './split-arguments';
+
+const WIDE = { bigints: true };
 
 /** One of the caller's commands. It is one frame, but for an `mset` with an expiry, or an empty list. */
 interface Entry {
   facts: CommandFacts;
   keys: Field[];
   frames: Frame[];
-  shape?: CommandFacts['shape'];
-  script?: DefinedScript;
+  shape: CommandFacts['shape'];
+  script: DefinedScript | undefined;
 }
 
 /** Sends the transaction's request. `watch` puts its own in the place of the router's. */
@@ -47,7 +50,7 @@ export class Transaction implements BatchPlan {
 
   add(named: CommandFacts, given: unknown[], typed: boolean): void {
     const facts = resolve(named, given);
-    this.entries.push({ ...this.entryFor(facts, given), shape: typed ? facts.shape : undefined });
+    this.entries.push(this.entryFor(facts, given, typed));
   }
 
   /** `NOSCRIPT` would come when it is too late to take the other commands back, so a script goes whole. */
@@ -55,7 +58,7 @@ export class Transaction implements BatchPlan {
     const { keys, rest } = script.command(this.scope, givenKeys, args);
     const frame = script.inTransaction(rest);
     if (this.scope.settings.exactlyOnce) DefinedScript.byFrame.set(frame, script);
-    this.entries.push({ facts: script.facts, keys, frames: [frame], script });
+    this.entries.push({ facts: script.facts, keys, frames: [frame], shape: undefined, script });
   }
 
   async run(): Promise<Results> {
@@ -82,7 +85,7 @@ export class Transaction implements BatchPlan {
     return results;
   }
 
-  private entryFor(facts: CommandFacts, given: unknown[]): Entry {
+  private entryFor(facts: CommandFacts, given: unknown[], typed: boolean): Entry {
     checkNotRefused(facts);
     if (facts.spread) {
       throw unsupported(
@@ -91,21 +94,25 @@ export class Transaction implements BatchPlan {
       );
     }
     const { keyPrefix } = this.scope.settings;
-    const { fields, ttlMs } = isSplittable(facts)
-      ? splitArguments(facts, given, keyPrefix)
-      : { fields: toFields(facts.name, expand(facts, given)), ttlMs: undefined };
+    const split =
+      !facts.singleKey && isSplittable(facts) ? splitArguments(facts, given, keyPrefix) : undefined;
+    const fields = split?.fields ?? toFields(facts.name, expand(facts, given));
     // What is assumed is planned again, from these very fields.
-    if (keyPrefix !== '' && !isSplittable(facts) && !facts.assumed) addPrefix(keyPrefix, facts, fields);
-    const positions = keyPositions(facts, fields);
-    const keys = positions.map((at) => fields[at] as Field);
-    if (ttlMs !== undefined)
-      return { facts, keys, frames: positions.map((at) => expiringSet(fields, at, ttlMs)) };
-    if (fields.length === 0 && isSplittable(facts)) return { facts, keys, frames: [] };
-    const source = facts.word.startsWith('EVALSHA') ? this.scope.state.code.script(fields[0]) : undefined;
-    const frame =
-      source?.inTransaction(fields.slice(1), facts.word.slice('EVALSHA'.length)) ??
-      new Frame(facts.word, fields);
-    return { facts, keys, frames: [frame] };
+    if (keyPrefix !== '' && !split && !facts.assumed) addPrefix(keyPrefix, facts, fields);
+    const keys = facts.singleKey
+      ? fields.slice(0, 1)
+      : keyPositions(facts, fields).map((at) => fields[at] as Field);
+    const ttlMs = split?.ttlMs;
+    let frames: Frame[];
+    if (ttlMs !== undefined) frames = keys.map((_, i) => expiringSet(fields, 2 * i, ttlMs));
+    else frames = split && fields.length === 0 ? [] : [this.frameFor(facts, fields)];
+    return { facts, keys, frames, shape: typed ? facts.shape : undefined, script: undefined };
+  }
+
+  private frameFor({ word }: CommandFacts, fields: Field[]): Frame {
+    const script =
+      word === 'EVALSHA' || word === 'EVALSHA_RO' ? this.scope.state.code.script(fields[0]) : undefined;
+    return script?.inTransaction(fields.slice(1), word.slice('EVALSHA'.length)) ?? new Frame(word, fields);
   }
 
   private provisional(receiver: Receiver, lookUp: () => Promise<unknown>): Request {
@@ -130,14 +137,17 @@ export class Transaction implements BatchPlan {
     for (const entry of entries) {
       if (entry.facts.assumed) {
         const args = [...(entry.frames[0] as Frame).fields];
-        Object.assign(entry, this.entryFor(resolve(scope.state.catalog.settled(entry.facts), args), args));
+        Object.assign(
+          entry,
+          this.entryFor(resolve(scope.state.catalog.settled(entry.facts), args), args, false),
+        );
       }
       for (const key of entry.keys) keys.push(key);
       for (const frame of entry.frames) frames.push(frame);
     }
     const facts = multiFacts(entries.every((entry) => entry.facts.repeatable));
     // Wide integers are judged command by command, once the replies are apart.
-    const { settings } = withOptions(scope, { bigints: true });
+    const settings = callSettings(scope.settings, WIDE);
     const slot = commonSlot('A transaction', keys);
     const request = new Request(
       facts,
@@ -149,7 +159,9 @@ export class Transaction implements BatchPlan {
       0,
     );
     request.replies = frames.length + 2;
-    request.envelope = this.envelope(entries.some((entry) => entry.facts.word.startsWith('FCALL')));
+    request.envelope = this.envelope(
+      entries.some((entry) => entry.facts.word === 'FCALL' || entry.facts.word === 'FCALL_RO'),
+    );
     if (settings.exactlyOnce) protect(request, scope);
     return request;
   }
@@ -171,7 +183,8 @@ export class Transaction implements BatchPlan {
   private collect(replies: RawReply[], request: Request, results: Results): void {
     const { bigints, keyPrefix } = this.scope.settings;
     let next = 0;
-    for (const [index, { facts, keys, frames, shape, script }] of this.entries.entries()) {
+    for (let index = 0; index < this.entries.length; index++) {
+      const { facts, keys, frames, shape, script } = this.entries[index] as Entry;
       const own = frames.length === 1 ? undefined : replies.slice(next, next + frames.length);
       const sealed = own
         ? (own.find((item) => item instanceof Error) ?? emptyReply(facts))

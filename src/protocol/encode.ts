@@ -39,12 +39,15 @@ export function toBytes(value: Argument): Buffer {
   return Buffer.isBuffer(value) ? value : Buffer.from(value.buffer, value.byteOffset, value.byteLength);
 }
 
-/** Checks arguments and converts them in place, or throws. Bytes are copied, so the caller may reuse them. */
-export function toFields(command: string, args: unknown[]): Field[] {
+/**
+ * Checks arguments and converts them in place, or throws. Bytes are copied, so the caller may reuse them.
+ * The first `unnumbered` are not the caller's.
+ */
+export function toFields(command: string, args: unknown[], unnumbered = 0): Field[] {
   for (let i = 0; i < args.length; i++) {
     const arg = args[i];
     if (typeof arg === 'string') continue;
-    if (!isArgument(arg)) throw notAnArgument(command, i, arg);
+    if (!isArgument(arg)) throw notAnArgument(command, i - unnumbered, arg);
     args[i] = typeof arg === 'object' ? Buffer.from(arg) : String(arg);
   }
   return args as Field[];

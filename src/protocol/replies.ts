@@ -1,7 +1,7 @@
 /// <reference path="./packages.d.ts" />
 import RedisParser from 'redis-parser';
 import { type ErrorDetails, SlotwiseError } from '../base/errors';
-import { decodeText } from './short-text';
+import { decodeText } from './text';
 
 /** A reply in the server's shape. An integer is a `bigint` only where a number would round it. */
 export type Reply = string | Buffer | number | bigint | null | Reply[];

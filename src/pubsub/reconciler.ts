@@ -11,8 +11,8 @@ import { channelId, isLocalChannel, type Kind, type Topic } from './topic';
 
 /** How often connections are pinged, and topics that are not live are tried again. */
 const TICK_MS = 200;
-/** Nothing tells a client of a new primary, so notifications need the map to be polled. */
-const POLL_TICKS = 2;
+/** The map is polled, since nothing tells a subscriber of a new primary, or that its own node has left. */
+const POLL_TICKS = 3;
 const RETRY_MS = 100;
 const REFUSED_RETRY_MS = 1000;
 
@@ -27,11 +27,11 @@ export class Reconciler implements SubscriberListener {
   needsBuffers = false;
   private readonly subscribers = new Map<Node, Subscriber>();
   private readonly unsettled = new Set<Topic>();
-  private readonly everywhere = new Set<Topic>();
   /** The node whose copy of broadcast messages is delivered. */
   private home: Node | undefined = undefined;
   private timer: NodeJS.Timeout | undefined = undefined;
   private ticks = 0;
+  private closed = false;
 
   constructor(private readonly topology: Topology) {
     topology.onChange(() => this.reconcileAll());
@@ -44,11 +44,10 @@ export class Reconciler implements SubscriberListener {
 
   /** Call it whenever a topic's subscriptions change. Resolves once the servers have dropped what they should. */
   update(topic: Topic): Promise<unknown> {
+    if (this.closed) return Promise.resolve();
     const isWanted = topic.subscriptions.size > 0;
     if (isWanted) this.topics[topic.kind].set(topic.id, topic);
     else this.topics[topic.kind].delete(topic.id);
-    if (isWanted && topic.isEverywhere) this.everywhere.add(topic);
-    else this.everywhere.delete(topic);
     this.timer ??= setInterval(() => this.tick(), TICK_MS).unref();
     if (this.needsBuffers)
       for (const { hotline } of this.subscribers.values()) hotline.connection?.readBuffers();
@@ -56,6 +55,7 @@ export class Reconciler implements SubscriberListener {
   }
 
   close(): void {
+    this.closed = true;
     clearInterval(this.timer);
     for (const { hotline } of this.subscribers.values()) hotline.close();
     for (const topics of Object.values(this.topics)) topics.clear();
@@ -67,7 +67,10 @@ export class Reconciler implements SubscriberListener {
     if (topic.isBroadcast && from !== topic.home && !isLocalChannel(channelId(channel))) return;
     const { subscriptions } = topic;
     const shared = subscriptions.size > 1;
-    for (const subscription of subscriptions) subscription.deliver(message, channel, shared);
+    // A listener may subscribe or unsubscribe, and the message is only for those that were there and still are.
+    for (const subscription of [...subscriptions]) {
+      if (!shared || subscriptions.has(subscription)) subscription.deliver(message, channel, shared);
+    }
   }
 
   onDropped(from: Subscriber, channel: Field): void {
@@ -100,8 +103,7 @@ export class Reconciler implements SubscriberListener {
         this.subscribers.delete(node);
       }
     }
-    if (this.unsettled.size > 0 || (this.everywhere.size > 0 && ++this.ticks % POLL_TICKS === 0))
-      this.topology.refresh();
+    if (this.unsettled.size > 0 || ++this.ticks % POLL_TICKS === 0) this.topology.refresh();
     if (this.subscribers.size > 0 || this.unsettled.size > 0) return;
     clearInterval(this.timer);
     this.timer = undefined;
@@ -150,10 +152,10 @@ export class Reconciler implements SubscriberListener {
     return nodes.flatMap((node) => (node ? this.subscriberAt(node) : []));
   }
 
-  /** Every node hears a broadcast, so the home moves at the first sign of trouble, if there is somewhere to go. */
+  /** Every node hears a broadcast, so the home moves as soon as it is silent or cannot be dialled again. */
   private chooseHome(): Node | undefined {
     const { shards } = this.topology;
-    const isSound = (node: Node): boolean => shards.has(node) && !this.subscribers.get(node)?.hotline.failure;
+    const isSound = (node: Node): boolean => shards.has(node) && !this.subscribers.get(node)?.hotline.isDown;
     if (this.home && isSound(this.home)) return this.home;
     const choices = [this.topology.anyPrimary(), ...shards.keys()].filter((node) => node && isSound(node));
     const stays = this.home && shards.has(this.home) ? this.home : undefined;

@@ -7,7 +7,14 @@ import type { Subscription } from './subscription';
 export type Kind = 'SUBSCRIBE' | 'PSUBSCRIBE' | 'SSUBSCRIBE';
 
 /** Each node sends notifications on these channels for its own keys only. */
-const LOCAL_PREFIXES = ['__keyspace@', '__keyevent@'];
+const LOCAL_PREFIXES = [
+  '__keyspace@',
+  '__keyevent@',
+  '__subkeyspace@',
+  '__subkeyevent@',
+  '__subkeyspaceitem@',
+  '__subkeyspaceevent@',
+];
 
 /** A string that is equal for a channel's name as text and as bytes. Decoded text never holds a lone surrogate. */
 export function channelId(name: Field): string {

@@ -118,7 +118,6 @@ export class Dispatcher {
   onNodeChange(node: Node, error: SlotwiseError | undefined): void {
     if (error && isRejection(error) && !node.isReader) this.turnAway(node, error);
     this.waiting.wake(node);
-    if (this.topology.loaded) this.waiting.wake(undefined);
   }
 
   /** Fails what waits for this node or, with none, for the map. */
@@ -230,7 +229,7 @@ export class Dispatcher {
       line.setbacks = head.detour.attempts;
       this.waiting.backOff(line);
     } else {
-      this.waiting.park(line, head.slot === NO_SLOT && !head.pinned ? undefined : node);
+      this.waiting.park(line, node, node !== undefined && head.slot === NO_SLOT && !head.pinned);
     }
   }
 }

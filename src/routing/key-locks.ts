@@ -1,7 +1,7 @@
 import Denque from 'denque';
 import type { Field } from '../protocol/encode';
 import { keyIdentity } from '../protocol/slot';
-import type { Request } from './request';
+import { NO_FRAME, Request } from './request';
 
 /** Keys on which later requests must wait for this one's reply, because it may be refused where they would run. */
 export interface Claim {
@@ -10,6 +10,7 @@ export interface Claim {
   readonly lane?: unknown;
   /** The request can do without it, and does if it has to queue behind another lane: the claim is then removed. */
   readonly optional?: boolean;
+  readonly sendsNothing?: boolean;
 }
 
 interface Lock {
@@ -18,7 +19,8 @@ interface Lock {
   lane: unknown;
   /** The latest to be given it. */
   holder: Request | undefined;
-  readonly queue: Denque<Ticket>;
+  /** Made when somebody first has to queue. */
+  queue: Denque<Ticket> | undefined;
 }
 
 interface Ticket {
@@ -37,7 +39,7 @@ export class KeyLocks {
   private readonly freed = new Denque<Lock>();
   private granting = false;
 
-  constructor(private readonly dispatch: (request: Request) => void) {}
+  constructor(private readonly send: (request: Request) => void) {}
 
   get active(): boolean {
     return this.locks.size > 0;
@@ -46,10 +48,25 @@ export class KeyLocks {
   /** Dispatches the request now, or once the earlier claims on its keys have ended. */
   enter(request: Request): void {
     const keys = request.keyList.map(keyIdentity);
-    if (request.claim === undefined && !keys.some((key) => this.locks.has(key))) {
-      this.dispatch(request);
+    if (keys.some((key) => this.locks.has(key))) {
+      this.queue(request, keys);
       return;
     }
+    const { claim } = request;
+    if (claim !== undefined) {
+      const held: Lock[] = [];
+      for (const key of claim.keys.length === keys.length ? keys : claim.keys.map(keyIdentity)) {
+        if (held.length > 0 && this.locks.has(key)) continue;
+        const lock = { key, holders: 1, lane: claim.lane, holder: request, queue: undefined };
+        this.locks.set(key, lock);
+        held.push(lock);
+      }
+      this.tickets.set(request, { request, held, missing: 0 });
+    }
+    this.dispatch(request);
+  }
+
+  private queue(request: Request, keys: string[]): void {
     const distinct = new Set(keys);
     const ticket: Ticket = { request, held: [], missing: distinct.size };
     this.tickets.set(request, ticket);
@@ -60,9 +77,10 @@ export class KeyLocks {
         holders: 0,
         lane: undefined,
         holder: undefined,
-        queue: new Denque<Ticket>(),
+        queue: undefined,
       };
       this.locks.set(key, lock);
+      lock.queue ??= new Denque();
       const ahead = lock.queue.peekBack();
       if (ahead || lock.holders > 0)
         followsOwnLane &&= (ahead ? ahead.request.claim?.lane : lock.lane) === request.claim?.lane;
@@ -71,6 +89,17 @@ export class KeyLocks {
     }
     this.grant();
     if (ticket.missing > 0 && !followsOwnLane && request.claim?.optional) request.claim = undefined;
+  }
+
+  /** Takes the locks of a request's keys on behalf of nothing that is sent, and gives the way to free them. */
+  hold({ facts, slot, keys, keyList, settings, receiver }: Request): () => void {
+    const standIn = new Request(facts, slot, keys, NO_FRAME, settings, receiver, 0);
+    standIn.claim = { keys: keyList, sendsNothing: true };
+    this.enter(standIn);
+    return () => {
+      standIn.settled = true;
+      this.leave(standIn);
+    };
   }
 
   isWaiting(request: Request): boolean {
@@ -82,26 +111,27 @@ export class KeyLocks {
     const ticket = this.tickets.get(request);
     if (ticket === undefined) return;
     this.tickets.delete(request);
-    this.release(ticket, () => true);
+    for (const lock of ticket.held) this.release(lock);
     this.grant();
   }
 
-  private release(ticket: Ticket, which: (lock: Lock) => boolean): void {
-    ticket.held = ticket.held.filter((lock) => {
-      if (!which(lock)) return true;
-      lock.holders--;
-      this.freed.push(lock);
-      return false;
-    });
+  private dispatch(request: Request): void {
+    if (!request.claim?.sendsNothing) this.send(request);
+  }
+
+  private release(lock: Lock): void {
+    lock.holders--;
+    if (lock.queue !== undefined) this.freed.push(lock);
+    else if (lock.holders === 0) this.locks.delete(lock.key);
   }
 
   private grant(): void {
     if (this.granting) return;
     this.granting = true;
     for (let lock = this.freed.shift(); lock; lock = this.freed.shift()) {
-      for (let ticket = lock.queue.peekFront(); ticket; ticket = lock.queue.peekFront()) {
+      for (let ticket = lock.queue?.peekFront(); ticket; ticket = lock.queue?.peekFront()) {
         if (!mayHold(ticket.request, lock) && !ticket.request.settled) break;
-        lock.queue.shift();
+        lock.queue?.shift();
         if (!ticket.request.settled) this.give(lock, ticket);
       }
       if (lock.holders === 0 && this.locks.get(lock.key) === lock) this.locks.delete(lock.key);
@@ -119,7 +149,8 @@ export class KeyLocks {
     this.dispatch(request);
     if (request.claim?.keys.length === request.keyList.length) return;
     const claimed = new Set(request.claim?.keys.map(keyIdentity));
-    this.release(ticket, ({ key }) => !claimed.has(key));
+    for (const held of ticket.held) if (!claimed.has(held.key)) this.release(held);
+    ticket.held = ticket.held.filter(({ key }) => claimed.has(key));
     if (claimed.size === 0) this.tickets.delete(request);
   }
 }

@@ -73,8 +73,6 @@ export class Retries {
     const waitsAlone = refusal.kind === 'TRYAGAIN' && Array.isArray(request.keys);
     if (waitsAlone && !this.dispatcher.hasElders(request)) this.dispatcher.stepAside(request);
     if (refusal.kind === 'unavailable' && refusal.mapIsSuspect) this.topology.refresh();
-    // A lone server's name passes to its successor.
-    if (this.topology.standalone && errorCode(error) === 'READONLY') request.node?.hangUp();
     this.announceRetry(request, errorCode(error));
     this.resend(request, waitsAlone && request.ordered ? 0 : detour.attempts);
   }

@@ -73,8 +73,11 @@ export class Router {
     topology.onChange(() => dispatcher.waiting.wakeAll());
     shutdown.atEnd(() => topology.close());
     if (connection.credentials && credentialsRefreshMs < Infinity) {
-      const renewal = new Renewal(connection.credentials, credentialsRefreshMs, (credentials) =>
-        Promise.all([...topology.nodes.values()].map((node) => node.logIn(credentials))),
+      const renewal = new Renewal(
+        connection.credentials,
+        credentialsRefreshMs,
+        (credentials) => Promise.all([...topology.nodes.values()].map((node) => node.logIn(credentials))),
+        () => topology.unattributed.failedRenewals++,
       );
       shutdown.atEnd(() => renewal.stop());
     }
@@ -122,6 +125,12 @@ export class Router {
     request.settlement = this.settlement;
     this.admission.admit(request, node?.backlog ?? this.unrouted, now());
     return true;
+  }
+
+  /** Makes later requests on a request's key wait, itself included, until the promise settles. */
+  holdKey(request: Request, until: Promise<unknown>): void {
+    const release = this.locks.hold(request);
+    until.then(release, release);
   }
 
   /** Ends a request and tells nobody. */

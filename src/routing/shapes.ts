@@ -41,9 +41,11 @@ function templateFor(pairs: RawReply[]): HashRecord | undefined {
 }
 
 function toRecord(pairs: RawReply[]): HashRecord {
-  const record: HashRecord = { ...templateFor(pairs) };
+  const known = templateFor(pairs);
+  const record: HashRecord = { ...known };
   for (let i = 0; i < pairs.length; i += 2) {
-    const field = String(pairs[i]);
+    // A string that has served as a name before is quicker to look up than an equal one.
+    const field = String(known ? lastFields[i >> 1] : pairs[i]);
     const value = pairs[i + 1];
     // Assigning to this name would set the prototype.
     if (field === '__proto__') {

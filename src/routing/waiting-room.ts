@@ -15,6 +15,8 @@ export class WaitingRoom {
   /** Lines by the node that they wait for; under `undefined`, those that wait for the map to name one. */
   private readonly parked = new Map<Node | undefined, Set<Line>>();
   private readonly parkedAt = new Map<Line, Node | undefined>();
+  /** Of those, the lines that any primary can serve. */
+  private readonly flexible = new Set<Line>();
   private readonly resting = new Map<Line, NodeJS.Timeout>();
   private hurrying: NodeJS.Timeout | undefined = undefined;
 
@@ -33,7 +35,8 @@ export class WaitingRoom {
     return [...(this.parked.get(node) ?? [])];
   }
 
-  park(line: Line, node: Node | undefined): void {
+  park(line: Line, node: Node | undefined, isFlexible: boolean): void {
+    if (isFlexible) this.flexible.add(line);
     this.parkedAt.set(line, node);
     this.parked.set(node, (this.parked.get(node) ?? new Set<Line>()).add(line));
   }
@@ -50,6 +53,7 @@ export class WaitingRoom {
   leave(line: Line): void {
     clearTimeout(this.resting.get(line));
     this.resting.delete(line);
+    this.flexible.delete(line);
     const node = this.parkedAt.get(line);
     if (!this.parkedAt.delete(line)) return;
     const lines = this.parked.get(node) as Set<Line>;
@@ -57,8 +61,8 @@ export class WaitingRoom {
     if (lines.size === 0) this.parked.delete(node);
   }
 
-  wake(node: Node | undefined): void {
-    for (const line of this.linesAt(node)) this.advance(line);
+  wake(node: Node): void {
+    for (const line of new Set([...this.flexible, ...this.linesAt(node)])) this.advance(line);
   }
 
   wakeAll(): void {

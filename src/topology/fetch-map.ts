@@ -17,7 +17,8 @@ export async function fetchMap(node: Node, reach: (announced: Address) => Addres
     if (!(error instanceof SlotwiseError)) {
       throw noMap(node, `sent a slot map that cannot be read: ${(error as Error).message}`, 'PROTOCOL');
     }
-    if (error.message.includes('cluster support disabled')) return standaloneMap(node.address);
+    if (/cluster support disabled|^ERR unknown command/.test(error.message))
+      return standaloneMap(node.address);
     throw error.command ? noMap(node, `refused CLUSTER SLOTS: ${error.message}`, error.code) : error;
   }
   if (ranges.length === 0) throw noMap(node, 'serves no slots: it is not part of a cluster yet');

@@ -104,16 +104,21 @@ test('a renewal leaves a blocked call alone, and its connection is not used agai
   expect(await redis.blpop('patient', 0.01)).toBeNull();
 });
 
-test('a rotation reaches the connections of subscriptions and of the cache', async () => {
+test('a subscription keeps its login through a rotation, and takes the new one when the server drops it', async () => {
   let current = await addUser('old');
   const options = { name: 'listening', credentials: () => current, credentialsRefreshMs: 100 };
   const redis = open(cluster.seeds, options);
   const heard: unknown[] = [];
-  await redis.subscribe('news', (message) => heard.push(message));
+  const gaps: unknown[] = [];
+  await redis.subscribe('news', (message) => heard.push(message), { onGap: (names) => gaps.push(names) });
   await redis.with({ cache: true }).get('cached');
   current = await addUser('new');
-  await expect.poll(() => usersOf('listening'), { timeout: 5000 }).not.toContain('old');
+  await expect.poll(() => usersOf('listening'), { timeout: 5000 }).toContain('new');
+  expect(gaps).toEqual([]);
+  await Promise.all(cluster.nodes.map((node) => node.call('ACL', 'DELUSER', 'old')));
+  await until(() => gaps.length > 0);
   await until(() => redis.publish('news', 'again').then(() => heard.length > 0));
+  expect(await usersOf('listening')).not.toContain('old');
 });
 
 test('a renewal that fails leaves the connections working, and a later one succeeds', async () => {
