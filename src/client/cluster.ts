@@ -1,19 +1,8 @@
 import { checkOptions, duration } from '../base/checks';
-import { type ClusterEvents, Events } from '../base/events';
-import {
-  type ClusterOptions,
-  callSettings,
-  checkClusterOptions,
-  DEFAULT_CALL_SETTINGS,
-} from '../base/options';
+import type { ClusterEvents } from '../base/events';
+import type { ClusterOptions } from '../base/options';
 import type { Seeds } from '../base/seeds';
-import { Catalog } from '../operations/catalog';
-import { Ledgers } from '../operations/ledger';
-import { LoadedCode } from '../operations/loaded-code';
-import type { Scope } from '../operations/scope';
-import { Router } from '../routing/router';
-import { Features } from './features';
-import { routerSettings } from './settings';
+import { type Core, closeCore, openCore } from './open';
 import { type Stats, statsOf } from './stats';
 import { View } from './view';
 
@@ -30,36 +19,25 @@ export class Cluster<Buffers extends boolean = false, Bigints extends boolean = 
   Buffers,
   Bigints
 > {
-  readonly #scope: Scope;
-  readonly #events: Events;
-  readonly #features: Features;
+  readonly #core: Core;
 
   constructor(seeds: Seeds, options?: ClusterOptions<Buffers, Bigints>) {
-    const checked = checkClusterOptions(options);
-    const events = new Events();
-    const router = new Router(routerSettings(seeds, checked), events);
-    const state = { catalog: new Catalog(), ledgers: new Ledgers(), code: new LoadedCode() };
-    const scope = { router, state, settings: callSettings(DEFAULT_CALL_SETTINGS, checked) };
-    const features = new Features(router, events, checked.cacheLimits);
-    super(scope, features);
-    this.#features = features;
-    this.#scope = scope;
-    this.#events = events;
+    const core = openCore(seeds, options);
+    super(core.scope, core.features);
+    this.#core = core;
   }
 
   /** Counters since the client was made, in total and by node. */
   stats(): Stats {
-    return statsOf(this.#scope.router, this.#features.usedCache);
+    return statsOf(this.#core.scope.router, this.#core.features.usedCache);
   }
 
   /** Ends blocking calls, lets the other calls finish, then releases everything. It may be called twice. */
   async close(options?: CloseOptions): Promise<void> {
-    const { router, settings } = this.#scope;
     const { timeoutMs } = checkOptions<CloseOptions>(options, {
       timeoutMs: (value, name) => (value === 0 ? 0 : duration(value, name)),
     });
-    const usual = settings.timeoutMs === Infinity ? DEFAULT_CALL_SETTINGS : settings;
-    await router.shutdown.begin(timeoutMs ?? usual.timeoutMs);
+    await closeCore(this.#core, timeoutMs);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -67,27 +45,27 @@ export class Cluster<Buffers extends boolean = false, Bigints extends boolean = 
   }
 
   on<Name extends EventName>(name: Name, listener: Listener<Name>): this {
-    this.#events.on(name, listener as () => void);
+    this.#core.events.on(name, listener as () => void);
     return this;
   }
 
   once<Name extends EventName>(name: Name, listener: Listener<Name>): this {
-    this.#events.once(name, listener as () => void);
+    this.#core.events.once(name, listener as () => void);
     return this;
   }
 
   off<Name extends EventName>(name: Name, listener: Listener<Name>): this {
-    this.#events.off(name, listener as () => void);
+    this.#core.events.off(name, listener as () => void);
     return this;
   }
 
   removeAllListeners(...name: [name?: EventName]): this {
-    this.#events.removeAllListeners(...name);
+    this.#core.events.removeAllListeners(...name);
     return this;
   }
 
   listenerCount(name: EventName): number {
-    return this.#events.listenerCount(name);
+    return this.#core.events.listenerCount(name);
   }
 
   /** As `off`. Node's `events.once` and `events.on` call it by this name. */

@@ -11,7 +11,7 @@ import { runScript, Script } from './script';
 /** What the script's own errors begin with, so that none can pass for a refusal by the server. */
 const OWN_ERROR = 'SLOTWISE_SCRIPT ';
 const MOST_CACHED = 1000;
-const cache = new Map<string, DefinedScript>();
+const caches = [new Map<string, DefinedScript>(), new Map<string, DefinedScript>()];
 
 /** Lua that runs `fn` and leaves its result in `reply`, or else its error's text in `failure`. */
 export function guardedCall(fn: string, args = ''): string {
@@ -35,15 +35,17 @@ if failure then return { err = '${OWN_ERROR}' .. failure } end
 return reply`);
   }
 
-  static of(lua: unknown): DefinedScript {
+  static of(lua: unknown, unclaimed = false): DefinedScript {
     if (typeof lua !== 'string')
       throw invalidArgument(`defineScript takes Lua as a string, not ${kindOf(lua)}.`);
+    const cache = caches[Number(unclaimed)] as Map<string, DefinedScript>;
     let script = cache.get(lua);
     if (script === undefined) {
       // An editor may save a byte order mark, and a template literal often starts with a new line.
       const [, shebang = '', body = ''] = /^\uFEFF?(?:\s*(#![^\r\n]*)\r?\n)?(.*)$/s.exec(lua) ?? [];
       const facts = lookup(/\bno-writes\b/.test(shebang) ? 'EVAL_RO' : 'EVAL') as CommandFacts;
       script = new DefinedScript(shebang && `${shebang}\n`, body, facts);
+      script.unclaimed = unclaimed;
       if (cache.size >= MOST_CACHED) cache.clear();
       cache.set(lua, script);
     }

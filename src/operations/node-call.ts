@@ -44,7 +44,13 @@ const FIRST_ANSWER: Envelope = {
 };
 
 /** Runs a caller's command on one node, as it is written. A redirect is its error. */
-export async function callNode(scope: Scope, node: Address, name: unknown, given: unknown[]): Promise<Reply> {
+export async function callNode(
+  scope: Scope,
+  node: Address,
+  name: unknown,
+  given: unknown[],
+  typed = false,
+): Promise<Reply> {
   const { catalog } = scope.state;
   const named = catalog.facts(name);
   scope.router.shutdown.guard(named.name);
@@ -62,6 +68,7 @@ export async function callNode(scope: Scope, node: Address, name: unknown, given
   );
   request.pinned = node;
   request.envelope = FIRST_ANSWER;
+  if (typed) request.shape = facts.shape;
   request.slot = NO_SLOT;
   request.ordered = false;
   scope.router.submit(request);

@@ -8,6 +8,11 @@ import { type Envelope, type Request, Resend } from '../routing/request';
 export class Script {
   /** Calls in one lane find the script all there or all missing. */
   lane: object = {};
+  /**
+   * Whether a call with several keys claims none, and so may be overtaken when the script has been flushed.
+   * That is how ioredis behaves, and a queue's large scripts on the same keys rely on not being sent whole.
+   */
+  unclaimed = false;
   private readonly carriers = new WeakSet<Connection>();
   private hash: string | undefined = undefined;
 
@@ -57,10 +62,11 @@ export class Script {
  */
 export function runScript(request: Request, script: Script, rest: readonly Field[], suffix = ''): void {
   const keys = request.keyList;
-  if (keys.length > 0) request.claim = { keys, lane: script.lane, optional: true };
+  const claims = keys.length > 0 && !(script.unclaimed && keys.length > 1);
+  if (claims) request.claim = { keys, lane: script.lane, optional: true };
   const envelope: Envelope = {
     prepare: (_request, _node, connection) => {
-      const mayBeMissing = keys.length === 0 || request.claim !== undefined;
+      const mayBeMissing = !claims || request.claim !== undefined;
       request.frame = mayBeMissing ? script.frame(connection, rest, suffix) : script.whole(rest, suffix);
       return false;
     },

@@ -154,7 +154,7 @@ function claimKeys(requests: readonly Request[]): void {
   for (const request of requests.toReversed()) {
     if (Array.isArray(request.keys)) {
       const keys = request.keyList.filter((key) => later.has(keyIdentity(key)));
-      if (keys.length > 0) request.claim = { keys: request.claim?.keys ?? keys };
+      if (keys.length > 0) request.claim = { keys: request.envelope ? request.keyList : keys };
     }
     for (const key of request.keyList) later.add(keyIdentity(key));
   }

@@ -1,0 +1,116 @@
+import type { ConnectionOptions as TlsOptions } from 'node:tls';
+import { invalidArgument, type SlotwiseError } from '../../base/errors';
+import type { ClusterOptions as CoreOptions, ReadFrom } from '../../base/options';
+import type { Seed } from '../../base/seeds';
+
+interface Target {
+  host: string;
+  port: number;
+}
+
+export type ClusterNode =
+  | string
+  | number
+  | { host?: string | undefined; port?: number | string | undefined; password?: string | undefined };
+
+export interface ScriptDefinition {
+  lua: string;
+  /** If it is left out, each call gives the number first. */
+  numberOfKeys?: number | undefined;
+  readOnly?: boolean | undefined;
+}
+
+/** Options that are not named here are accepted, and have no effect. */
+export interface RedisOptions {
+  username?: string | undefined;
+  password?: string | undefined;
+  tls?: TlsOptions | undefined;
+  db?: number | undefined;
+  connectionName?: string | undefined;
+  connectTimeout?: number | undefined;
+  commandTimeout?: number | undefined;
+  /** `null` means that calls have no deadline. */
+  maxRetriesPerRequest?: number | null | undefined;
+  keyPrefix?: string | undefined;
+  stringNumbers?: boolean | undefined;
+  [other: string]: unknown;
+}
+
+export interface ClusterOptions {
+  redisOptions?: RedisOptions | undefined;
+  natMap?: Record<string, Target> | ((address: string) => Target | null | undefined) | undefined;
+  scaleReads?: 'master' | 'slave' | 'all' | undefined;
+  keyPrefix?: string | undefined;
+  lazyConnect?: boolean | undefined;
+  enableOfflineQueue?: boolean | undefined;
+  slotsRefreshInterval?: number | undefined;
+  dnsLookup?: ((host: string, callback: (error: Error | null, address: string) => void) => void) | undefined;
+  scripts?: Record<string, ScriptDefinition> | undefined;
+  [other: string]: unknown;
+}
+
+const DEFAULT_NODE = { host: '127.0.0.1', port: 6379 };
+const READ_FROM: Record<string, ReadFrom> = { master: 'primary', slave: 'replica', all: 'nearest' };
+
+/** Settings that would change what the program does, and that have no counterpart. */
+const UNSUPPORTED = ['useSRVRecords', 'sentinels', 'path', 'Connector', 'monitor'];
+
+export function toSeeds(
+  nodes: ClusterNode | readonly ClusterNode[],
+  { redisOptions }: ClusterOptions,
+): Seed[] {
+  const seeds = [nodes].flat().map((node): Seed => {
+    if (typeof node === 'number' || /^\d+$/.test(String(node)))
+      return { ...DEFAULT_NODE, port: Number(node) };
+    if (typeof node !== 'object' || node === null) return node;
+    return { host: node.host ?? DEFAULT_NODE.host, port: node.port ?? DEFAULT_NODE.port };
+  });
+  if (redisOptions?.db) throw cannotHonour('redisOptions.db', 'put the database in the URL of a seed');
+  return seeds;
+}
+
+export function toCoreOptions(
+  nodes: ClusterNode | readonly ClusterNode[],
+  options: ClusterOptions,
+): CoreOptions {
+  const { redisOptions: redis = {}, natMap, scaleReads = 'master', slotsRefreshInterval } = options;
+  const unsupported = UNSUPPORTED.find((name) => options[name] || redis[name]);
+  if (unsupported) throw cannotHonour(unsupported, 'only cluster nodes given by host and port are supported');
+  if (redis.replyMapping === 'resp3')
+    throw cannotHonour('redisOptions.replyMapping', 'replies have their RESP2 shapes');
+  if (!Object.hasOwn(READ_FROM, scaleReads))
+    throw cannotHonour('scaleReads', "use 'master', 'slave' or 'all'");
+  checkLookup(options.dnsLookup);
+  const hasNoDeadline = redis.maxRetriesPerRequest === null || options.maxRetriesPerRequest === null;
+  const [nodePassword] = [nodes].flat().flatMap((node) => (typeof node === 'object' && node?.password) || []);
+  return {
+    username: redis.username ?? undefined,
+    password: redis.password ?? nodePassword,
+    tls: redis.tls || undefined,
+    name: redis.connectionName ?? undefined,
+    connectTimeoutMs: redis.connectTimeout || undefined,
+    timeoutMs: redis.commandTimeout || (hasNoDeadline ? Infinity : undefined),
+    bigints: redis.stringNumbers === true,
+    readFrom: READ_FROM[scaleReads],
+    refreshIntervalMs: slotsRefreshInterval && slotsRefreshInterval > 0 ? slotsRefreshInterval : undefined,
+    mapAddress:
+      natMap &&
+      (({ host, port }) =>
+        (typeof natMap === 'function' ? natMap(`${host}:${port}`) : natMap[`${host}:${port}`]) ?? undefined),
+  };
+}
+
+/** The usual one hands the name back, so that TLS checks the name and not its address. That is what happens anyway. */
+function checkLookup(lookup: ClusterOptions['dnsLookup']): void {
+  if (lookup === undefined) return;
+  let answer: string | undefined;
+  lookup('localhost', (_error, address) => {
+    answer = address;
+  });
+  if (answer !== 'localhost')
+    throw cannotHonour('dnsLookup', "names are resolved by Node's dns.lookup at each dial");
+}
+
+function cannotHonour(name: string, advice: string): SlotwiseError {
+  return invalidArgument(`slotwise/ioredis cannot honour the option ${name}: ${advice}.`);
+}
