@@ -18,6 +18,7 @@ export class Driver {
   private started = 0;
   private operationsPerMs = 0;
   private running = false;
+  private endsAt = 0;
   private timeEvery = 1;
   private latenciesUs: number[] = [];
 
@@ -33,9 +34,7 @@ export class Driver {
     this.timeEvery = Math.floor((this.operationsPerMs * durationMs) / LATENCY_SAMPLES) | 1;
     this.latenciesUs = [];
     this.running = true;
-    setTimeout(() => {
-      this.running = false;
-    }, durationMs);
+    this.endsAt = performance.now() + durationMs;
 
     const startedBefore = this.started;
     const cpuBefore = process.cpuUsage();
@@ -58,7 +57,12 @@ export class Driver {
       const timed = turn % timeEvery === 0;
       const start = timed ? performance.now() : 0;
       const reply = await task.run(client, input);
-      if (timed) this.latenciesUs.push((performance.now() - start) * 1000);
+      if (timed) {
+        const end = performance.now();
+        this.latenciesUs.push((end - start) * 1000);
+        // A timer would never fire among callers that a cache answers without the event loop.
+        if (end >= this.endsAt) this.running = false;
+      }
       if (!task.isRight(reply, input)) throw new Error(`Wrong reply ${brief(reply)} to ${brief(input)}`);
     }
   }

@@ -66,6 +66,12 @@ export function cpuLead({ figures }: Result): number | undefined {
   return figures.slotwise && peers.length > 0 ? Math.min(...peers) / figures.slotwise.clientCpuUs : undefined;
 }
 
+/** The share of the timed span in which a client was working rather than waiting. */
+export function clientLoad({ figures }: Result, client: ClientName | undefined): number | undefined {
+  const own = client && figures[client];
+  return own && (own.perSecond * own.clientCpuUs) / 1e6;
+}
+
 /** The share of their one core that the servers used under slotwise. */
 export function serverLoad({ figures: { slotwise }, pinned }: Result): number | undefined {
   return slotwise && pinned ? (slotwise.perSecond * slotwise.serverCpuUs) / 1e6 : undefined;

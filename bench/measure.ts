@@ -3,6 +3,7 @@ import type { ClientName } from './clients';
 import type { Setup } from './clients/client';
 import { type MeasuredRound, type Result, summarise } from './figures';
 import { readTotals, seed } from './servers';
+import type { Task } from './tasks';
 import { WorkerProcess } from './worker-process';
 import { fieldOf, type WorkloadName, workloads } from './workloads';
 
@@ -29,7 +30,8 @@ export async function measure(
   servers: TestCluster,
   core: number | undefined,
 ): Promise<Result> {
-  const task = workloads[workload].task();
+  const work = workloads[workload].task();
+  const task: Partial<Task> = 'channel' in work ? {} : work;
   const setup: Setup = { ...workloads[workload].setup, ...(servers.tls && { ca: servers.tls.ca }) };
   await seed(servers, setup, task);
 

@@ -1,7 +1,7 @@
 import { builtInNames, clientNames, peerNames } from './clients';
-import { bestPeer, cpuLead, type Figures, type Result, ratio, serverLoad } from './figures';
+import { bestPeer, clientLoad, cpuLead, type Figures, type Result, ratio, serverLoad } from './figures';
 import { table, whole } from './table';
-import { fieldOf, groups, type Target, workloads } from './workloads';
+import { fieldOf, groups, type Price, type Target, workloads } from './workloads';
 
 const threeDigits = new Intl.NumberFormat('en-US', {
   minimumSignificantDigits: 3,
@@ -10,8 +10,12 @@ const threeDigits = new Intl.NumberFormat('en-US', {
 
 const times = (value: number | undefined): string => value?.toFixed(2) ?? '-';
 
+const percent = (share: number | undefined): string =>
+  share === undefined ? '-' : `${whole.format(share * 100)}%`;
+
 function titleOf({ workload }: Result): string {
-  const { title, callers } = workloads[workload];
+  const { title, callers, setup } = workloads[workload];
+  if (setup?.channels) return title;
   return `${title}, ${callers} ${callers === 1 ? 'caller' : 'callers'}`;
 }
 
@@ -26,8 +30,10 @@ export function formatWorkload(result: Result): string {
       [
         client,
         whole.format(perSecond),
-        `${whole.format(spread * 100)}%`,
-        ...[clientCpuUs, serverCpuUs, p50Us, p99Us].map(threeDigits.format),
+        percent(spread),
+        ...[clientCpuUs, serverCpuUs, p50Us, p99Us].map((us) =>
+          Number.isNaN(us) ? '-' : threeDigits.format(us),
+        ),
         times(ratio(result, client, best)),
       ],
     ];
@@ -46,8 +52,8 @@ export function formatWorkload(result: Result): string {
   return [`${result.workload}: ${titleOf(result)}`, table(header, rows), ...failures].join('\n\n');
 }
 
-/** From this share of their core, the servers are taken to be the limit. */
-const SERVER_BOUND = 0.9;
+/** From this share of their core, the servers or a client are taken to be the limit. */
+const SATURATED = 0.9;
 
 /** Nothing is claimed unless every peer was measured: the missing one may have been the best. */
 function reached(result: Result, { must, goal = Infinity, unlessServerBound }: Target): string {
@@ -56,59 +62,75 @@ function reached(result: Result, { must, goal = Infinity, unlessServerBound }: T
     (name) => peerNames.includes(name) && !builtInNames.includes(name),
   );
   if (lead === undefined || !rivals.every((name) => result.figures[name])) return '-';
+  if (workloads[result.workload].setup?.channels) {
+    const waited = (['slotwise', ...rivals] as const).some(
+      (name) => (clientLoad(result, name) ?? 0) < SATURATED,
+    );
+    return `${lead >= must ? 'must' : 'MISSED'}${waited ? ', but a client was kept waiting' : ''}`;
+  }
   if (lead >= must) return lead >= goal ? 'goal' : 'must';
-  if ((serverLoad(result) ?? 0) < SERVER_BOUND) return 'MISSED';
+  if ((serverLoad(result) ?? 0) < SATURATED) return 'MISSED';
   return unlessServerBound ? 'server-bound' : 'MISSED, server-bound';
 }
 
 const COSTS = [
-  ['perSecond', whole],
-  ['clientCpuUs', threeDigits],
-  ['serverCpuUs', threeDigits],
+  ['slotwise ops/s', 'perSecond', whole],
+  ['client µs/op', 'clientCpuUs', threeDigits],
+  ['server µs/op', 'serverCpuUs', threeDigits],
 ] as const;
 
 /** Throughput and CPU, each with its ratio to `baseline` if there is one. */
-function costs(figures: Figures | undefined, baseline?: Figures): string[] {
-  return COSTS.map(([cost, style]) => {
-    if (!figures) return '-';
-    const text = style.format(figures[cost]);
-    return baseline ? `${text} (${times(figures[cost] / baseline[cost])}×)` : text;
-  });
+function costs(figures: Figures | undefined, baseline?: Figures): Row {
+  return Object.fromEntries(
+    COSTS.map(([title, cost, style]) => {
+      if (!figures) return [title, '-'];
+      const text = style.format(figures[cost]);
+      return [title, baseline ? `${text} (${times(figures[cost] / baseline[cost])}×)` : text];
+    }),
+  );
 }
 
-const SUMMARY_HEADER = [
-  'workload',
-  'slotwise ops/s',
-  'client µs/op',
-  'server µs/op',
-  'servers busy',
-  'best peer',
-  '÷ best',
-  'CPU lead',
-  'floor ÷ best',
-  '÷ built-in',
-  'must / goal',
-  'reached',
-];
+/** A summary's cells, by their column's title. */
+type Row = Record<string, string>;
 
-function summaryRow(result: Result): string[] {
-  const { target } = workloads[result.workload];
-  const { slotwise, 'slotwise-once': once } = result.figures;
-  if (!target) return [titleOf(result), ...costs(once, slotwise)];
+function raceRow(result: Result, target: Target): Row {
   const best = bestPeer(result);
-  const load = serverLoad(result);
-  return [
-    titleOf(result),
-    ...costs(slotwise),
-    load === undefined ? '-' : `${whole.format(load * 100)}%`,
-    best ?? '-',
-    times(ratio(result, 'slotwise', best)),
-    times(cpuLead(result)),
-    times(ratio(result, 'floor', best)),
-    times(ratio(result, 'slotwise', bestPeer(result, builtInNames))),
-    `${target.must} / ${target.goal ?? '-'}`,
-    reached(result, target),
-  ];
+  // A burst is published before it is timed, so the server's CPU says nothing of what limited the rate.
+  const load: Row = workloads[result.workload].setup?.channels
+    ? { 'server µs/op': '-', 'client busy': percent(clientLoad(result, 'slotwise')) }
+    : { 'servers busy': percent(serverLoad(result)) };
+  return {
+    ...costs(result.figures.slotwise),
+    ...load,
+    'best peer': best ?? '-',
+    '÷ best': times(ratio(result, 'slotwise', best)),
+    'CPU lead': times(cpuLead(result)),
+    'floor ÷ best': times(ratio(result, 'floor', best)),
+    '÷ built-in': times(ratio(result, 'slotwise', bestPeer(result, builtInNames))),
+    'must / goal': `${target.must} / ${target.goal ?? '-'}`,
+    reached: reached(result, target),
+  };
+}
+
+function priceRow(result: Result, { of, over, atMost }: Price): Row {
+  const row = costs(result.figures[of], result.figures[over]);
+  const cost = ratio(result, over, of);
+  if (atMost === undefined || cost === undefined) return row;
+  return {
+    ...row,
+    cost: times(cost),
+    'at most': String(atMost),
+    reached: cost <= atMost ? 'must' : 'MISSED',
+  };
+}
+
+function summaryRow(result: Result): Row {
+  const { target, price } = workloads[result.workload];
+  return {
+    workload: titleOf(result),
+    ...(target && raceRow(result, target)),
+    ...(price && priceRow(result, price)),
+  };
 }
 
 /** A table for each group that has results, by the group's name. Empty columns are left out. */
@@ -118,15 +140,11 @@ export function formatSummaries(results: Result[]): Map<string, string> {
     const rows = names
       .flatMap((name) => results.findLast(({ workload }) => workload === name) ?? [])
       .map(summaryRow);
-    const filled = (_: string, column: number): boolean => rows.some((row) => (row[column] ?? '-') !== '-');
-    if (rows.length > 0)
-      tables.set(
-        group,
-        table(
-          SUMMARY_HEADER.filter(filled),
-          rows.map((row) => row.filter(filled)),
-        ),
-      );
+    const header = [...new Set(rows.flatMap(Object.keys))].filter((title) =>
+      rows.some((row) => (row[title] ?? '-') !== '-'),
+    );
+    const cells = rows.map((row) => header.map((title) => row[title] ?? '-'));
+    if (rows.length > 0) tables.set(group, table(header, cells));
   }
   return tables;
 }

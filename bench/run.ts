@@ -16,7 +16,9 @@ async function run({ workloads: names, plan, json }: Flags): Promise<void> {
   try {
     const server = await readVersion(await stage.clusterFor(workloads[names[0] as WorkloadName]));
     const setup = { server, node: process.version, cpu: cpus()[0]?.model };
-    console.log(`${PRIMARIES} ${setup.server} primaries on loopback; Node ${setup.node}; ${setup.cpu}.`);
+    console.log(
+      `${PRIMARIES} ${setup.server} primaries (one for messages) on loopback; Node ${setup.node}; ${setup.cpu}.`,
+    );
     console.log(
       cores
         ? `Clients run one at a time on core ${cores.client}, and the servers on core ${cores.servers}.`

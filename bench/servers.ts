@@ -57,7 +57,7 @@ export async function readVersion({ nodes }: TestCluster): Promise<string> {
 }
 
 /** Leaves the task's keys, and no others, on every node. */
-export async function seed(cluster: TestCluster, setup: Setup, task: Task): Promise<void> {
+export async function seed(cluster: TestCluster, setup: Setup, task: Pick<Task, 'seed'>): Promise<void> {
   const primaries = await cluster.primaries();
   await Promise.all(primaries.map((node) => node.call('FLUSHALL')));
   const seeder = await openClient('ioredis', cluster.seeds, setup);
@@ -83,7 +83,12 @@ export class Stage {
   constructor(private readonly core: number | undefined) {}
 
   async clusterFor({ setup }: Workload): Promise<TestCluster> {
-    const options = { primaries: PRIMARIES, replicas: setup?.fromReplicas ? 1 : 0, tls: setup?.tls ?? false };
+    // With a second node, copying each broadcast over the cluster bus would cost far more than receiving it.
+    const options = {
+      primaries: setup?.channels ? 1 : PRIMARIES,
+      replicas: setup?.fromReplicas ? 1 : 0,
+      tls: setup?.tls ?? false,
+    };
     const kind = JSON.stringify(options);
     if (this.current?.kind === kind) return this.current.cluster;
     await this.stop();

@@ -14,6 +14,13 @@ export interface Task<Input = unknown, Reply = unknown, Able extends Client = Cl
   isRight(reply: Reply, input: Input): boolean;
 }
 
+/** What is published to a subscriber: these messages in turn, over and over. */
+export interface Feed {
+  readonly command: 'PUBLISH' | 'SPUBLISH';
+  readonly channel: string;
+  readonly messages: string[];
+}
+
 interface Entry {
   readonly key: string;
   readonly value: string;
@@ -42,6 +49,15 @@ function sameReplies(replies: unknown[], expected: string[]): boolean {
   if (replies.length !== expected.length) return false;
   for (let i = 0; i < expected.length; i++) if (replies[i] !== expected[i]) return false;
   return true;
+}
+
+/** Each process has a channel of its own, so that it hears nothing on another client's turn. */
+export function feed(command: Feed['command'], bytes: number): Feed {
+  return {
+    command,
+    channel: `news:${process.pid}`,
+    messages: range(100).map((index) => filled(String(index), bytes)),
+  };
 }
 
 export function get(entries: Entry[]): Task<Entry> {

@@ -2,8 +2,9 @@
 import { writeFile } from 'node:fs/promises';
 import { Session } from 'node:inspector/promises';
 import { type ClientName, openClient } from './clients';
-import type { Setup } from './clients/client';
+import type { FullClient, Setup } from './clients/client';
 import { Driver, type Round } from './driver';
+import { Receiver } from './receiver';
 import { type WorkloadName, workloads } from './workloads';
 
 export interface Assignment {
@@ -35,11 +36,12 @@ process.on('disconnect', () => process.exit());
 
 const assignment: Assignment = JSON.parse(process.argv[2] ?? '');
 const { task, callers } = workloads[assignment.workload];
-const driver = new Driver(
-  await openClient(assignment.client, assignment.seeds, assignment.setup),
-  task(),
-  callers,
-);
+const client = await openClient(assignment.client, assignment.seeds, assignment.setup);
+const work = task();
+const driver =
+  'channel' in work
+    ? await new Receiver(await openClient('floor', assignment.seeds), work).listenOn(client as FullClient)
+    : new Driver(client, work, callers);
 
 // A failed call or a wrong reply is left unhandled: Node prints it and exits, which the parent reports.
 process.on('message', async ({ durationMs, profilePath }: RoundRequest) => {

@@ -1,6 +1,8 @@
-import { builtInNames, type ClientName, peerNames, slotwiseNames, withoutKeyPrefix } from './clients';
+import { builtInNames, type ClientName, peerNames, withoutCache, withoutKeyPrefix } from './clients';
 import type { Setup } from './clients/client';
 import {
+  type Feed,
+  feed,
   get,
   hgetall,
   incr,
@@ -25,16 +27,24 @@ export interface Target {
   readonly unlessServerBound?: boolean;
 }
 
+/** slotwise with a feature beside slotwise without, and how many times slower the feature may make it. */
+export interface Price {
+  readonly of: ClientName;
+  readonly over: ClientName;
+  readonly atMost?: number;
+}
+
 export interface Workload {
   readonly title: string;
   /** How many callers run at once. Each awaits one operation before it starts the next. */
   readonly callers: number;
-  /** Without one, the workload is not a race: it sets `exactlyOnce` beside plain slotwise. */
+  /** A workload is a race with a target, or else it finds a price. */
   readonly target?: Target;
+  readonly price?: Price;
   /** Set where some peers have a cross-slot method of their own, to be measured beside their fastest way. */
   readonly hasBuiltIn?: boolean;
   readonly setup?: Omit<Setup, 'ca'> & { readonly tls?: boolean };
-  task(): Task;
+  task(): Task | Feed;
 }
 
 const small = () => strings(20_000, 100);
@@ -67,23 +77,54 @@ function varied(base: Workload, how: string, setup: NonNullable<Workload['setup'
   return { ...base, title: `${base.title} ${how}`, target: { must: 2 }, setup };
 }
 
+const mget256 = { ...headline.mget, callers: 256 };
+
 // biome-ignore format: one workload on each line
 const settings = {
-  'get-prefix':   varied(headline['get-256'], 'with keyPrefix', { keyPrefix: 'app:' }),
-  'mget-prefix':  varied(headline.mget,       'with keyPrefix', { keyPrefix: 'app:' }),
-  'get-replica':  varied(headline['get-256'], 'from replicas',  { fromReplicas: true }),
-  'mget-replica': varied(headline.mget,       'from replicas',  { fromReplicas: true }),
-  'get-tls':      varied(headline['get-256'], 'over TLS',       { tls: true }),
-  'mget-tls':     varied(headline.mget,       'over TLS',       { tls: true }),
+  'get-prefix':       varied(headline['get-256'], 'with keyPrefix', { keyPrefix: 'app:' }),
+  'mget-prefix':      varied(headline.mget,       'with keyPrefix', { keyPrefix: 'app:' }),
+  'mget-256-prefix':  varied(mget256,             'with keyPrefix', { keyPrefix: 'app:' }),
+  'get-replica':      varied(headline['get-256'], 'from replicas',  { fromReplicas: true }),
+  'mget-replica':     varied(headline.mget,       'from replicas',  { fromReplicas: true }),
+  'mget-256-replica': varied(mget256,             'from replicas',  { fromReplicas: true }),
+  'get-tls':          varied(headline['get-256'], 'over TLS',       { tls: true }),
+  'mget-tls':         varied(headline.mget,       'over TLS',       { tls: true }),
+  'mget-256-tls':     varied(mget256,             'over TLS',       { tls: true }),
 };
+
+// biome-ignore format: one workload on each line
+const messages = {
+  subscribe:  { title: 'subscribe',  callers: 1, target: { must: 1.5 }, setup: { channels: 'broadcast' }, task: () => feed('PUBLISH', 100) },
+  ssubscribe: { title: 'ssubscribe', callers: 1, target: { must: 1.5 }, setup: { channels: 'sharded' },   task: () => feed('SPUBLISH', 100) },
+} as const;
+
+const roomy = { cacheBytes: 64 * 2 ** 20 };
+
+// biome-ignore format: one workload on each line
+const hits = {
+  'hit-get':     { title: 'cached get',                  callers: 64, target: { must: 2 }, setup: roomy, task: () => ({ ...get(strings(1000, 100)), keysPerOperation: 0 }) },
+  'hit-hgetall': { title: 'cached hgetall of 20 fields', callers: 64, target: { must: 2 }, setup: roomy, task: () => ({ ...hgetall(1000, 20, 20), keysPerOperation: 0 }) },
+};
+
+/** The cache holds a fraction of the keys, which are read in turn, so each is evicted before it is read again. */
+const missing = {
+  title: 'get that misses',
+  price: { of: 'slotwise', over: 'slotwise-uncached', atMost: 1.5 },
+  setup: { cacheBytes: 2 ** 20 },
+  task: () => ({ ...get(small()), countedCommand: 'get' }),
+} as const;
+
+const misses = { 'miss-1': { ...missing, callers: 1 }, 'miss-256': { ...missing, callers: 256 } };
+
+const ofOnce = { of: 'slotwise-once', over: 'slotwise' } as const;
 
 // biome-ignore format: one workload on each line
 const once = {
-  'once-set':  { title: 'set with exactlyOnce',  callers: 256, task: () => ({ ...set(small()), countedCommand: 'set' }) },
-  'once-incr': { title: 'incr with exactlyOnce', callers: 256, task: () => incr(20_000) },
+  'once-set':  { title: 'set with exactlyOnce',  callers: 256, price: ofOnce, task: () => ({ ...set(small()), countedCommand: 'set' }) },
+  'once-incr': { title: 'incr with exactlyOnce', callers: 256, price: ofOnce, task: () => incr(20_000) },
 };
 
-const all = { ...headline, ...commands, ...settings, ...once };
+const all = { ...headline, ...commands, ...settings, ...messages, ...hits, ...misses, ...once };
 
 export type WorkloadName = keyof typeof all;
 
@@ -95,15 +136,20 @@ export const workloadNames = namesIn(all);
 
 /** Each group can be run by its name, and has a table of its own in the summary and in the docs. */
 export const groups = new Map(
-  Object.entries({ headline, commands, settings, once }).map(([name, group]) => [name, namesIn(group)]),
+  Object.entries({ headline, commands, settings, messages, hits, misses, once }).map(([name, group]) => [
+    name,
+    namesIn(group),
+  ]),
 );
 
 /** The clients that take part in a workload. */
 export function fieldOf(name: WorkloadName): ClientName[] {
-  const { target, hasBuiltIn, setup } = workloads[name];
-  if (!target) return slotwiseNames;
+  const { price, hasBuiltIn, setup } = workloads[name];
+  if (price) return [price.of, price.over];
   const peers = peerNames
     .filter((peer) => hasBuiltIn || !builtInNames.includes(peer))
-    .filter((peer) => !setup?.keyPrefix || !withoutKeyPrefix.includes(peer));
+    .filter((peer) => !setup?.keyPrefix || !withoutKeyPrefix.includes(peer))
+    .filter((peer) => !setup?.cacheBytes || !withoutCache.includes(peer))
+    .filter((peer) => !setup?.channels || peer !== 'ioredis-auto');
   return name in headline ? ['slotwise', 'floor', ...peers] : ['slotwise', ...peers];
 }

@@ -33,7 +33,14 @@ export interface FullClient extends Client {
   zrange(key: string): Promise<unknown[]>;
   /** Visits every key of the cluster, asking for `count` at a time. */
   scanKeys(count: number, visit: (key: string) => void): Promise<unknown>;
+  /** Resolves once the server has confirmed. */
+  subscribe(channel: string, listener: Listener): Promise<unknown>;
 }
+
+export type Listener = (message: unknown, channel: unknown) => void;
+
+/** Longer than any run, so that nothing leaves a cache by age. */
+export const CACHE_TTL_MS = 3_600_000;
 
 export const SWAP = `local old = redis.call('GET', KEYS[1])
 redis.call('SET', KEYS[1], ARGV[1])
@@ -45,6 +52,10 @@ export interface Setup {
   readonly ca?: string;
   readonly keyPrefix?: string;
   readonly fromReplicas?: boolean;
+  /** Which kind of channel `subscribe` is for. Some clients must know before they connect. */
+  readonly channels?: 'broadcast' | 'sharded';
+  /** Turns on a read cache that the servers invalidate. node-redis cannot bound its own in bytes, and leaves it unbounded. */
+  readonly cacheBytes?: number;
 }
 
 export function parseSeed(seed: string): { host: string; port: number } {

@@ -1,12 +1,29 @@
-import { ClusterBatch, ClusterScanCursor, GlideClusterClient, Script } from '@valkey/valkey-glide';
+import {
+  ClientSideCache,
+  ClusterBatch,
+  ClusterScanCursor,
+  GlideClusterClient,
+  Script,
+} from '@valkey/valkey-glide';
 import { batchesOn } from './batches';
-import { type FullClient, parseSeed, type Setup, type Step, SWAP } from './client';
+import {
+  CACHE_TTL_MS,
+  type FullClient,
+  type Listener,
+  parseSeed,
+  type Setup,
+  type Step,
+  SWAP,
+} from './client';
+
+const SUBSCRIBE_MS = 5000;
 
 export async function open(
   seeds: string[],
-  { ca, fromReplicas }: Setup,
+  { ca, fromReplicas, channels, cacheBytes }: Setup,
   { builtIn = false } = {},
 ): Promise<FullClient> {
+  let onMessage: Listener | undefined;
   const redis = await GlideClusterClient.createClient({
     addresses: seeds.map(parseSeed),
     ...(ca && {
@@ -14,6 +31,15 @@ export async function open(
       advancedConfiguration: { tlsAdvancedConfiguration: { rootCertificates: ca } },
     }),
     ...(fromReplicas && { readFrom: 'preferReplica' }),
+    ...(channels && {
+      pubsubSubscriptions: {
+        channelsAndPatterns: {},
+        callback: ({ message, channel }) => onMessage?.(message, channel),
+      },
+    }),
+    ...(cacheBytes && {
+      clientSideCache: ClientSideCache.create(cacheBytes / 1024, CACHE_TTL_MS, { serverAssisted: true }),
+    }),
   });
   const swap = new Script(SWAP);
 
@@ -44,6 +70,10 @@ export async function open(
         for (const key of keys) visit(key as string);
         cursor = next;
       }
+    },
+    subscribe(channel, listener) {
+      onMessage = listener;
+      return redis[channels === 'sharded' ? 'ssubscribe' : 'subscribe']([channel], SUBSCRIBE_MS);
     },
     close: () => redis.close(),
   };

@@ -4,6 +4,7 @@ import type { Client, Setup } from './client';
 const openers = {
   slotwise: async (...to) => (await import('./slotwise')).open(...to),
   'slotwise-once': async (...to) => (await import('./slotwise')).open(...to, { exactlyOnce: true }),
+  'slotwise-uncached': async (...to) => (await import('./slotwise')).open(...to, { cache: false }),
   floor: async (seeds) => (await import('./floor')).open(seeds),
   ioredis: async (...to) => (await import('./ioredis')).open(...to),
   'ioredis-auto': async (...to) => (await import('./ioredis')).open(...to, { enableAutoPipelining: true }),
@@ -20,15 +21,21 @@ export const clientNames = Object.keys(openers) as ClientName[];
 /** These call the peer's own cross-slot `mget` and `mset`, as most of its users would, and differ in nothing else. */
 export const builtInNames: ClientName[] = ['node-redis-builtin', 'glide-builtin'];
 
-export const slotwiseNames: ClientName[] = ['slotwise', 'slotwise-once'];
+export const slotwiseNames = clientNames.filter((name) => name.startsWith('slotwise'));
 
 export const peerNames: ClientName[] = clientNames.filter(
   (name) => !slotwiseNames.includes(name) && name !== 'floor',
 );
 
-export const faultEntrants = clientNames.filter((name) => name !== 'floor' && !builtInNames.includes(name));
+export const faultEntrants: ClientName[] = [
+  'slotwise',
+  'slotwise-once',
+  ...peerNames.filter((name) => !builtInNames.includes(name)),
+];
 
 export const withoutKeyPrefix: ClientName[] = ['glide', 'glide-builtin'];
+
+export const withoutCache: ClientName[] = ['ioredis', 'ioredis-auto'];
 
 /** Connects to `host:port` seeds, and resolves once the client knows the slot map. */
 export function openClient(name: ClientName, seeds: string[], setup: Setup = {}): Promise<Client> {

@@ -7,7 +7,7 @@ type WithSwap = Cluster & Pick<FullClient, 'swap'>;
 
 export async function open(
   seeds: string[],
-  { ca, keyPrefix, fromReplicas }: Setup,
+  { ca, keyPrefix, fromReplicas, channels }: Setup,
   options: ClusterOptions = {},
 ): Promise<FullClient> {
   const redis = new Cluster(seeds.map(parseSeed), {
@@ -15,6 +15,7 @@ export async function open(
     ...(ca && { redisOptions: { tls: { ca } } }),
     ...(keyPrefix && { keyPrefix }),
     ...(fromReplicas && { scaleReads: 'slave' }),
+    ...(channels === 'sharded' && { shardedSubscribers: true }),
   }) as WithSwap;
   redis.defineCommand('swap', { lua: SWAP, numberOfKeys: 1 });
   // A service would listen, so an `error` event must not count as a crash.
@@ -57,6 +58,10 @@ export async function open(
           for await (const keys of node.scanStream({ count })) for (const key of keys) visit(key);
         }),
       ),
+    subscribe(channel, listener) {
+      redis.on(channels === 'sharded' ? 'smessage' : 'message', (from, message) => listener(message, from));
+      return channels === 'sharded' ? redis.ssubscribe(channel) : redis.subscribe(channel);
+    },
     close: () => redis.disconnect(),
   };
 }

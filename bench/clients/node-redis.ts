@@ -1,6 +1,6 @@
 import { type CommandParser, createCluster, defineScript } from 'redis';
 import { batchesOn, splitByNode } from './batches';
-import { type FullClient, type Setup, type Step, SWAP } from './client';
+import { CACHE_TTL_MS, type FullClient, type Setup, type Step, SWAP } from './client';
 
 const swap = defineScript({
   SCRIPT: SWAP,
@@ -14,7 +14,7 @@ const swap = defineScript({
 
 export async function open(
   seeds: string[],
-  { ca, keyPrefix, fromReplicas }: Setup,
+  { ca, keyPrefix, fromReplicas, channels, cacheBytes }: Setup,
   { builtIn = false } = {},
 ): Promise<FullClient> {
   const redis = createCluster({
@@ -23,6 +23,7 @@ export async function open(
     ...(ca && { defaults: { socket: { tls: true, ca } } }),
     ...(keyPrefix && { keyPrefix }),
     ...(fromReplicas && { useReplicas: true }),
+    ...(cacheBytes && { clientSideCache: { ttl: CACHE_TTL_MS } }),
   });
   // Without a listener a lost connection ends the process. The calls that it affects still reject.
   redis.on('error', () => {});
@@ -61,6 +62,8 @@ export async function open(
     async scanKeys(count, visit) {
       for await (const keys of redis.scanIterator({ COUNT: count })) for (const key of keys) visit(key);
     },
+    subscribe: (channel, listener) =>
+      channels === 'sharded' ? redis.sSubscribe(channel, listener) : redis.subscribe(channel, listener),
     close: () => redis.destroy(),
   };
 }

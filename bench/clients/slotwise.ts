@@ -1,16 +1,17 @@
 import { Cluster } from 'slotwise';
-import { type FullClient, type Setup, type Step, SWAP } from './client';
+import { CACHE_TTL_MS, type FullClient, type Setup, type Step, SWAP } from './client';
 
 export async function open(
   seeds: string[],
-  { ca, keyPrefix, fromReplicas }: Setup,
-  options: { exactlyOnce?: boolean } = {},
+  { ca, keyPrefix, fromReplicas, channels, cacheBytes }: Setup,
+  options: { exactlyOnce?: boolean; cache?: false } = {},
 ): Promise<FullClient> {
   const redis = new Cluster(seeds, {
-    ...options,
     ...(ca && { tls: { ca } }),
     ...(keyPrefix && { keyPrefix }),
     ...(fromReplicas && { readFrom: 'replica' }),
+    ...(cacheBytes && { cache: true, cacheLimits: { maxBytes: cacheBytes, ttlMs: CACHE_TTL_MS } }),
+    ...options,
   });
   await redis.ready();
   const swap = redis.defineScript(SWAP);
@@ -42,6 +43,8 @@ export async function open(
     async scanKeys(count, visit) {
       for await (const key of redis.scanKeys({ count })) visit(key);
     },
+    subscribe: (channel, listener) =>
+      channels === 'sharded' ? redis.ssubscribe(channel, listener) : redis.subscribe(channel, listener),
     close: () => redis.close(),
   };
 }
