@@ -77,7 +77,8 @@ function varied(base: Workload, how: string, setup: NonNullable<Workload['setup'
   return { ...base, title: `${base.title} ${how}`, target: { must: 2 }, setup };
 }
 
-const mget256 = { ...headline.mget, callers: 256 };
+/** At this depth GLIDE's own `mget` can run into its default timeout. */
+const mget256 = { ...headline.mget, callers: 256, hasBuiltIn: false };
 
 // biome-ignore format: one workload on each line
 const settings = {
