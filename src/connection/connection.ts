@@ -38,8 +38,10 @@ const ASKING: Exchange = {
   onLost: () => {},
 };
 
-/** The most that one write carries, so that what the socket cannot take stays provably unsent. */
-const WRITE_SIZE = 256 * 1024;
+/** A flush takes no more commands past this, so that what the socket cannot take stays provably unsent. */
+const BATCH_SIZE = 256 * 1024;
+/** A larger value is written piecemeal, so that its progress shows. */
+const WRITE_SIZE = 1024 * 1024;
 
 /** This many commands are written without waiting for the tick's end, so the server works while more are made. */
 const EARLY_FLUSH = 128;
@@ -298,7 +300,7 @@ export class Connection implements ReplySink, ChunkReader {
   private encode(unsent: Denque<Exchange>): void {
     const { awaited } = this;
     if (!unsent.isEmpty()) this.quiet = unsent.length === 1;
-    while (writer.size < WRITE_SIZE) {
+    while (writer.size < BATCH_SIZE) {
       const exchange = unsent.shift();
       if (exchange === undefined) break;
       if (exchange.settled) continue;

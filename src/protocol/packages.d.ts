@@ -9,7 +9,8 @@ declare module 'redis-parser' {
     execute(chunk: Buffer): void;
     setReturnBuffers(returnBuffers: boolean): void;
     /** The chunk being parsed, or null between replies. */
-    protected buffer: Buffer | null;
+    protected get buffer(): Buffer | null;
+    protected set buffer(chunk: Buffer | null);
     protected offset: number;
     /** While a bulk string spans chunks: where it ends, counted from the start of `bufferCache[0]`. */
     protected bigStrSize: number;

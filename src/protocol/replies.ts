@@ -1,7 +1,7 @@
 /// <reference path="./packages.d.ts" />
 import RedisParser from 'redis-parser';
 import { type ErrorDetails, SlotwiseError } from '../base/errors';
-import { decodeText } from './text';
+import { cutBytes, decodeText } from './strings';
 
 /** A reply in the server's shape. An integer is a `bigint` only where a number would round it. */
 export type Reply = string | Buffer | number | bigint | null | Reply[];
@@ -15,7 +15,6 @@ export interface ReplySink {
 }
 
 const CR = 0x0d;
-const STATUS = 0x2b;
 /** No integer with fewer digits is past 2^53. */
 const WIDE_DIGITS = 16;
 
@@ -26,6 +25,7 @@ const WIDE_DIGITS = 16;
  */
 export class ReplyReader extends RedisParser {
   private wide: bigint[];
+  declare private chunk: Buffer | null;
 
   constructor(private readonly sink: ReplySink) {
     super({
@@ -50,7 +50,6 @@ export class ReplyReader extends RedisParser {
 
   /** Throws if the bytes are not RESP2. */
   read(chunk: Buffer): void {
-    chunk.toString = decodeText;
     const missing = this.bigStrSize - this.totalChunkSize;
     if (this.bigStrSize === 0 || chunk.length < missing) {
       this.execute(chunk);
@@ -59,6 +58,7 @@ export class ReplyReader extends RedisParser {
     // This chunk ends a long bulk string. Left to join the pieces, the parser would grow a pool and
     // start an interval that keeps the process alive, so it is handed all but the last byte in one piece.
     const whole = Buffer.allocUnsafeSlow(this.bigStrSize - this.offset - 1);
+    whole.toString = decodeText;
     let filled = 0;
     let start = this.offset;
     for (const piece of [...this.bufferCache, chunk]) {
@@ -72,13 +72,25 @@ export class ReplyReader extends RedisParser {
     this.execute(chunk.subarray(missing - 1));
   }
 
+  protected override get buffer(): Buffer | null {
+    return this.chunk;
+  }
+
+  /** The parser takes its strings out of this with `toString` and `slice`, also when it has made it by joining two chunks. */
+  protected override set buffer(chunk: Buffer | null) {
+    this.chunk = chunk;
+    if (chunk === null) return;
+    chunk.toString = decodeText;
+    chunk.slice = cutBytes as Buffer['slice'];
+  }
+
   /** The parser asks this just before it reads an integer: the moment to note one that it will round. */
   protected override get optionStringNumbers(): boolean {
     const buffer = this.buffer as Buffer;
     let end = this.offset;
     while (end < buffer.length && buffer[end] !== CR) end++;
     if (end - this.offset >= WIDE_DIGITS && end + 1 < buffer.length) {
-      const exact = BigInt(buffer.toString('latin1', this.offset, end));
+      const exact = BigInt(buffer.toString(undefined, this.offset, end));
       if (!Number.isSafeInteger(Number(exact))) this.wide.push(exact);
     }
     return false;
@@ -88,21 +100,17 @@ export class ReplyReader extends RedisParser {
 
   private deliver(reply: RawReply): void {
     if (this.wide.length === 0) {
-      this.sink.onReply(this.optionReturnBuffers ? this.mend(reply) : reply, undefined);
+      this.sink.onReply(reply, undefined);
     } else {
       const first = this.wide[0];
       this.wide.reverse();
-      this.sink.onReply(this.mend(reply), first);
+      this.sink.onReply(this.widen(reply), first);
     }
   }
 
-  private mend(reply: RawReply): RawReply {
+  private widen(reply: RawReply): RawReply {
     if (typeof reply === 'number') return Number.isSafeInteger(reply) ? reply : (this.wide.pop() ?? reply);
-    if (Array.isArray(reply)) return reply.map((item) => this.mend(item));
-    // Only a string that `read` joined starts its own memory; any other follows its header in a chunk.
-    if (!Buffer.isBuffer(reply) || reply.byteOffset === 0) return reply;
-    const before = new Uint8Array(reply.buffer, reply.byteOffset - 1, 1)[0];
-    return before === STATUS ? reply.toString() : Buffer.from(reply);
+    return Array.isArray(reply) ? reply.map((item) => this.widen(item)) : reply;
   }
 }
 

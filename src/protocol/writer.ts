@@ -1,6 +1,6 @@
-import { type Field, type Frame, toBytes } from './encode';
+import type { Field, Frame } from './encode';
 
-const SLAB_SIZE = 512 * 1024;
+const SLAB_SIZE = 1024 * 1024;
 /** A longer field becomes a chunk of its own. */
 const LONGEST_COPIED = 96 * 1024;
 /** Up to this length, a loop copies text faster than a call into Node does. */
@@ -63,7 +63,7 @@ export class Writer {
   private addField(field: Field): void {
     const { length } = field;
     if (length > LONGEST_COPIED) {
-      this.addChunk(toBytes(field));
+      this.addChunk(typeof field === 'string' ? bytesOf(field) : field);
       return;
     }
     this.reserve(length * MOST_BYTES_FOR_A_CHARACTER);
@@ -108,6 +108,13 @@ export class Writer {
     this.chunkedBytes += this.end - this.start;
     this.start = this.end;
   }
+}
+
+/** ASCII is copied, which is quicker than converting it. */
+function bytesOf(text: string): Buffer {
+  const bytes = Buffer.allocUnsafeSlow(Buffer.byteLength(text));
+  bytes.write(text, bytes.length === text.length ? 'latin1' : 'utf8');
+  return bytes;
 }
 
 function writeLength(slab: Buffer, at: number, type: number, length: number): number {
