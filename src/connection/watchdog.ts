@@ -22,6 +22,8 @@ export interface Ward {
   readonly address: Address;
   /** Whether the cluster has given this node's slots to another. */
   readonly deposed: boolean;
+  /** Whether a false alarm would lose no write, so that one answer to the probe is proof enough. */
+  readonly isHasty: boolean;
   onSilent(): void;
   onHeardAgain(): void;
 }
@@ -104,7 +106,8 @@ export class Watchdog {
     const { oldest } = connection;
     const draining = Math.min(oldest?.frame.size ?? 0, KERNEL_BUFFER) / SLOWEST_BYTES_IN_A_TICK;
     const isExcused = oldest?.mayLinger && !oldest.settled;
-    if (this.probe.tick(GRACE_TICKS + draining) && !isExcused) {
+    const isDead = this.probe.tick(GRACE_TICKS + draining) || (this.ward.isHasty && this.probe.answers > 0);
+    if (isDead && !isExcused) {
       connection.abandon('it went silent, though the node answers on a new one');
     } else this.checkDeposed();
   }
@@ -121,7 +124,7 @@ class Probe {
   readonly connection: Connection;
   alive = false;
   /** How often it has been seen serving, and the ticks since it last was. */
-  private answers = 0;
+  answers = 0;
   private ticks = 0;
   private mayBePaused = false;
   private asking = true;

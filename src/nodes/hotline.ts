@@ -31,7 +31,13 @@ export class Hotline {
       }
       owner.onHotlineChange(error);
     };
-    this.node = new Node(address, { ...context, events: new Events(), onNodeChange, onNodeLost: () => {} });
+    this.node = new Node(address, {
+      ...context,
+      isHasty: true,
+      events: new Events(),
+      onNodeChange,
+      onNodeLost: () => {},
+    });
   }
 
   /** Why it is not working, if it has been tried. */

@@ -20,6 +20,8 @@ export interface NodeContext {
   readonly connection: ConnectionSettings;
   readonly pool: PoolSettings;
   readonly events: Events;
+  /** Set for connections that carry no writes. */
+  readonly isHasty?: boolean;
   /** The node opened, may be dialled again, or has just failed with this error. */
   onNodeChange(node: Node, error?: SlotwiseError): void;
   /** The node was working, and is not. */
@@ -95,6 +97,10 @@ export class Node implements Ward {
     );
     if (this.closed) this.readerNode.close();
     return this.readerNode;
+  }
+
+  get isHasty(): boolean {
+    return this.context.isHasty === true;
   }
 
   get isReader(): boolean {
