@@ -11,6 +11,7 @@ const TASKS = {
   demo: { builds: true, command: ['tsx', 'examples/demo.ts'] },
   bench: { builds: true, command: ['tsx', 'bench/run.ts'] },
   'bench:faults': { builds: true, command: ['tsx', 'bench/faults/run.ts'] },
+  'bench:reshard': { builds: true, command: ['tsx', 'bench/reshard.ts'] },
 };
 
 function ensurePackages() {

@@ -23,6 +23,11 @@ export async function awaitAgreement(
  * move that starts before the new epoch has spread can lose to the claim that it was meant to replace.
  */
 export function findDisagreement(views: Views): Obstacle {
+  return findStaleNews(views) ?? findSlotDispute(views);
+}
+
+/** What gossip mends by itself: who is there, in which role, and with which epoch. */
+export function findStaleNews(views: Views): Obstacle {
   const epochs = new Set<number>();
   for (const [subject, { self }] of views) {
     for (const [observer, view] of views) {
@@ -36,13 +41,17 @@ export function findDisagreement(views: Views): Obstacle {
     if (epochs.has(self.epoch)) return `${subject} shares its epoch with another primary`;
     epochs.add(self.epoch);
   }
-  const slotMaps = new Map(Array.from(views, ([member, view]) => [describeSlots(view), member]));
+  return undefined;
+}
+
+function findSlotDispute(views: Views): Obstacle {
+  const slotMaps = new Map(Array.from(views, ([member, view]) => [slotMapOf(view), member]));
   return slotMaps.size > 1
     ? `${[...slotMaps.values()].join(' and ')} differ on who owns the slots`
     : undefined;
 }
 
-function describeSlots({ entries }: NodeList): string {
+function slotMapOf({ entries }: NodeList): string {
   const owners = entries.filter(({ ranges }) => ranges.length > 0);
   return String(owners.map(({ id, ranges }) => `${id} ${ranges}`).sort());
 }

@@ -2,7 +2,7 @@ import { SlotwiseError } from '../base/errors';
 import type { Reply } from '../protocol/replies';
 import type { Member } from './member';
 import { type SlotRange, toRanges } from './slot-ranges';
-import { type Obstacle, waitFor } from './wait';
+import { type Obstacle, stopIfAborted, waitFor } from './wait';
 
 export interface ServerKind {
   name: 'redis' | 'valkey';
@@ -26,6 +26,9 @@ interface Dialect {
   since: string;
   /** Starts the job, and gives a way to read its status. */
   start(source: Member, target: Member, ranges: SlotRange[]): Promise<() => Promise<Job | undefined>>;
+  /** The `CLUSTER` subcommands that list a node's jobs, and cancel them. */
+  list: string[];
+  cancel: string[];
   succeeded: string;
   cancelled: string;
   /** The state of a job that went wrong and changed nothing. Redis has none: it retries by itself. */
@@ -41,6 +44,8 @@ const DIALECTS: Record<ServerKind['name'], Dialect> = {
       const id = String(await target.call('CLUSTER', 'MIGRATION', 'IMPORT', ...ranges.flat()));
       return async () => (await readJobs(target, 'MIGRATION', 'STATUS', 'ID', id))[0];
     },
+    list: ['MIGRATION', 'STATUS', 'ALL'],
+    cancel: ['MIGRATION', 'CANCEL', 'ALL'],
     succeeded: 'completed',
     cancelled: 'canceled',
     reason: 'last_error',
@@ -53,6 +58,8 @@ const DIALECTS: Record<ServerKind['name'], Dialect> = {
       await source.call('CLUSTER', 'MIGRATESLOTS', 'SLOTSRANGE', ...ranges.flat(), 'NODE', target.id);
       return async () => (await readJobs(source, 'GETSLOTMIGRATIONS')).find(({ name }) => !earlier.has(name));
     },
+    list: ['GETSLOTMIGRATIONS'],
+    cancel: ['CANCELSLOTMIGRATIONS'],
     succeeded: 'success',
     cancelled: 'cancelled',
     failed: 'failed',
@@ -63,20 +70,30 @@ const DIALECTS: Record<ServerKind['name'], Dialect> = {
 /** Redis refuses a job with 1,024 ranges or more. */
 const RANGES_PER_JOB = 1000;
 const JOB_ATTEMPTS = 10;
-const JOB_TIMEOUT_MS = 600_000;
+const JOB_POLL_MS = 5;
 
-/** Has the servers copy the slots in the background and switch owner in one step. Clients see no `ASK`. */
+/**
+ * Has the servers copy the slots in the background and switch owner in one step. Clients see no `ASK`.
+ * A job has no deadline, since it takes as long as its data does; `signal` cancels it.
+ */
 export async function migrateAtomically(
   source: Member,
   target: Member,
   slots: readonly number[],
+  signal?: AbortSignal,
 ): Promise<void> {
   const dialect = DIALECTS[(await identifyServer(source)).name];
   const ranges = toRanges(slots);
-  while (ranges.length > 0) await runJob(dialect, source, target, ranges.splice(0, RANGES_PER_JOB));
+  while (ranges.length > 0) await runJob(dialect, source, target, ranges.splice(0, RANGES_PER_JOB), signal);
 }
 
-async function runJob(dialect: Dialect, source: Member, target: Member, ranges: SlotRange[]): Promise<void> {
+async function runJob(
+  dialect: Dialect,
+  source: Member,
+  target: Member,
+  ranges: SlotRange[],
+  signal: AbortSignal | undefined,
+): Promise<void> {
   let readJob = await dialect.start(source, target, ranges);
   let attempts = 1;
   const check = async (): Promise<Obstacle> => {
@@ -84,14 +101,45 @@ async function runJob(dialect: Dialect, source: Member, target: Member, ranges: 
     if (job?.state === dialect.succeeded) return undefined;
     const status = job ? `${job.state} ${job[dialect.reason] ?? ''}`.trim() : 'forgotten';
     const failed = job?.state === dialect.failed;
-    if (!job || job.state === dialect.cancelled || (failed && attempts++ === JOB_ATTEMPTS)) {
-      const message = `The migration from ${source} to ${target} ended as: ${status}.`;
+    const exhausted = (failed && attempts++ === JOB_ATTEMPTS) || Number(job?.retries) >= JOB_ATTEMPTS;
+    if (!job || job.state === dialect.cancelled || exhausted || signal?.aborted) {
+      await cancelJobs([target, source]);
+      stopIfAborted(signal);
+      const message = `The atomic migration from ${source} to ${target} ended as: ${status}.`;
       throw new SlotwiseError('MIGRATION_FAILED', message, { outcome: 'unknown', node: String(source) });
     }
     if (failed) readJob = await dialect.start(source, target, ranges);
     return `its state is: ${status}`;
   };
-  await waitFor(`the migration from ${source} to ${target}`, check, JOB_TIMEOUT_MS);
+  await waitFor(`the migration from ${source} to ${target}`, check, Infinity, JOB_POLL_MS);
+}
+
+/** Whether the node takes part in an atomic migration that has not ended. */
+export async function hasRunningJob(member: Member): Promise<boolean> {
+  const { name, atomicMigration } = await identifyServer(member);
+  if (!atomicMigration) return false;
+  const { list, succeeded, cancelled, failed } = DIALECTS[name];
+  // On Redis a failure ends the source's side of a job, while the target's side tries again.
+  const hasEnded = ({ state, operation }: Job): boolean =>
+    [succeeded, cancelled, failed].includes(String(state)) || (state === 'failed' && operation === 'migrate');
+  return !(await readJobs(member, ...list)).every(hasEnded);
+}
+
+/** A cancelled job leaves its slots, whole, with the source. One that is past its handover completes. */
+export async function cancelJobs(members: readonly Member[]): Promise<void> {
+  await waitFor('atomic migrations to end', async () => {
+    let obstacle: Obstacle;
+    for (const member of members) {
+      if (!(await hasRunningJob(member))) continue;
+      obstacle = `${member} still runs one`;
+      const { cancel } = DIALECTS[(await identifyServer(member)).name];
+      // Valkey refuses on the importing side, and once the job has ended.
+      await member.call('CLUSTER', ...cancel).catch((error: SlotwiseError) => {
+        if (error.code !== 'ERR') throw error;
+      });
+    }
+    return obstacle;
+  });
 }
 
 async function readJobs(member: Member, ...subcommand: string[]): Promise<Job[]> {

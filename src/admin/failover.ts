@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { awaitAgreement, findDisagreement } from './agreement';
 import { findBrokenReplication } from './health';
 import type { Member } from './member';
-import { readViews } from './view';
+import { readViews, type Views } from './view';
 import { waitFor } from './wait';
 
 /** The server drops an attempt after five seconds and tells nobody. */
@@ -13,11 +13,7 @@ const promotedAt = new WeakMap<Member, number>();
 /** A planned failover: the primary pauses writes until `replica` has them all, and the two swap roles. */
 export async function failover(members: readonly Member[], replica: Member): Promise<void> {
   await outlastPreviousElection(replica);
-  const views = await awaitAgreement(members);
-  const primaryId = views.get(replica)?.self.primaryId;
-  const primary = [...views.keys()].find(({ id }) => id === primaryId);
-  if (!primary) throw replica.refusal('is not a running replica of a running primary');
-  if (!views.get(primary)?.self.ranges.length) throw replica.refusal('follows a primary that owns no slots');
+  const primary = requirePromotable(await awaitAgreement(members), replica);
   await waitFor('the replica to be ready', () => findBrokenReplication(replica));
 
   let nextAttemptAt = 0;
@@ -33,6 +29,15 @@ export async function failover(members: readonly Member[], replica: Member): Pro
     return `${replica} has not won an election`;
   });
   promotedAt.set(replica, performance.now());
+}
+
+/** Gives the replica's primary. */
+export function requirePromotable(views: Views, replica: Member): Member {
+  const primaryId = views.get(replica)?.self.primaryId;
+  const primary = [...views.keys()].find(({ id }) => id === primaryId);
+  if (!primary) throw replica.refusal('is not a running replica of a running primary');
+  if (!views.get(primary)?.self.ranges.length) throw replica.refusal('follows a primary that owns no slots');
+  return primary;
 }
 
 /**

@@ -1,53 +1,88 @@
 import type { Address } from '../base/address';
 import type { Argument } from '../protocol/encode';
 import type { NodeEntry } from '../topology/node-list';
+import { databasesOf, keysInSlot } from './keyspace';
 import type { Member } from './member';
 import { readView } from './view';
 
 const KEYS_PER_MIGRATE = 100;
-/** How long the source waits on a silent target, not a limit on the whole transfer. */
+/** A server runs all the `MIGRATE`s that it has read before it turns to its clients. */
+const MIGRATES_AT_ONCE = 8;
 const MIGRATE_TIMEOUT_MS = 60_000;
+const SETSLOT_LANES = 32;
 
-/** Slots on their way, key by key, from one primary to another. All of them take each step together. */
+export interface TransferOptions {
+  /** How long the source waits on a silent target, not a limit on the whole transfer. */
+  timeoutMs?: number | undefined;
+  /** Without it, a key that the target already holds stops the transfer with both copies intact. */
+  replace?: boolean | undefined;
+}
+
+/**
+ * Slots on their way, key by key, from one primary to another. All of them take each step together, and every
+ * reply to one step is in before the next is sent, so nothing overtakes what it depends on.
+ */
 export class KeyMigration {
   private constructor(
     private readonly source: Member,
     private readonly target: Member,
     private readonly slots: readonly number[],
     private readonly targetAddress: Address,
+    private readonly options: TransferOptions,
   ) {}
 
-  /** Opens the slots. From now on the source answers `ASK` for any key that it does not hold. */
-  static async begin(source: Member, target: Member, slots: readonly number[]): Promise<KeyMigration> {
+  /** Leaves the state of the slots as it is. */
+  static async between(
+    source: Member,
+    target: Member,
+    slots: readonly number[],
+    options: TransferOptions = {},
+  ): Promise<KeyMigration> {
     const { address } = (await readView(source)).entry(target.id) as NodeEntry;
-    const migration = new KeyMigration(source, target, slots, address);
-    await migration.setSlots(target, 'IMPORTING', source);
-    await migration.setSlots(source, 'MIGRATING', target);
+    return new KeyMigration(source, target, slots, address, options);
+  }
+
+  /** Opens the slots. From now on the source answers `ASK` for any key that it does not hold. */
+  static async begin(
+    source: Member,
+    target: Member,
+    slots: readonly number[],
+    options?: TransferOptions,
+  ): Promise<KeyMigration> {
+    const [migration] = await Promise.all([
+      KeyMigration.between(source, target, slots, options),
+      setSlots(target, slots, 'IMPORTING', source.id),
+    ]);
+    await setSlots(source, slots, 'MIGRATING', target.id);
     return migration;
   }
 
-  /**
-   * Moves keys of one slot, with their TTLs. Without `REPLACE`, a key that the target already holds
-   * stops the migration with both copies intact.
-   */
-  async moveKeys(keys: readonly Argument[]): Promise<void> {
-    const { host, port } = this.targetAddress;
-    for (let i = 0; i < keys.length; i += KEYS_PER_MIGRATE) {
-      const head = ['MIGRATE', host, port, '', 0, MIGRATE_TIMEOUT_MS, ...(await this.login())];
-      await this.source.call(...head, 'KEYS', ...keys.slice(i, i + KEYS_PER_MIGRATE));
-    }
+  /** Moves keys of one slot, with their TTLs, into the database of the same number. */
+  async moveKeys(keys: readonly Argument[], from = this.source): Promise<void> {
+    await this.send(from, await this.commandFor(from), keys);
   }
 
   async moveAllKeys(): Promise<void> {
-    await Promise.all(
-      this.slots.map(async (slot) => {
+    for (const from of await databasesOf(this.source)) {
+      const command = await this.commandFor(from);
+      const left = [...this.slots];
+      const empty = async (slot: number): Promise<void> => {
         for (;;) {
-          const keys = await keysInSlot(this.source, slot, KEYS_PER_MIGRATE);
+          const keys = await keysInSlot(from, slot, KEYS_PER_MIGRATE);
           if (keys.length === 0) return;
-          await this.moveKeys(keys);
+          await this.send(from, command, keys);
         }
-      }),
-    );
+      };
+      const work = async (): Promise<void> => {
+        try {
+          while (left.length > 0) await empty(left.shift() as number);
+        } finally {
+          // After a failure, the others take no further slot.
+          left.length = 0;
+        }
+      };
+      await allEnded(Array.from({ length: MIGRATES_AT_ONCE }, work));
+    }
   }
 
   /**
@@ -55,25 +90,56 @@ export class KeyMigration {
    * The rest of the cluster hears it from the target, whose epoch is now the highest.
    */
   async finish(): Promise<void> {
-    await this.setSlots(this.target, 'NODE', this.target);
-    try {
-      await this.setSlots(this.source, 'NODE', this.target);
-    } catch (error) {
-      // A primary that loses its last slot may turn replica, and then refuses SETSLOT.
-      if ((await readView(this.source)).self.primaryId !== this.target.id) throw error;
-    }
+    await setSlots(this.target, this.slots, 'NODE', this.target.id);
+    await concede(this.source, this.slots, this.target);
   }
 
-  private async setSlots(member: Member, state: string, peer: Member): Promise<void> {
-    await Promise.all(this.slots.map((slot) => member.call('CLUSTER', 'SETSLOT', slot, state, peer.id)));
+  private async send(from: Member, command: Argument[], keys: readonly Argument[]): Promise<void> {
+    for (let i = 0; i < keys.length; i += KEYS_PER_MIGRATE)
+      await from.call(...command, 'KEYS', ...keys.slice(i, i + KEYS_PER_MIGRATE));
   }
 
-  private async login(): Promise<string[]> {
+  private async commandFor({ database }: Member): Promise<Argument[]> {
+    const { host, port } = this.targetAddress;
+    const { timeoutMs = MIGRATE_TIMEOUT_MS, replace } = this.options;
     const credentials = await this.target.settings.credentials?.();
-    return credentials ? ['AUTH2', credentials.username ?? 'default', credentials.password] : [];
+    const login = credentials ? ['AUTH2', credentials.username ?? 'default', credentials.password] : [];
+    return ['MIGRATE', host, port, '', database, timeoutMs, ...(replace ? ['REPLACE'] : []), ...login];
   }
 }
 
-export async function keysInSlot(member: Member, slot: number, limit: number): Promise<Buffer[]> {
-  return (await member.callBuffers('CLUSTER', 'GETKEYSINSLOT', slot, limit)) as Buffer[];
+/** Tells a primary that the slots are `owner`'s. */
+export async function concede(member: Member, slots: readonly number[], owner: Member): Promise<void> {
+  try {
+    await setSlots(member, slots, 'NODE', owner.id);
+  } catch (error) {
+    // A primary that loses its last slot may turn replica, and then refuses SETSLOT.
+    if (!(await readView(member)).self.primaryId) throw error;
+  }
+}
+
+/**
+ * Valkey holds each `SETSLOT`, and its connection, until the replicas have it. Spread over several connections,
+ * many share one such wait.
+ */
+export async function setSlots(member: Member, slots: readonly number[], ...state: string[]): Promise<void> {
+  const lanes = slots.length > 1 && (await waitsForReplicas(member)) ? SETSLOT_LANES : 1;
+  await allEnded(
+    slots.map((slot, i) => member.sibling(0, i % lanes).call('CLUSTER', 'SETSLOT', slot, ...state)),
+  );
+}
+
+const isValkey = new WeakMap<Member, boolean>();
+
+async function waitsForReplicas(member: Member): Promise<boolean> {
+  if (!isValkey.has(member))
+    isValkey.set(member, 'valkey_version' in (await member.fields('INFO', 'server')));
+  return (
+    isValkey.get(member) === true && (await member.fields('INFO', 'replication')).connected_slaves !== '0'
+  );
+}
+
+/** As `Promise.all`, but nothing is still under way when it rejects. */
+async function allEnded(work: Promise<unknown>[]): Promise<void> {
+  for (const result of await Promise.allSettled(work)) if (result.status === 'rejected') throw result.reason;
 }

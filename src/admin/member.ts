@@ -9,12 +9,17 @@ import type { Reply } from '../protocol/replies';
 export class Member {
   private link: Link | undefined;
   private opening: Promise<Link> | undefined;
+  private readonly siblings = new Map<string, Member>();
+  private owed = 0;
+  private silence: NodeJS.Timeout | undefined;
 
   /** Connects at the first call. `open` asks a cluster node for its id. */
   constructor(
     readonly id: string,
     readonly address: Address,
     readonly settings: Partial<ConnectionSettings>,
+    /** How long it may owe a reply and send none, before the connection is given up. */
+    private readonly patienceMs?: number,
   ) {}
 
   static async open(address: Address, settings: Partial<ConnectionSettings> = {}): Promise<Member> {
@@ -30,11 +35,26 @@ export class Member {
   }
 
   async call(...command: Argument[]): Promise<Reply> {
-    return (await this.connected()).call(...command);
+    return this.watch((await this.connected()).call(...command));
   }
 
   async callBuffers(...command: Argument[]): Promise<Reply> {
-    return (await this.connected()).callBuffers(...command);
+    return this.watch((await this.connected()).callBuffers(...command));
+  }
+
+  get database(): number {
+    return this.settings.database ?? 0;
+  }
+
+  /** Another connection to the same server, closed along with this one. Lane 0 of its own database is itself. */
+  sibling(database: number, lane = 0): Member {
+    if (database === this.database && lane === 0) return this;
+    const name = `${database}/${lane}`;
+    const sibling =
+      this.siblings.get(name) ??
+      new Member(this.id, this.address, { ...this.settings, database }, this.patienceMs);
+    this.siblings.set(name, sibling);
+    return sibling;
   }
 
   /** Reads a reply made of `name:value` lines, such as that of `INFO`. */
@@ -44,6 +64,7 @@ export class Member {
   }
 
   disconnect(): void {
+    for (const sibling of this.siblings.values()) sibling.disconnect();
     this.link?.close();
     this.opening?.then(
       (link) => link.close(),
@@ -59,6 +80,17 @@ export class Member {
 
   toString(): string {
     return formatAddress(this.address);
+  }
+
+  private async watch(reply: Promise<Reply>): Promise<Reply> {
+    if (this.patienceMs === undefined) return reply;
+    if (this.owed++ === 0) this.silence = setTimeout(() => this.link?.close(), this.patienceMs);
+    try {
+      return await reply;
+    } finally {
+      if (--this.owed === 0) clearTimeout(this.silence);
+      else this.silence?.refresh();
+    }
   }
 
   private connected(): Link | Promise<Link> {

@@ -1,31 +1,38 @@
 import { invalidArgument, SlotwiseError } from '../base/errors';
-import { SLOT_COUNT } from '../protocol/slot';
 import type { NodeList } from '../topology/node-list';
 import { awaitAgreement } from './agreement';
+import { identifyServer } from './atomic-migration';
+import { evenRanges } from './balance';
 import { awaitHealth, findBrokenReplication, findOutage } from './health';
+import { countKeys } from './keyspace';
 import type { Member } from './member';
-import { evenShares } from './plan';
-import { toSlots } from './slot-ranges';
-import { readView, readViews } from './view';
+import { type SlotRange, toSlots } from './slot-ranges';
+import { readView, readViews, type Views } from './view';
 import { waitFor } from './wait';
 
 export interface Shard {
   primary: Member;
   replicas: readonly Member[];
+  slots?: readonly SlotRange[] | undefined;
 }
 
-/** Makes one cluster of empty servers, with the slots in equal ranges in the order of `shards`. */
+/** Makes one cluster of empty servers, by default with the slots in equal ranges in the order of `shards`. */
 export async function createCluster(shards: readonly Shard[]): Promise<void> {
   if (shards.length === 0) throw invalidArgument('A cluster needs at least one primary.');
   const members = shards.flatMap(({ primary, replicas }) => [primary, ...replicas]);
   await Promise.all(members.map(requireEmpty));
 
   // Distinct epochs from the start spare the nodes rounds of resolving collisions.
-  await Promise.all(members.map((member, i) => member.call('CLUSTER', 'SET-CONFIG-EPOCH', i + 1)));
-  const unassigned = toSlots([[0, SLOT_COUNT - 1]]);
-  const shares = evenShares(SLOT_COUNT, shards.length);
   await Promise.all(
-    shards.map(({ primary }, i) => primary.call('CLUSTER', 'ADDSLOTS', ...unassigned.splice(0, shares[i]))),
+    members.map(async (member, i) => {
+      if ((await readView(member)).self.epoch === 0) await member.call('CLUSTER', 'SET-CONFIG-EPOCH', i + 1);
+    }),
+  );
+  const even = evenRanges(shards.length);
+  await Promise.all(
+    shards.map(({ primary, slots }, i) =>
+      primary.call('CLUSTER', 'ADDSLOTS', ...toSlots(slots ?? even[i] ?? [])),
+    ),
   );
   await Promise.all(members.map((member, i) => introduce(member, members.slice(0, i))));
   await awaitAgreement(members);
@@ -41,7 +48,9 @@ export async function joinNode(
 ): Promise<void> {
   await requireEmpty(newcomer);
   if (replicaOf) await requirePrimary(replicaOf);
-  const reachable = [...(await readViews(members)).keys()];
+  const views = await readViews(members);
+  if (!replicaOf) await copyFunctions(views, newcomer);
+  const reachable = [...views.keys()];
   const enlarged = [...reachable, newcomer];
   await introduce(newcomer, reachable);
   await awaitAgreement(enlarged);
@@ -51,6 +60,15 @@ export async function joinNode(
   } else {
     await waitFor('the new node to serve', () => findOutage(newcomer));
   }
+}
+
+/** Libraries reach replicas by replication, but no migration carries them to another primary. */
+async function copyFunctions(views: Views, newcomer: Member): Promise<void> {
+  const [donor] = [...views].find(([, { self }]) => self.ranges.length > 0) ?? [];
+  if (!donor || Number.parseInt((await identifyServer(donor)).version, 10) < 7) return;
+  if (((await donor.call('FUNCTION', 'LIST')) as unknown[]).length === 0) return;
+  const libraries = (await donor.callBuffers('FUNCTION', 'DUMP')) as Buffer;
+  await newcomer.call('FUNCTION', 'RESTORE', libraries, 'REPLACE');
 }
 
 /** Takes a node that owns no slots out of the cluster. Its replicas go to the primaries that have fewest. */
@@ -103,11 +121,10 @@ async function replicate(replica: Member, primary: Member): Promise<void> {
   await waitFor('replication to start', () => findBrokenReplication(replica));
 }
 
-async function requireEmpty(member: Member): Promise<void> {
+export async function requireEmpty(member: Member): Promise<void> {
   const { entries, self } = await readView(member);
   if (entries.length > 1 || self.ranges.length > 0) throw member.refusal('is already part of a cluster');
-  if ((await member.call('DBSIZE')) !== 0)
-    throw member.refusal('holds keys, and only an empty node can join');
+  if ((await countKeys(member)) > 0) throw member.refusal('holds keys, and only an empty node can join');
 }
 
 export async function requirePrimary(member: Member): Promise<void> {

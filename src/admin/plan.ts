@@ -1,38 +1,70 @@
-/** How many of `total` things each of `parts` holders gets. The larger shares come first. */
-export function evenShares(total: number, parts: number): number[] {
-  return Array.from({ length: parts }, (_, i) => Math.floor(total / parts) + (i < total % parts ? 1 : 0));
+import { type Checks, callback, checkOptions, expecting } from '../base/checks';
+import { SLOT_COUNT } from '../protocol/slot';
+import { hasRunningJob } from './atomic-migration';
+import { sum } from './balance';
+import type { Member } from './member';
+import type { MoveProgress } from './reshard';
+import type { NodeName } from './roster';
+import { countSlots, type SlotRange } from './slot-ranges';
+import { primariesOf, type Views } from './view';
+import { stopIfAborted } from './wait';
+
+export interface PlannedMove {
+  from: NodeName;
+  to: NodeName;
+  slots: number;
+  ranges: SlotRange[];
 }
 
-export interface Move<Node> {
-  from: Node;
-  to: Node;
-  slots: number[];
+export interface RunOptions {
+  /** Stops at the next point where no slot is open, and rejects with `ABORTED`. */
+  signal?: AbortSignal | undefined;
+  onProgress?: ((progress: MoveProgress) => void) | undefined;
 }
 
-/**
- * The fewest slot moves that leave the primaries within one slot of each other, and `drained` with none.
- * At least one primary must stay.
- */
-export function planRebalance<Node>(
-  holdings: ReadonlyMap<Node, readonly number[]>,
-  drained?: Node,
-): Move<Node>[] {
-  const largestFirst = [...holdings].sort(([, a], [, b]) => b.length - a.length);
-  const staying = largestFirst.map(([node]) => node).filter((node) => node !== drained);
-  const total = largestFirst.reduce((sum, [, slots]) => sum + slots.length, 0);
-  const shares = evenShares(total, staying.length);
-  const accounts = largestFirst.map(([node, slots]) => {
-    const share = shares[staying.indexOf(node)] ?? 0;
-    return { node, spare: slots.slice(share), lacking: share - slots.length };
-  });
+/** A change that has been worked out, and not yet made. */
+export interface Plan<Result = void> {
+  /** What `run` will do, in sentences. None if there is nothing to do. */
+  readonly steps: string[];
+  /** What else to know before agreeing to it. */
+  readonly notes: string[];
+  readonly moves: PlannedMove[];
+  /** Refuses if the cluster has changed so that the plan no longer fits. */
+  run(options?: RunOptions): Promise<Result>;
+}
 
-  const moves: Move<Node>[] = [];
-  for (const taker of accounts) {
-    for (const giver of accounts) {
-      const slots = giver.spare.splice(0, taker.lacking);
-      taker.lacking -= slots.length;
-      if (slots.length > 0) moves.push({ from: giver.node, to: taker.node, slots });
-    }
+export const RUN_CHECKS: Checks<RunOptions> = {
+  signal: expecting('an AbortSignal', (value) => value instanceof AbortSignal),
+  onProgress: callback(),
+};
+
+export function makePlan<Result>(
+  { steps, notes = [], moves = [] }: Pick<Plan, 'steps'> & Partial<Pick<Plan, 'notes' | 'moves'>>,
+  work: (options: RunOptions) => Promise<Result>,
+): Plan<Result> {
+  const run = async (given?: RunOptions): Promise<Result> => {
+    const options = checkOptions(given, RUN_CHECKS);
+    stopIfAborted(options.signal);
+    return work(options);
+  };
+  return { steps, notes, moves, run };
+}
+
+/** Refuses a cluster in which a slot has no running owner or is on the move. */
+export async function requireStable(views: Views): Promise<void> {
+  const primaries = primariesOf(views);
+  for (const [member, { self }] of views) {
+    const [open] = self.primaryId ? [] : [...self.migrating.keys(), ...self.importing.keys()];
+    if (open !== undefined)
+      throw member.refusal(`is in the middle of moving slot ${open}; fix finishes that`);
   }
-  return moves;
+  const running = await Promise.all(primaries.map(hasRunningJob));
+  const busy = primaries.find((_, i) => running[i]);
+  if (busy) throw busy.refusal('is in the middle of an atomic migration; fix waits for that');
+  const unserved = SLOT_COUNT - sum(Array.from(views.values(), ({ self }) => countSlots(self.ranges)));
+  const [witness] = views.keys();
+  if (unserved > 0)
+    throw (witness as Member).refusal(
+      `is in a cluster where no running primary serves ${unserved} of the slots; see check and fix`,
+    );
 }

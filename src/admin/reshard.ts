@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SlotwiseError } from '../base/errors';
 import { awaitAgreement } from './agreement';
-import { identifyServer, migrateAtomically } from './atomic-migration';
+import { hasRunningJob, identifyServer, migrateAtomically } from './atomic-migration';
+import { balanceSlots, type Move } from './balance';
 import { KeyMigration } from './key-migration';
 import type { Member } from './member';
-import { type Move, planRebalance } from './plan';
-import { toSlots } from './slot-ranges';
-import type { Views } from './view';
+import { primariesOf, slotsOf, type Views } from './view';
+import { stopIfAborted } from './wait';
 
 export interface MoveProgress {
   /** Slots that have reached their new owner. */
@@ -23,6 +23,16 @@ export interface MoveOptions {
   slotsPerStep?: number | undefined;
   /** Called after each step. */
   onProgress?: ((progress: MoveProgress) => void) | undefined;
+}
+
+export type Method = 'keys' | 'atomic';
+
+export interface RunMoveOptions extends MoveOptions {
+  /** Whether to go on key by key if the servers cannot complete an atomic migration. */
+  fallsBack?: boolean | undefined;
+  slotsPerSecond?: number | undefined;
+  migrateTimeoutMs?: number | undefined;
+  signal?: AbortSignal | undefined;
 }
 
 const SLOTS_PER_STEP = { keys: 64, atomic: 1024 };
@@ -47,7 +57,11 @@ export async function rebalance(
   const views = await awaitAgreement(members);
   const holdings = holdingsOf(views);
   if (drained && holdings.has(drained) && holdings.size === 1) throw drained.refusal('is the only primary');
-  await runMoves(views, planRebalance(holdings, drained), options);
+  await runMoves(
+    views,
+    balanceSlots(holdings, (member) => (member === drained ? 0 : 1)),
+    options,
+  );
 }
 
 /** Opens one slot for a key-by-key move and leaves the remaining steps to the caller. */
@@ -59,13 +73,12 @@ export async function openSlot(
   const views = await awaitAgreement(members);
   const [move] = planMoves(views, [slot], target);
   if (!move) throw target.refusal(`already owns slot ${slot}`);
-  await requireMovable(views, move, 'keys');
+  await requireMovable(views, [move], 'keys');
   return { source: move.from, migration: await KeyMigration.begin(move.from, target, [slot]) };
 }
 
-function holdingsOf(views: Views): Map<Member, number[]> {
-  const primaries = [...views].filter(([, { self }]) => !self.primaryId);
-  return new Map(primaries.map(([member, { self }]) => [member, toSlots(self.ranges)]));
+export function holdingsOf(views: Views): Map<Member, number[]> {
+  return new Map(primariesOf(views).map((member) => [member, slotsOf(views, member)]));
 }
 
 function planMoves(views: Views, slots: readonly number[], to: Member): Move<Member>[] {
@@ -85,44 +98,97 @@ function planMoves(views: Views, slots: readonly number[], to: Member): Move<Mem
   return moves.filter((move) => move.from !== to && move.slots.length > 0);
 }
 
-async function requireMovable(
+/** Why these moves cannot be atomic, if they cannot. Replicas count, since the job is replicated to them. */
+export async function findAtomicObstacle(
   views: Views,
-  { from, to, slots }: Move<Member>,
-  method: string,
-): Promise<void> {
-  for (const member of [from, to]) {
-    const open = slots.find((slot) => views.get(member)?.isOpen(slot));
-    if (open !== undefined) throw member.refusal(`is in the middle of moving slot ${open}`);
-    if (method !== 'atomic') continue;
-    const { name, version, atomicMigration } = await identifyServer(member);
-    if (!atomicMigration)
-      throw member.refusal(`runs ${name} ${version}, but atomic migration needs Redis 8.4 or Valkey 9`);
-  }
+  moves: readonly Move<Member>[],
+): Promise<SlotwiseError | undefined> {
+  const ids = new Set(moves.flatMap(({ from, to }) => [from.id, to.id]));
+  const involved = [...views].filter(([, { self }]) => ids.has(self.primaryId ?? self.id));
+  const kinds = await Promise.all(
+    involved.map(async ([member]) => ({ member, ...(await identifyServer(member)) })),
+  );
+  const odd = kinds.find(({ name, atomicMigration }) => !atomicMigration || name !== kinds[0]?.name);
+  return odd?.member.refusal(
+    `runs ${odd.name} ${odd.version}, but atomic migration needs Redis 8.4 or Valkey 9, the same on every node involved`,
+  );
 }
 
-async function runMoves(views: Views, moves: Move<Member>[], options: MoveOptions): Promise<void> {
-  const { method = 'keys', pauseMs, slotsPerStep = SLOTS_PER_STEP[method], onProgress } = options;
-  for (const move of moves) await requireMovable(views, move, method);
-  const pause = async (): Promise<void> => (pauseMs ? sleep(pauseMs) : undefined);
+export async function requireMovable(
+  views: Views,
+  moves: readonly Move<Member>[],
+  method: Method,
+): Promise<void> {
+  for (const { from, to, slots } of moves) {
+    const held = new Set(slotsOf(views, from));
+    if (!slots.every((slot) => held.has(slot))) throw from.refusal('no longer owns the slots in the plan');
+    if (!primariesOf(views).includes(to)) throw to.refusal('is no longer a running primary');
+    for (const member of [from, to]) {
+      const view = views.get(member);
+      const open = slots.find((slot) => view?.isOpen(slot));
+      if (open !== undefined) throw member.refusal(`is in the middle of moving slot ${open}`);
+    }
+  }
+  const [obstacle] = await Promise.all([
+    method === 'atomic' ? findAtomicObstacle(views, moves) : undefined,
+    ...Array.from(new Set(moves.flatMap(({ from, to }) => [from, to])), async (member) => {
+      if (await hasRunningJob(member)) throw member.refusal('is in the middle of an atomic migration');
+    }),
+  ]);
+  if (obstacle) throw obstacle;
+}
+
+/** `views` must be in agreement. No slot is open between two steps, so that is where it waits and stops. */
+export async function runMoves(
+  views: Views,
+  moves: readonly Move<Member>[],
+  options: RunMoveOptions,
+): Promise<void> {
+  const { slotsPerSecond = Infinity, signal, onProgress } = options;
+  let { method = 'keys' } = options;
+  await requireMovable(views, moves, method);
+  const members = [...views.keys()];
   const total = moves.reduce((sum, { slots }) => sum + slots.length, 0);
   let moved = 0;
+  let nextStepAt = 0;
 
   for (const { from, to, slots } of moves) {
-    for (let i = 0; i < slots.length; i += slotsPerStep) {
-      const step = slots.slice(i, i + slotsPerStep);
-      if (method === 'atomic') {
-        await pause();
-        await migrateAtomically(from, to, step);
-      } else {
-        const migration = await KeyMigration.begin(from, to, step);
-        await migration.moveAllKeys();
-        await pause();
-        await migration.finish();
+    const left = [...slots];
+    while (left.length > 0 && !signal?.aborted) {
+      const earlyMs = nextStepAt - performance.now();
+      if (earlyMs > 0 && (await sleep(earlyMs, false, { signal }).catch(() => true))) break;
+      const size = options.slotsPerStep ?? Math.min(SLOTS_PER_STEP[method], Math.ceil(slotsPerSecond / 4));
+      const step = { from, to, slots: left.slice(0, size) };
+      nextStepAt = performance.now() + (1000 * step.slots.length) / slotsPerSecond;
+      try {
+        await runStep(step, method, options);
+      } catch (error) {
+        if (!options.fallsBack || (error as SlotwiseError).code !== 'MIGRATION_FAILED') throw error;
+        method = 'keys';
+        await requireMovable(await awaitAgreement(members), [step], method);
+        continue;
       }
-      moved += step.length;
+      moved += left.splice(0, size).length;
       onProgress?.({ moved, total });
     }
     // The target's new epoch must have spread before slots move in any other direction.
-    await awaitAgreement([...views.keys()]);
+    await awaitAgreement(members);
+    if (moved < total) stopIfAborted(signal);
   }
+}
+
+async function runStep(
+  { from, to, slots }: Move<Member>,
+  method: Method,
+  options: RunMoveOptions,
+): Promise<void> {
+  const { pauseMs, migrateTimeoutMs, signal } = options;
+  if (method === 'atomic') {
+    if (pauseMs) await sleep(pauseMs);
+    return migrateAtomically(from, to, slots, signal);
+  }
+  const migration = await KeyMigration.begin(from, to, slots, { timeoutMs: migrateTimeoutMs });
+  await migration.moveAllKeys();
+  if (pauseMs) await sleep(pauseMs);
+  await migration.finish();
 }

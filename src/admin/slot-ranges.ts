@@ -14,3 +14,17 @@ export function toRanges(slots: readonly number[]): SlotRange[] {
 export function toSlots(ranges: readonly SlotRange[]): number[] {
   return ranges.flatMap(([first, last]) => Array.from({ length: last - first + 1 }, (_, i) => first + i));
 }
+
+/** As in `0-99,120`. Ranges past the first `most` are only counted. */
+export function formatRanges(ranges: readonly SlotRange[], most = 6): string {
+  const shown = ranges.slice(0, most).map(([first, last]) => (first === last ? first : `${first}-${last}`));
+  return `${shown}${ranges.length > most ? ` and ${ranges.length - most} more ranges` : ''}`;
+}
+
+export function describeSlots(slots: readonly number[]): string {
+  return slots.length === 1 ? `slot ${slots}` : `${slots.length} slots (${formatRanges(toRanges(slots))})`;
+}
+
+export function countSlots(ranges: readonly SlotRange[]): number {
+  return ranges.reduce((sum, [first, last]) => sum + last - first + 1, 0);
+}

@@ -1,12 +1,22 @@
 import { SlotwiseError } from '../base/errors';
-import { NodeList } from '../topology/node-list';
+import { type NodeEntry, NodeList } from '../topology/node-list';
 import type { Member } from './member';
+import { toSlots } from './slot-ranges';
 
 export async function readView(member: Member): Promise<NodeList> {
   return new NodeList(String(await member.call('CLUSTER', 'NODES')));
 }
 
 export type Views = Map<Member, NodeList>;
+
+/** The primaries among them, by their own account. */
+export function primariesOf(views: Views): Member[] {
+  return [...views].filter(([, { self }]) => !self.primaryId).map(([member]) => member);
+}
+
+export function slotsOf(views: Views, member: Member): number[] {
+  return toSlots(views.get(member)?.self.ranges ?? []);
+}
 
 const REACH_TIMEOUT_MS = 3000;
 
@@ -20,7 +30,8 @@ export async function readViews(members: readonly Member[]): Promise<Views> {
   const answers = await Promise.all(
     members.map(async (member) => {
       const view = await Promise.race([readView(member).catch(unlessUnreachable), silence]);
-      return view ? [[member, view] as const] : [];
+      // A new node may have taken a dead one's address.
+      return view?.self.id === member.id ? [[member, view] as const] : [];
     }),
   ).finally(() => clearTimeout(timer));
   const views = new Map(answers.flat());
@@ -34,3 +45,9 @@ function unlessUnreachable(error: unknown): undefined {
 }
 
 const UNREACHABLE = new Set(['CONNECTION_LOST', 'TIMEOUT', 'LOADING']);
+
+/** Where nodes differ on a slot's owner, the highest epoch will prevail. */
+export function newestClaim(views: Views, slot: number): NodeEntry | undefined {
+  const claims = [...views.values()].flatMap((view) => view.ownerOf(slot) ?? []);
+  return claims.sort((a, b) => b.epoch - a.epoch)[0];
+}

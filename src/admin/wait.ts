@@ -12,9 +12,10 @@ export async function waitFor(
   goal: string,
   findObstacle: () => Promise<Obstacle>,
   timeoutMs = DEFAULT_TIMEOUT_MS,
+  longestPauseMs = LONGEST_PAUSE_MS,
 ): Promise<void> {
   const deadline = performance.now() + timeoutMs;
-  for (let pauseMs = 1; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
+  for (let pauseMs = 1; ; pauseMs = Math.min(2 * pauseMs, longestPauseMs)) {
     const obstacle = await findObstacle();
     if (obstacle === undefined) return;
     if (performance.now() > deadline) {
@@ -23,4 +24,11 @@ export async function waitFor(
     }
     await sleep(pauseMs);
   }
+}
+
+/** To be called only where the cluster can be left as it is. */
+export function stopIfAborted(signal: AbortSignal | undefined): void {
+  if (!signal?.aborted) return;
+  const message = 'Stopped between two steps, as asked. What was done stays done.';
+  throw new SlotwiseError('ABORTED', message, { outcome: 'partial', cause: signal.reason });
 }

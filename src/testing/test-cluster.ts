@@ -2,11 +2,11 @@ import { awaitAgreement } from '../admin/agreement';
 import { identifyServer, type ServerKind } from '../admin/atomic-migration';
 import { failover } from '../admin/failover';
 import { awaitHealth } from '../admin/health';
-import { keysInSlot } from '../admin/key-migration';
+import { keysInSlot } from '../admin/keyspace';
 import type { Member } from '../admin/member';
 import { createCluster, forgetNode, joinNode } from '../admin/membership';
 import { type MoveOptions, moveSlots, openSlot, rebalance } from '../admin/reshard';
-import { readViews } from '../admin/view';
+import { newestClaim, readViews } from '../admin/view';
 import { invalidArgument, quoteKeys, SlotwiseError } from '../base/errors';
 import { keySlot } from '../protocol/slot';
 import type { NodeEntry } from '../topology/node-list';
@@ -98,9 +98,7 @@ export class TestCluster {
   async ownerOf(slotOrKey: number | string | Uint8Array): Promise<TestNode> {
     const slot = typeof slotOrKey === 'number' ? slotOrKey : keySlot(slotOrKey);
     check('The slot', slot, SLOT);
-    const views = await readViews(this.members());
-    const claims = [...views.values()].flatMap((view) => view.ownerOf(slot) ?? []);
-    const [newest] = claims.sort((a, b) => b.epoch - a.epoch);
+    const newest = newestClaim(await readViews(this.members()), slot);
     const owner = this.localNodes.find(({ id }) => id === newest?.id);
     if (owner) return owner;
     throw new SlotwiseError('CLUSTER_STATE', `No node owns slot ${slot}.`, { outcome: 'not-applied' });

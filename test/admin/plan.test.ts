@@ -1,6 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { planRebalance } from '../../src/admin/plan';
+import { balanceLoad, balanceSlots, placeReplicas } from '../../src/admin/balance';
+import { Member } from '../../src/admin/member';
+import { Roster } from '../../src/admin/roster';
 import { toRanges, toSlots } from '../../src/admin/slot-ranges';
 
 const SEEDED = { seed: 1, numRuns: 300 };
@@ -26,7 +28,7 @@ test('a plan evens out the slots, empties the drained node, and moves no slot ne
         counts.map((count, node) => [node, Array.from({ length: count }, () => next++)]),
       );
       const owners = counts.flatMap((count, node) => Array(count).fill(node));
-      const moves = planRebalance(holdings, drained);
+      const moves = balanceSlots(holdings, (node) => (node === drained ? 0 : 1));
       for (const { from, to, slots } of moves) {
         for (const slot of slots) {
           expect(owners[slot]).toBe(from);
@@ -49,4 +51,48 @@ test('a plan evens out the slots, empties the drained node, and moves no slot ne
     }),
     SEEDED,
   );
+});
+
+test('a plan by load empties a node of weight 0, and takes nothing from one below its share', () => {
+  const loads = fc.array(fc.array(fc.nat(20), { maxLength: 30 }), { minLength: 3, maxLength: 6 });
+  fc.assert(
+    fc.property(loads, (byNode) => {
+      const holdings = new Map(byNode.map((slots, node) => [node, slots.map((_, i) => 100 * node + i)]));
+      const loadOf = (slot) => byNode[Math.floor(slot / 100)][slot % 100];
+      const total = byNode.flat().reduce((a, b) => a + b, 0);
+      fc.pre(total > 0);
+      const moves = balanceLoad(holdings, (node) => Math.min(node, 1), loadOf);
+      const leaving = (node) => moves.filter(({ from }) => from === node).flatMap(({ slots }) => slots);
+      expect(leaving(0).sort(ascending)).toEqual(holdings.get(0));
+      expect(moves.map(({ to }) => to)).not.toContain(0);
+      for (const [node, slots] of byNode.entries())
+        if (node > 0 && slots.reduce((a, b) => a + b, 0) <= total / (byNode.length - 1))
+          expect(leaving(node)).toEqual([]);
+    }),
+    SEEDED,
+  );
+});
+
+test("replicas stay off their primary's host whenever the hosts are equal in size", () => {
+  const range = (min, max) => fc.integer({ min, max });
+  fc.assert(
+    fc.property(range(2, 5), range(1, 3), range(1, 2), (hosts, shardsPerHost, replicas) => {
+      const perHost = shardsPerHost * (1 + replicas);
+      const nodes = Array.from({ length: hosts * perHost }, (_, i) => ({
+        host: `h${Math.floor(i / perHost)}`,
+      }));
+      const shards = placeReplicas(nodes, hosts * shardsPerHost, ({ host }) => host);
+      expect(new Set(shards.flatMap((shard) => [shard.primary, ...shard.replicas])).size).toBe(nodes.length);
+      for (const shard of shards)
+        expect(shard.replicas.map(({ host }) => host)).not.toContain(shard.primary.host);
+    }),
+    SEEDED,
+  );
+});
+
+test('a name that fits two nodes is refused', () => {
+  const members = ['ab1', 'ab2'].map((id, i) => new Member(id, { host: '127.0.0.1', port: i + 1 }, {}));
+  const roster = new Roster('127.0.0.1:1', {});
+  expect(roster.find(members, 'AB2')).toBe(members[1]);
+  expect(() => roster.find(members, 'ab')).toThrow(/More than one node.*ab1.*ab2/);
 });

@@ -1,0 +1,154 @@
+import { SLOT_COUNT } from '../protocol/slot';
+import type { SlotRange } from './slot-ranges';
+
+export interface Move<Node> {
+  from: Node;
+  to: Node;
+  slots: number[];
+}
+
+type Holdings<Node> = ReadonlyMap<Node, readonly number[]>;
+
+export const sum = (numbers: readonly number[]): number => numbers.reduce((a, b) => a + b, 0);
+
+/** Splits `total` in proportion to `weights`. What rounding leaves over goes first where `prefers` says. */
+export function apportion(
+  total: number,
+  weights: readonly number[],
+  prefers: (index: number, share: number) => boolean = () => false,
+): number[] {
+  const whole = sum(weights);
+  const parts = weights.map((weight, i) => {
+    const exact = (total * weight) / whole;
+    const share = Math.floor(exact);
+    return { share, claim: exact - share + (exact > share && prefers(i, share) ? 1 : 0) };
+  });
+  const leftOver = total - sum(parts.map(({ share }) => share));
+  for (const part of parts.toSorted((a, b) => b.claim - a.claim).slice(0, leftOver)) part.share++;
+  return parts.map(({ share }) => share);
+}
+
+/** All the slots, as one range for each of `parts` primaries. */
+export function evenRanges(parts: number): SlotRange[][] {
+  let next = 0;
+  return apportion(SLOT_COUNT, Array(parts).fill(1)).map((share) => {
+    next += share;
+    return [[next - share, next - 1]];
+  });
+}
+
+/** The fewest moves that leave each primary within one slot of its weight's share. Some weight must be above 0. */
+export function balanceSlots<Node>(holdings: Holdings<Node>, weightOf: (node: Node) => number): Move<Node>[] {
+  const counts = Array.from(holdings.values(), ({ length }) => length);
+  const weights = Array.from(holdings.keys(), weightOf);
+  const shares = apportion(sum(counts), weights, (i, share) => (counts[i] as number) > share);
+  const accounts = Array.from(holdings, ([node, slots], i) => {
+    const share = shares[i] as number;
+    return { node, spare: slots.slice(share), lacking: share - slots.length };
+  });
+
+  const moves: Move<Node>[] = [];
+  for (const taker of accounts) {
+    for (const giver of accounts) {
+      const slots = giver.spare.splice(0, taker.lacking);
+      taker.lacking -= slots.length;
+      if (slots.length > 0) moves.push({ from: giver.node, to: taker.node, slots });
+    }
+  }
+  return moves;
+}
+
+/** Loads drift and samples vary, so a cluster this near to its shares is left alone. */
+const TOLERANCE = 0.02;
+
+/**
+ * Moves that bring each primary near its weight's share of the load. Slots go only from those above their share
+ * to those below, and only where that brings both nearer. A primary of weight 0 gives up every slot.
+ */
+export function balanceLoad<Node>(
+  holdings: Holdings<Node>,
+  weightOf: (node: Node) => number,
+  loadOf: (slot: number) => number,
+): Move<Node>[] {
+  const perWeight =
+    sum([...holdings.values()].flat().map(loadOf)) / sum(Array.from(holdings.keys(), weightOf));
+  const accounts = Array.from(holdings, ([node, slots]) => {
+    const share = perWeight * weightOf(node);
+    return { node, share, left: new Set(slots), excess: sum(slots.map(loadOf)) - share };
+  });
+  const isSettled = accounts.every(({ share, left, excess }) =>
+    share === 0 ? left.size === 0 : Math.abs(excess) <= TOLERANCE * share,
+  );
+  if (isSettled) return [];
+
+  type Account = (typeof accounts)[number];
+  const moves: Move<Node>[] = [];
+  const give = (giver: Account, taker: Account, slot: number): void => {
+    giver.left.delete(slot);
+    giver.excess -= loadOf(slot);
+    taker.excess += loadOf(slot);
+    const move = moves.find(({ from, to }) => from === giver.node && to === taker.node);
+    if (move) move.slots.push(slot);
+    else moves.push({ from: giver.node, to: taker.node, slots: [slot] });
+  };
+  const givers = accounts.filter(({ share, excess }) => share === 0 || excess > 0);
+  const takers = accounts.filter((account) => !givers.includes(account));
+  for (const giver of givers) {
+    for (const taker of takers) {
+      for (const slot of giver.left) {
+        const load = loadOf(slot);
+        const helps = load < 2 * Math.min(giver.excess, -taker.excess);
+        if (helps && (load > 0 || giver.share === 0)) give(giver, taker, slot);
+      }
+    }
+    if (giver.share > 0) continue;
+    const staying = accounts.filter(({ share }) => share > 0);
+    for (const slot of giver.left)
+      give(giver, staying.sort((a, b) => a.excess - b.excess)[0] as Account, slot);
+  }
+  return moves;
+}
+
+export interface Placement<Node> {
+  primary: Node;
+  replicas: Node[];
+}
+
+/** Spreads the primaries over the hosts, and keeps replicas off their primary's host where it can. */
+export function placeReplicas<Node>(
+  nodes: readonly Node[],
+  primaries: number,
+  hostOf: (node: Node) => string,
+): Placement<Node>[] {
+  const sharing = (node: Node, others: readonly Node[]): number =>
+    others.filter((other) => hostOf(other) === hostOf(node)).length;
+  const turnOf = new Map(nodes.map((node, i) => [node, sharing(node, nodes.slice(0, i))]));
+  const spare = nodes.toSorted((a, b) => (turnOf.get(a) as number) - (turnOf.get(b) as number));
+  const leaders = spare.splice(0, primaries);
+  const shards = leaders.map((primary, i) => ({
+    primary,
+    replicas: spare.filter((_, j) => j % primaries === i),
+  }));
+
+  // Sharing a host with the primary is worse than any amount of sharing one with other replicas.
+  const cost = ({ primary, replicas }: Placement<Node>): number =>
+    sharing(primary, replicas) * nodes.length ** 2 +
+    sum(replicas.map((replica) => sharing(replica, replicas)));
+  const seats = shards.flatMap((shard) => shard.replicas.map((_, index) => ({ shard, index })));
+  type Seat = (typeof seats)[number];
+  const swap = ({ shard: a, index: i }: Seat, { shard: b, index: j }: Seat): void => {
+    [a.replicas[i], b.replicas[j]] = [b.replicas[j] as Node, a.replicas[i] as Node];
+  };
+  for (let improved = true; improved; ) {
+    improved = false;
+    for (const a of seats) {
+      for (const b of seats) {
+        const before = cost(a.shard) + cost(b.shard);
+        swap(a, b);
+        if (cost(a.shard) + cost(b.shard) < before) improved = true;
+        else swap(a, b);
+      }
+    }
+  }
+  return shards;
+}

@@ -1,0 +1,142 @@
+import { SlotwiseError } from '../base/errors';
+import { awaitAgreement } from './agreement';
+import { cancelJobs, hasRunningJob } from './atomic-migration';
+import { describeRepair, diagnose, type Repair } from './diagnosis';
+import { type Conflict, dropDuplicates, saveDuplicates } from './duplicates';
+import { findOutage } from './health';
+import { concede, KeyMigration, setSlots } from './key-migration';
+import type { Member } from './member';
+import type { RunMoveOptions } from './reshard';
+import { surveyCluster } from './survey';
+import { primariesOf, readView, type Views } from './view';
+import { type Obstacle, stopIfAborted, waitFor } from './wait';
+
+export interface RepairOptions extends Pick<RunMoveOptions, 'signal' | 'onProgress' | 'migrateTimeoutMs'> {
+  /** The dead nodes whose keys may be given up. */
+  abandoned?: readonly Member[];
+  onConflict(conflict: Conflict): void;
+}
+
+/** Clients go on writing and nodes go on gossiping, so only a survey that finds nothing ends the work. */
+const ROUNDS = 6;
+const JOB_PATIENCE_MS = 30_000;
+
+/** Each state that this passes through is one that `diagnose` knows, so it may itself be killed at any point. */
+export async function repairCluster(members: readonly Member[], options: RepairOptions): Promise<void> {
+  for (let round = 1; ; round++) {
+    stopIfAborted(options.signal);
+    const survey = await surveyCluster(members, true);
+    if (survey.busy.length > 0 && round < ROUNDS) {
+      await endJobs(survey.busy, options.signal);
+      continue;
+    }
+    const repairs = diagnose(survey, members, (node) => options.abandoned?.includes(node) === true);
+    if (repairs.length === 0 && survey.busy.length === 0) return;
+    if (round === ROUNDS) {
+      const left = repairs.map(describeRepair).join('. ') || 'An atomic migration is running';
+      const message = `New faults keep appearing; is something else moving slots? ${left}.`;
+      throw new SlotwiseError('CLUSTER_STATE', message, { outcome: 'partial' });
+    }
+    await runRepairs(survey.views, repairs, options);
+  }
+}
+
+async function endJobs(busy: readonly Member[], signal: AbortSignal | undefined): Promise<void> {
+  const findJob = async (): Promise<Obstacle> =>
+    !signal?.aborted && (await Promise.all(busy.map(hasRunningJob))).includes(true)
+      ? 'it runs on'
+      : undefined;
+  await waitFor('an atomic migration', findJob, JOB_PATIENCE_MS).catch(() => cancelJobs(busy));
+}
+
+async function runRepairs(views: Views, repairs: readonly Repair[], options: RepairOptions): Promise<void> {
+  const members = [...views.keys()];
+  await settleOwners(views, repairs);
+  // Before any MIGRATE of ours, which would pass for evidence.
+  for (const repair of repairs) await saveDoubtfulCopies(repair, options);
+
+  const total = repairs.reduce((count, { slots }) => count + slots.length, 0);
+  let moved = 0;
+  for (const { slots, owner, destination, holders, open } of repairs) {
+    stopIfAborted(options.signal);
+    if (destination) {
+      const transfer = { replace: true, timeoutMs: options.migrateTimeoutMs };
+      const migration = await KeyMigration.begin(owner, destination, slots, transfer);
+      await migration.moveAllKeys();
+      await migration.finish();
+      await awaitAgreement(members);
+    }
+    const home = destination ?? owner;
+    if (open.includes(home)) await close(home, slots);
+    for (const holder of holders) await gather(holder, home, slots, options);
+    moved += slots.length;
+    options.onProgress?.({ moved, total });
+  }
+}
+
+/** Leaves each slot with one owner that all nodes name, without deleting a key. */
+async function settleOwners(views: Views, repairs: readonly Repair[]): Promise<void> {
+  const disputed = repairs.filter(({ asserts }) => asserts);
+  // A node that loses a slot to a higher epoch deletes its keys. One that has let go of the slot keeps them.
+  for (const { rivals, slots } of disputed) {
+    for (const rival of rivals) {
+      const view = await readView(rival);
+      const claimed = slots.filter((slot) => view.ownerOf(slot)?.id === rival.id);
+      if (claimed.length > 0) await rival.call('CLUSTER', 'DELSLOTS', ...claimed);
+    }
+  }
+  for (const { owner, slots } of disputed) {
+    const view = await readView(owner);
+    const unclaimed = slots.filter((slot) => view.ownerOf(slot)?.id !== owner.id);
+    // Taking over a slot that it imports makes a node raise its epoch and tell the others at once.
+    await setSlots(owner, unclaimed, 'IMPORTING', (primariesOf(views).find((m) => m !== owner) ?? owner).id);
+    await setSlots(owner, unclaimed, 'NODE', owner.id);
+    await owner.call('CLUSTER', 'BUMPEPOCH');
+    for (const other of primariesOf(views)) if (other !== owner) await concede(other, slots, owner);
+  }
+  const members = [...views.keys()];
+  await awaitAgreement(members, async () => (await Promise.all(members.map(findOutage))).find(Boolean));
+}
+
+/**
+ * A migrating owner serves every key that it holds, and sends clients on only for those that it lacks. So a second
+ * copy on the destination is left from a `MIGRATE` that timed out, and the owner's is the later. That holds only
+ * if this very process sent the `MIGRATE`s: one that restarted or was promoted may have got old keys back.
+ */
+async function saveDoubtfulCopies(
+  { owner, destination, slots }: Repair,
+  options: RepairOptions,
+): Promise<void> {
+  if (!destination || 'cmdstat_migrate' in (await owner.fields('INFO', 'commandstats'))) return;
+  await setSlots(destination, slots, 'IMPORTING', owner.id);
+  await saveDuplicates(destination, owner, slots, options.onConflict);
+}
+
+const GATHER_ATTEMPTS = 5;
+
+/** Brings the keys of a node that no client is sent to over to the slots' owner. */
+async function gather(
+  holder: Member,
+  home: Member,
+  slots: readonly number[],
+  options: RepairOptions,
+): Promise<void> {
+  if ((await readView(holder)).self.primaryId) return;
+  // A node runs commands on a slot that it does not own only while it imports it.
+  await setSlots(holder, slots, 'IMPORTING', home.id);
+  const transfer = await KeyMigration.between(holder, home, slots, { timeoutMs: options.migrateTimeoutMs });
+  for (let attempt = 1; ; attempt++) {
+    await dropDuplicates(await saveDuplicates(holder, home, slots, options.onConflict));
+    try {
+      await transfer.moveAllKeys();
+      return await close(holder, slots);
+    } catch (error) {
+      // A client has just made one of the keys on the owner.
+      if (attempt === GATHER_ATTEMPTS || !String(error).includes('BUSYKEY')) throw error;
+    }
+  }
+}
+
+function close(member: Member, slots: readonly number[]): Promise<void> {
+  return setSlots(member, slots, 'STABLE');
+}

@@ -1,0 +1,143 @@
+import { afterAll, afterEach, expect, test } from 'vitest';
+import { keySlot } from '../../src';
+import { Admin } from '../../src/admin';
+import type { TestCluster, TestNode } from '../../src/testing';
+import { endsOfAMove, open, resetCounts, shareCluster } from '../support/real-cluster';
+
+let cluster: TestCluster;
+let admin: Admin;
+
+shareCluster(
+  (started) => {
+    cluster = started;
+    admin = new Admin(cluster.seeds);
+  },
+  { primaries: 4 },
+);
+afterAll(() => admin?.close());
+afterEach(async () => expect((await admin.check()).problems).toEqual([]));
+
+const fix = async (options?) => (await (await admin.planFix(options)).run()).conflicts;
+const kinds = async () => (await admin.check()).problems.map(({ kind }) => kind);
+const read = (...keys) => open(cluster.seeds).mget(keys);
+const asking = async (node, ...command) =>
+  (await Promise.all([node.call('ASKING'), node.call(...command)]))[1];
+const setSlot = (node, slot, ...state) => node.call('CLUSTER', 'SETSLOT', slot, ...state);
+
+async function plant(node: TestNode, key: string, value: string) {
+  await setSlot(node, keySlot(key), 'IMPORTING', (await cluster.ownerOf(key)).id);
+  await asking(node, 'SET', key, value, 'EX', 1000);
+  await setSlot(node, keySlot(key), 'STABLE');
+}
+
+test.for([1, 2, 3, 4])('mends a move that stopped after step %i', async (count) => {
+  const [a, b] = [`{step${count}}a`, `{step${count}}b`];
+  const { slot, source, target } = await endsOfAMove(cluster, a);
+  await source.call('MSET', a, 'a', b, 'b');
+  const migrate = (key) => source.call('MIGRATE', target.host, target.port, key, 0, 10_000);
+  const steps = [
+    () => setSlot(target, slot, 'IMPORTING', source.id),
+    () => setSlot(source, slot, 'MIGRATING', target.id),
+    () => migrate(a),
+    () => migrate(b).then(() => setSlot(target, slot, 'NODE', target.id)),
+  ];
+  for (const step of steps.slice(0, count)) await step();
+  expect(await fix()).toEqual([]);
+  expect(await cluster.ownerOf(slot)).toBe(count === 1 ? source : target);
+  expect(await read(a, b)).toEqual(['a', 'b']);
+});
+
+test('finishes a move that only the source remembers', async () => {
+  const { slot, source, target } = await endsOfAMove(cluster, 'half');
+  await source.call('MSET', '{half}a', 'a', '{half}b', 'b');
+  await cluster.holdSlot(slot, target);
+  await setSlot(target, slot, 'STABLE');
+  expect(await kinds()).toEqual(['open', 'stray-keys']);
+  await fix();
+  expect(await read('{half}a', '{half}b')).toEqual(['a', 'b']);
+});
+
+test('mends a slot that the source gave up and the target never took', async () => {
+  const { slot, source, target } = await endsOfAMove(cluster, 'dropped');
+  await source.call('SET', 'dropped', 'v');
+  await cluster.holdSlot(slot, target);
+  await setSlot(source, slot, 'NODE', target.id);
+  await fix();
+  expect(await read('dropped')).toEqual(['v']);
+});
+
+test('keeps the latest value after a MIGRATE timed out', async () => {
+  const { slot, source, target } = await endsOfAMove(cluster, 'late');
+  await source.call('SET', 'late', 'old');
+  await cluster.holdSlot(slot, target, { move: [] });
+  await cluster.freeze(target);
+  const failure = await source
+    .call('MIGRATE', target.host, target.port, 'late', 0, 50)
+    .catch(({ code }) => code);
+  await cluster.thaw(target);
+  expect(failure).toBe('IOERR');
+  await expect.poll(() => asking(target, 'GET', 'late')).toBe('old');
+  await source.call('SET', 'late', 'new');
+  expect(await fix()).toEqual([]);
+  expect(await read('late')).toEqual(['new']);
+});
+
+test('keeps both values if the source cannot show that it sent the other', async () => {
+  const { slot, source, target } = await endsOfAMove(cluster, 'doubt');
+  await source.call('SET', 'doubt', 'source');
+  await cluster.holdSlot(slot, target, { move: [] });
+  await asking(target, 'SET', 'doubt', 'target');
+  await resetCounts(cluster);
+  const [{ key, savedAs }] = await fix();
+  expect(await read(key, savedAs)).toEqual(['source', 'target']);
+});
+
+test('brings strays home, drops an equal copy, and keeps one that differs', async () => {
+  const { source, target } = await endsOfAMove(cluster, 's');
+  await source.call('MSET', '{s}same', 'v', '{s}differs', 'owner');
+  for (const key of ['{s}same', '{s}differs', '{s}alone']) await plant(target, key, 'v');
+  expect(await kinds()).toEqual(['stray-keys']);
+  const conflicts = await fix();
+  expect(conflicts).toMatchObject([{ key: Buffer.from('{s}differs'), foundOn: target.address }]);
+  expect(await read('{s}same', '{s}alone', '{s}differs', conflicts[0].savedAs)).toEqual([
+    'v',
+    'v',
+    'owner',
+    'v',
+  ]);
+  expect(await source.call('TTL', conflicts[0].savedAs)).toBeGreaterThan(900);
+});
+
+test('covers unowned slots, with keys on several nodes or on none', async () => {
+  const { slot, source, target } = await endsOfAMove(cluster, 'u');
+  await source.call('MSET', '{u}a', 'a', '{u}b', 'b');
+  await plant(target, '{u}c', 'c');
+  await Promise.all(cluster.nodes.map((node) => node.call('CLUSTER', 'DELSLOTS', slot, slot + 1)));
+  expect(await kinds()).toContain('uncovered');
+  await fix();
+  expect(await cluster.ownerOf(slot)).toBe(source);
+  expect(await read('{u}a', '{u}b', '{u}c')).toEqual(['a', 'b', 'c']);
+});
+
+test('settles a slot that two primaries claim', async () => {
+  const { slot, source, target } = await endsOfAMove(cluster, 'twice');
+  await source.call('SET', 'twice', 'v');
+  await source.call('CLUSTER', 'BUMPEPOCH');
+  await cluster.healthy();
+  await setSlot(target, slot, 'NODE', target.id);
+  await fix();
+  expect(await read('twice')).toEqual(['v']);
+});
+
+test("gives up a dead primary's keys only when told to, and can then delete it", async () => {
+  const dead = cluster.nodes[3];
+  await cluster.kill(dead);
+  expect(await kinds()).toEqual(expect.arrayContaining(['failing', 'uncovered']));
+  await expect(fix()).rejects.toThrow(/abandon/);
+  await expect(admin.planDelNode(dead.id)).rejects.toThrow(/still owns slots/);
+  await expect
+    .poll(() => cluster.nodes[0].call('CLUSTER', 'INFO'), { timeout: 20_000 })
+    .toContain('state:fail');
+  await fix({ abandon: true });
+  await (await admin.planDelNode(dead.id)).run();
+});
