@@ -46,6 +46,7 @@ const WRITE_SIZE = 1024 * 1024;
 /** This many commands are written without waiting for the tick's end, so the server works while more are made. */
 const EARLY_FLUSH = 128;
 
+/** How long after a reply the socket is taken to be open without a poll, and without a `PING`. */
 const FRESH_MS = 50;
 const STALE_MS = 30_000;
 
@@ -265,13 +266,7 @@ export class Connection implements ReplySink, ChunkReader {
   private flush(): void {
     const { socket, unsent, upload } = this;
     if (this.failure !== undefined || socket.writableNeedDrain) return;
-    if (
-      this.awaited.isEmpty() &&
-      !unsent.isEmpty() &&
-      this.progress > 0 &&
-      Date.now() - this.heardAt > STALE_MS
-    )
-      this.check();
+    if (this.isStale && !unsent.isEmpty()) this.check();
     else if (upload.isEmpty() && !this.paused && !this.checking) this.encode(unsent);
     for (let room = WRITE_SIZE; room > 0 && !upload.isEmpty(); ) {
       const chunk = upload.shift() as Buffer;
@@ -285,6 +280,10 @@ export class Connection implements ReplySink, ChunkReader {
     if (this.finishing) this.finish();
     const hasMore = !upload.isEmpty() || (!unsent.isEmpty() && !this.paused && !this.checking);
     if (hasMore && !socket.writableNeedDrain && !this.flushDue) this.scheduleFlush();
+  }
+
+  private get isStale(): boolean {
+    return this.awaited.isEmpty() && this.progress > 0 && Date.now() - this.heardAt > STALE_MS;
   }
 
   /** A socket that has long been idle may have died unnoticed. Better to lose a `PING` to that than a write. */

@@ -10,6 +10,7 @@ export interface Claim {
   readonly lane?: unknown;
   /** The request can do without it, and does if it has to queue behind another lane: the claim is then removed. */
   readonly optional?: boolean;
+  /** It only holds the keys: see `hold`. */
   readonly sendsNothing?: boolean;
 }
 
