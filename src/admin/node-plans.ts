@@ -90,7 +90,7 @@ export async function planDelNode(
     throw leaver.refusal('is in the middle of a migration; fix finishes that');
   const slots = slotsOf(views, leaver);
   const strays = foreign.get(leaver);
-  const hasStrays = strays !== undefined && strays.hidden + strays.bySlot.size > 0;
+  const hasStrays = strays !== undefined && strays.unlocated + strays.bySlot.size > 0;
   if (!drain && (slots.length > 0 || hasStrays))
     throw leaver.refusal(
       `holds ${slots.length > 0 ? describeSlots(slots) : 'keys'}; drain it to move them first`,

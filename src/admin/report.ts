@@ -116,9 +116,9 @@ function findOpenSlots({ views, busy }: Survey): string[] {
 }
 
 function findStrays({ views, foreign }: Survey): string[] {
-  return [...foreign].flatMap(([member, { bySlot, hidden }]) => {
+  return [...foreign].flatMap(([member, { bySlot, unlocated }]) => {
     const importing = views.get(member)?.self.importing;
-    const keys = hidden + sum([...bySlot].map(([slot, count]) => (importing?.has(slot) ? 0 : count)));
+    const keys = unlocated + sum([...bySlot].map(([slot, count]) => (importing?.has(slot) ? 0 : count)));
     return keys > 0
       ? `${member} holds ${keys} ${keys === 1 ? 'key' : 'keys'} in slots that it does not own`
       : [];

@@ -32,7 +32,7 @@ export interface Survey {
 
 const GOSSIP_MS = 2000;
 
-export async function surveyCluster(members: readonly Member[], reveal = false): Promise<Survey> {
+export async function surveyCluster(members: readonly Member[], locate = false): Promise<Survey> {
   let views: Views = new Map();
   const reread = async (): Promise<string | undefined> => {
     views = await readViews(members);
@@ -47,7 +47,7 @@ export async function surveyCluster(members: readonly Member[], reveal = false):
   const foreign = new Map(
     await Promise.all(
       (busy.length > 0 ? [] : primaries).map(
-        async (member) => [member, await findForeignKeys(member, selfOf(member), reveal)] as const,
+        async (member) => [member, await findForeignKeys(member, selfOf(member), locate)] as const,
       ),
     ),
   );
