@@ -117,6 +117,13 @@ async function planMoves(
   return makePlan(outline, async (options) => {
     const fallsBack = wanted === 'auto';
     const current = await awaitAgreement([...views.keys()]);
-    await runMoves(current, moves, { ...options, method, fallsBack, slotsPerSecond, migrateTimeoutMs });
+    await runMoves(current, moves, {
+      ...options,
+      method,
+      fallsBack,
+      widens: true,
+      slotsPerSecond,
+      migrateTimeoutMs,
+    });
   });
 }

@@ -30,12 +30,17 @@ export type Method = 'keys' | 'atomic';
 export interface RunMoveOptions extends MoveOptions {
   /** Whether to go on key by key if the servers cannot complete an atomic migration. */
   fallsBack?: boolean | undefined;
+  /** Whether more slots move together, key by key, for as long as the steps stay brief. */
+  widens?: boolean | undefined;
   slotsPerSecond?: number | undefined;
   migrateTimeoutMs?: number | undefined;
   signal?: AbortSignal | undefined;
 }
 
 const SLOTS_PER_STEP = { keys: 64, atomic: 1024 };
+/** Each step has the nodes rewrite their configuration files, so few steps are quicker than many. */
+const WIDE_STEP = 256;
+const BRIEF_MS_PER_SLOT = 1;
 
 /** Gives `slots` to `target`, whoever owns them now. */
 export async function moveSlots(
@@ -151,15 +156,18 @@ export async function runMoves(
   const total = moves.reduce((sum, { slots }) => sum + slots.length, 0);
   let moved = 0;
   let nextStepAt = 0;
+  let isWide = false;
 
   for (const { from, to, slots } of moves) {
     const left = [...slots];
     while (left.length > 0 && !signal?.aborted) {
       const earlyMs = nextStepAt - performance.now();
       if (earlyMs > 0 && (await sleep(earlyMs, false, { signal }).catch(() => true))) break;
-      const size = options.slotsPerStep ?? Math.min(SLOTS_PER_STEP[method], Math.ceil(slotsPerSecond / 4));
+      const most = isWide && method === 'keys' ? WIDE_STEP : SLOTS_PER_STEP[method];
+      const size = options.slotsPerStep ?? Math.min(most, Math.ceil(slotsPerSecond / 4));
       const step = { from, to, slots: left.slice(0, size) };
-      nextStepAt = performance.now() + (1000 * step.slots.length) / slotsPerSecond;
+      const startedAt = performance.now();
+      nextStepAt = startedAt + (1000 * step.slots.length) / slotsPerSecond;
       try {
         await runStep(step, method, options);
       } catch (error) {
@@ -168,6 +176,7 @@ export async function runMoves(
         await requireMovable(await awaitAgreement(members), [step], method);
         continue;
       }
+      isWide = options.widens === true && performance.now() - startedAt < BRIEF_MS_PER_SLOT * size;
       moved += left.splice(0, size).length;
       onProgress?.({ moved, total });
     }

@@ -69,7 +69,7 @@ export function showConflicts(conflicts: readonly Conflict[]): void {
     const where = database === 0 ? '' : ` in database ${database}`;
     say(
       ['yellow', 'Kept both values'],
-      ` of ${quoteKeys([key])}${where}: the one from ${foundOn} is now ${quoteKeys([savedAs])}.`,
+      ` of ${quoteKeys([key])}${where}: the one from ${foundOn} is now ${JSON.stringify(String(savedAs))}.`,
     );
   }
 }

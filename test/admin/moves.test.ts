@@ -74,3 +74,15 @@ test("moves the keys of Valkey's other databases", async ({ skip }) => {
   await several.moveSlots([0], several.nodes[1], { method: 'keys' });
   expect(await inThird(several.nodes[1], 'GET', TAG)).toBe('v');
 });
+
+test('goes on key by key when Valkey cannot log in for an atomic migration', async ({ skip }) => {
+  if (cluster.server.name !== 'valkey') skip();
+  const [from, to] = cluster.nodes;
+  await from.call('CONFIG', 'SET', 'primaryauth', 'wrong');
+  const options = { from: [from.id], to: to.id, slots: 1 };
+  const atomic = await admin.planReshard({ ...options, method: 'atomic' });
+  await expect(atomic.run()).rejects.toMatchObject({ code: 'MIGRATION_FAILED' });
+  const plan = await admin.planReshard(options);
+  await plan.run();
+  expect(await cluster.ownerOf(plan.moves[0].ranges[0][0])).toBe(to);
+});

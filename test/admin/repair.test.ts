@@ -129,6 +129,30 @@ test('settles a slot that two primaries claim', async () => {
   expect(await read('twice')).toEqual(['v']);
 });
 
+test('waits for an atomic migration that is still running', async ({ skip }) => {
+  if (!cluster.server.atomicMigration) skip();
+  const { slot, source, target } = await endsOfAMove(cluster, 'job');
+  await source.call('MSET', '{job}a', 'a', '{job}b', 'b');
+  await source.call('CONFIG', 'SET', 'rdb-key-save-delay', 1_000_000);
+  if (cluster.server.name === 'redis') await target.call('CLUSTER', 'MIGRATION', 'IMPORT', slot, slot);
+  else await source.call('CLUSTER', 'MIGRATESLOTS', 'SLOTSRANGE', slot, slot, 'NODE', target.id);
+  await fix();
+  await source.call('CONFIG', 'SET', 'rdb-key-save-delay', 0);
+  expect(await cluster.ownerOf(slot)).toBe(target);
+  expect(await read('{job}a', '{job}b')).toEqual(['a', 'b']);
+});
+
+test('finishes a move whose target has failed over', async () => {
+  const { slot, source, target } = await endsOfAMove(cluster, 'heir');
+  const heir = await cluster.addNode({ replicaOf: target });
+  await source.call('MSET', '{heir}a', 'a', '{heir}b', 'b');
+  await cluster.holdSlot(slot, target);
+  await cluster.failover(heir);
+  await fix();
+  expect(await cluster.ownerOf(slot)).toBe(heir);
+  expect(await read('{heir}a', '{heir}b')).toEqual(['a', 'b']);
+});
+
 test("gives up a dead primary's keys only when told to, and can then delete it", async () => {
   const dead = cluster.nodes[3];
   await cluster.kill(dead);
