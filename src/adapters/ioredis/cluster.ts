@@ -1,24 +1,23 @@
-import { SlotwiseError } from '../../base/errors';
 import { unsupported } from '../../operations/command';
 import { mapLoaded } from '../../operations/node-call';
 import type { Kind } from '../../pubsub/topic';
-import { addCommands, Commander, type Issued, type Loose, send } from './commander';
-import { Node } from './node';
+import { runBatch } from './batch';
+import { type Argument, addCommands, Commander, type Issued, send } from './commander';
+import { Lifecycle, type Status } from './lifecycle';
+import { Members, type NodeRole } from './members';
+import type { Node } from './node';
 import {
   type ClusterNode,
   type ClusterOptions,
+  checkOptions,
   type ScriptDefinition,
-  toCoreOptions,
-  toSeeds,
+  type StartupNodes,
 } from './options';
 import { Pipeline, refuseWatch } from './pipeline';
 import { addCustomCommand, CustomCommand } from './scripts';
 import { Session } from './session';
 import { EventSubscriptions } from './subscriptions';
-import { type Callback, connectionClosed, takeCallback, toError, withCallback } from './translate';
-
-export type Status =
-  'wait' | 'connecting' | 'connect' | 'ready' | 'reconnecting' | 'disconnecting' | 'close' | 'end';
+import { type Callback, takeCallback, toError, withCallback } from './translate';
 
 /** ioredis's `Cluster`, on slotwise's core. */
 export class Cluster extends Commander {
@@ -27,73 +26,88 @@ export class Cluster extends Commander {
   status: Status = 'wait';
   readonly options: ClusterOptions;
 
-  readonly #startupNodes: ClusterNode | readonly ClusterNode[];
-  #session: Session | undefined;
-  #phase: 'lazy' | 'connecting' | 'ready' | 'ended' = 'lazy';
-  #nodes = new Map<string, Node>();
+  readonly #startupNodes: StartupNodes;
+  readonly #members = new Members(this);
   readonly #subscriptions = new EventSubscriptions(this);
+  readonly #lifecycle = new Lifecycle(this, () => {
+    const session = new Session(this.#startupNodes, this.options);
+    this.#members.follow(session);
+    this.#subscriptions.restore(session);
+    return session;
+  });
   /** Custom commands go on this prototype, so that a pipeline costs no more for them. */
   readonly #Pipeline = class extends Pipeline {};
 
-  constructor(startupNodes: ClusterNode | readonly ClusterNode[], options: ClusterOptions = {}) {
+  constructor(startupNodes: StartupNodes, options?: ClusterOptions) {
     super();
     this.#startupNodes = startupNodes;
-    this.options = { scaleReads: 'master', enableOfflineQueue: true, ...options };
-    this.options.keyPrefix ??= options.redisOptions?.keyPrefix;
-    for (const [name, definition] of Object.entries(options.scripts ?? {}))
+    this.options = {
+      ...options,
+      scaleReads: options?.scaleReads ?? 'master',
+      enableOfflineQueue: options?.enableOfflineQueue ?? true,
+      keyPrefix: options?.keyPrefix || options?.redisOptions?.keyPrefix,
+    };
+    checkOptions(startupNodes, this.options);
+    for (const [name, definition] of Object.entries(this.options.scripts ?? {}))
       this.defineCommand(name, definition);
-    // Wrong options throw here, lazy or not.
-    toSeeds(startupNodes, this.options);
-    toCoreOptions(startupNodes, this.options);
-    if (!options.lazyConnect) this.#open().catch(() => {});
+    if (!this.options.lazyConnect) this.connect().catch(() => {});
   }
 
+  /** Rejects once no seed can be reached, and goes on trying. */
   connect(): Promise<void> {
-    const isOpen = this.#phase === 'connecting' || this.#phase === 'ready';
-    if (isOpen) return Promise.reject(unsupported('connect', 'Redis is already connecting/connected'));
-    return this.#open();
+    return this.#lifecycle.connect();
   }
 
   /** Ends at once. Calls in progress reject, each with its outcome. */
   disconnect(reconnect = false): void {
-    void this.#end(0);
-    if (reconnect) this.#open().catch(() => {});
+    void this.#lifecycle.end(0);
+    if (reconnect) this.connect().catch(() => {});
   }
 
   /** Lets the calls in progress finish, but for blocking ones. */
-  quit(callback?: Callback): Promise<'OK'> {
-    const ended = this.#phase === 'ended' ? Promise.reject(connectionClosed()) : this.#end(undefined);
+  quit(callback?: Callback<'OK'>): Promise<'OK'> {
     return withCallback(
-      ended.then(() => 'OK' as const),
+      this.#lifecycle.end().then(() => 'OK' as const),
       callback,
     );
   }
 
-  duplicate(startupNodes: readonly ClusterNode[] = [], options: ClusterOptions = {}): Cluster {
-    return new Cluster(startupNodes.length > 0 ? startupNodes : this.#startupNodes, {
-      ...this.options,
-      ...options,
-    });
+  duplicate(startupNodes: readonly ClusterNode[] = [], overrides?: ClusterOptions): Cluster {
+    const options = { ...this.options, ...overrides };
+    if (overrides?.redisOptions)
+      options.redisOptions = { ...this.options.redisOptions, ...overrides.redisOptions };
+    return new Cluster(startupNodes.length > 0 ? startupNodes : this.#startupNodes, options);
   }
 
-  nodes(role: 'master' | 'slave' | 'all' = 'all'): Node[] {
-    if (!['master', 'slave', 'all'].includes(role))
-      throw unsupported('nodes', 'Invalid role. Expected "all", "master" or "slave"');
-    return [...this.#nodes.values()].filter(
-      ({ options }) => role === 'all' || options.readOnly === (role === 'slave'),
-    );
+  nodes(role: NodeRole = 'all'): Node[] {
+    return this.#members.withRole(role);
   }
 
-  refreshSlotsCache(callback?: (error: Error | null) => void): void {
-    this.#session?.core.scope.router.topology.refresh();
-    if (callback) process.nextTick(callback, null);
+  /** For each slot, the `host:port` of its primary and then of its replicas. */
+  get slots(): string[][] {
+    return this.#members.slots;
+  }
+
+  refreshSlotsCache(callback?: Callback<void>): void {
+    this.#attempt(callback, async ({ core: { scope } }) => {
+      const { topology } = scope.router;
+      await mapLoaded(scope, 'refreshSlotsCache');
+      topology.refresh();
+      if (callback)
+        await Promise.any(
+          topology
+            .candidates()
+            .slice(0, 2)
+            .map((node) => topology.load(node)),
+        );
+    }).catch(() => {});
   }
 
   defineCommand(name: string, definition: ScriptDefinition): void {
     const custom = new CustomCommand(definition);
     Pipeline.define(this.#Pipeline.prototype, name, custom);
-    addCustomCommand(this, name, (args, buffers) =>
-      this.#attempt(takeCallback(args), (session) =>
+    addCustomCommand(this, name, ({ args, buffers, callback }) =>
+      this.#attempt(callback, (session) =>
         session.runScript(custom.script, ...custom.split(args, session.keyPrefix), buffers),
       ),
     );
@@ -103,15 +117,17 @@ export class Cluster extends Commander {
     return this.#batch(false, commands);
   }
 
-  multi(commands?: unknown[][]): Pipeline {
-    if (commands === undefined || Array.isArray(commands)) return this.#batch(true, commands);
+  multi(commands?: unknown[][] | { pipeline?: boolean }, options?: { pipeline?: boolean }): Pipeline {
+    const isList = Array.isArray(commands);
+    if ((isList ? options : (options ?? commands))?.pipeline !== false)
+      return this.#batch(true, isList ? commands : []);
     throw unsupported(
       'MULTI',
       'multi({ pipeline: false }) would change a connection that other calls share: chain the commands on multi()',
     );
   }
 
-  watch(..._keys: Loose[]): never {
+  watch(..._keys: Argument[]): Promise<'OK'> {
     return refuseWatch();
   }
 
@@ -119,27 +135,27 @@ export class Cluster extends Commander {
     return withCallback(Promise.resolve('OK'), callback);
   }
 
-  subscribe(...args: Loose[]): Promise<number> {
+  subscribe(...args: Argument[]): Promise<number> {
     return this.#change('subscribe', 'SUBSCRIBE', args);
   }
 
-  psubscribe(...args: Loose[]): Promise<number> {
+  psubscribe(...args: Argument[]): Promise<number> {
     return this.#change('subscribe', 'PSUBSCRIBE', args);
   }
 
-  ssubscribe(...args: Loose[]): Promise<number> {
+  ssubscribe(...args: Argument[]): Promise<number> {
     return this.#change('subscribe', 'SSUBSCRIBE', args);
   }
 
-  unsubscribe(...args: Loose[]): Promise<number> {
+  unsubscribe(...args: Argument[]): Promise<number> {
     return this.#change('unsubscribe', 'SUBSCRIBE', args);
   }
 
-  punsubscribe(...args: Loose[]): Promise<number> {
+  punsubscribe(...args: Argument[]): Promise<number> {
     return this.#change('unsubscribe', 'PSUBSCRIBE', args);
   }
 
-  sunsubscribe(...args: Loose[]): Promise<number> {
+  sunsubscribe(...args: Argument[]): Promise<number> {
     return this.#change('unsubscribe', 'SSUBSCRIBE', args);
   }
 
@@ -149,7 +165,7 @@ export class Cluster extends Commander {
 
   #attempt<T>(callback: Callback | undefined, run: (session: Session) => Promise<T>): Promise<T> {
     try {
-      return withCallback(run(this.#ready()), callback);
+      return withCallback(run(this.#lifecycle.session()), callback);
     } catch (error) {
       return withCallback(Promise.reject(toError(error)), callback);
     }
@@ -159,93 +175,8 @@ export class Cluster extends Commander {
     return this.#attempt(takeCallback(args), (session) => this.#subscriptions[how](session, kind, args));
   }
 
-  #batch(isTransaction: boolean, commands: unknown[][] = []): Pipeline {
-    const batch: Loose = new this.#Pipeline(() => this.#ready(), isTransaction);
-    for (const [name, ...args] of commands) batch[String(name)](...args);
-    return batch;
-  }
-
-  /** The session to send on. */
-  #ready(): Session {
-    if (this.#phase === 'ready') return this.#session as Session;
-    if (this.#phase === 'ended') throw connectionClosed();
-    if (this.#phase === 'lazy') this.#open().catch(() => {});
-    if (this.options.enableOfflineQueue) return this.#session as Session;
-    throw new SlotwiseError('UNREACHABLE', "Cluster isn't ready and enableOfflineQueue options is false", {
-      outcome: 'not-applied',
-    });
-  }
-
-  /** Rejects at the first failure, and goes on trying. */
-  #open(): Promise<void> {
-    const session = new Session(this.#startupNodes, this.options);
-    const { scope, events } = session.core;
-    this.#session = session;
-    this.#phase = 'connecting';
-    this.#setStatus('connecting');
-    events.on('topology', () => this.#listNodes(session));
-    events.on('nodeDown', ({ node, error }) => this.emit('node error', error, node));
-    this.#subscriptions.restore(session);
-    const load = (): Promise<void> =>
-      mapLoaded(scope, 'connect').then(
-        () => this.#onLoaded(session),
-        (error) => {
-          if (this.#session === session) {
-            load().catch(() => {});
-            if (this.listenerCount('error') > 0) process.nextTick(() => this.emit('error', toError(error)));
-          }
-          throw toError(error);
-        },
-      );
-    return load();
-  }
-
-  #onLoaded(session: Session): void {
-    if (this.#session !== session) throw connectionClosed();
-    this.#listNodes(session);
-    this.#phase = 'ready';
-    this.#setStatus('connect');
-    this.#setStatus('ready');
-  }
-
-  async #end(timeoutMs: number | undefined): Promise<void> {
-    if (this.#phase === 'ended') return;
-    const session = this.#session;
-    this.#session = undefined;
-    this.#phase = 'ended';
-    this.#nodes = new Map();
-    this.#setStatus('disconnecting');
-    await session?.close(timeoutMs);
-    if (this.#phase !== 'ended') return;
-    this.#setStatus('close');
-    this.#setStatus('end');
-  }
-
-  #setStatus(status: Status): void {
-    this.status = status;
-    process.nextTick(() => this.emit(status));
-  }
-
-  #listNodes(session: Session): void {
-    if (this.#session !== session) return;
-    const before = this.#nodes;
-    this.#nodes = new Map();
-    const { shards, ids } = session.core.scope.router.topology;
-    for (const node of ids.keys()) {
-      const isReplica = !shards.has(node);
-      const known = before.get(node.label);
-      const member =
-        known ??
-        new Node(session, node.address, isReplica, this.options.redisOptions, (commands) =>
-          this.pipeline(commands),
-        );
-      member.options.readOnly = isReplica;
-      this.#nodes.set(node.label, member);
-      if (!known) process.nextTick(() => this.emit('+node', member));
-    }
-    for (const [label, member] of before)
-      if (!this.#nodes.has(label)) process.nextTick(() => this.emit('-node', member));
-    process.nextTick(() => this.emit('refresh'));
+  #batch(isTransaction: boolean, commands: unknown[][] | undefined): Pipeline {
+    return new this.#Pipeline((steps) => runBatch(this.#lifecycle, steps, isTransaction), commands);
   }
 }
 

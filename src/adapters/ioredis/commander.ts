@@ -2,28 +2,32 @@ import { EventEmitter } from 'node:events';
 import { Readable } from 'node:stream';
 import type { Promised } from '../../client/methods';
 import { type CommandFacts, type Commands, commandNames, lookup } from '../../commands';
-import { type Callback, takeCallback } from './translate';
+import type { Field } from '../../protocol/encode';
+import { type Callback, type Loose, loosely, takeCallback } from './translate';
 
-// biome-ignore lint/suspicious/noExplicitAny: ioredis takes nearly anything, and code written for it expects to use the reply unchecked
-export type Loose = any;
+/** Anything, spelled out so that a callback's parameters get their types. */
+export type Argument = Callback | object | string | number | bigint | boolean | null | undefined;
 
 type Typed = Commands<Promised<false, false>>;
 
-/** Each command by its precise signatures or else loosely, and its twin that gives `Buffer`s. */
-export type PromisedCommands = {
-  [Name in keyof Typed]: Typed[Name] & ((...args: Loose[]) => Promise<Loose>);
-} & Record<
-  `${keyof Typed}Buffer` | 'call' | 'callBuffer' | 'send_command' | 'info' | 'scan' | 'select',
-  (...args: Loose[]) => Promise<Loose>
->;
+type Method<Result> = (...args: Argument[]) => Result;
 
-export type ChainedCommands<Self> = Record<keyof PromisedCommands, (...args: Loose[]) => Self>;
+const ALIASES = ['call', 'send_command'] as const;
+/** Commands that the core has no method for. Those that it refuses say why. */
+const EXTRA = ['select', 'auth', 'hello', 'discard', 'readonly', 'readwrite', 'reset', 'asking'] as const;
+
+type Name = keyof Typed | (typeof ALIASES | typeof EXTRA)[number] | 'info' | 'scan' | 'role' | 'lastsave';
+
+/** Each command by its precise signatures or else loosely, and its twin that gives `Buffer`s. */
+export type PromisedCommands = Typed & ChainedCommands<Promise<Loose>>;
+
+export type ChainedCommands<Result> = Record<Name | `${Name}Buffer`, Method<Result>>;
 
 /** A command as ioredis code gave it. */
 export interface Issued {
   /** Its facts or, for `call`, its name. */
   readonly command: CommandFacts | string;
-  readonly args: unknown[];
+  readonly args: Field[];
   readonly buffers: boolean;
   readonly callback: Callback | undefined;
 }
@@ -42,16 +46,17 @@ export function addCommands(prototype: object): void {
   };
   for (const buffers of [false, true]) {
     const suffix = buffers ? 'Buffer' : '';
-    for (const name of [...commandNames, 'select']) {
+    for (const name of [...commandNames, ...EXTRA]) {
       let command: CommandFacts | undefined;
       define(name + suffix, function (...args) {
         command ??= lookup(name) as CommandFacts;
-        return this[send]({ command, callback: takeCallback(args), args, buffers });
+        return this[send]({ command, callback: takeCallback(args), args: loosely(args, name), buffers });
       });
     }
-    for (const name of ['call', 'send_command']) {
-      define(name + suffix, function (command, ...args) {
-        return this[send]({ command: String(command), callback: takeCallback(args), args, buffers });
+    for (const name of ALIASES) {
+      define(name + suffix, function (given, ...args) {
+        const command = String(given);
+        return this[send]({ command, callback: takeCallback(args), args: loosely(args, command), buffers });
       });
     }
   }
@@ -61,6 +66,7 @@ export interface ScanStreamOptions {
   match?: string | undefined;
   type?: string | undefined;
   count?: number | undefined;
+  noValues?: boolean | undefined;
 }
 
 /** What a cluster and its nodes have in common. */
@@ -74,14 +80,15 @@ export abstract class Commander
   protected pages(
     command: string,
     key: unknown[],
-    { match, type, count }: ScanStreamOptions = {},
+    { match, type, count, noValues }: ScanStreamOptions = {},
     buffers = false,
   ): Readable {
-    const options = Object.entries({ MATCH: match, TYPE: type, COUNT: count }).filter(
-      ([, value]) => value !== undefined,
-    );
+    const options = Object.entries({ MATCH: match, TYPE: type, COUNT: count })
+      .filter(([, value]) => value)
+      .flat();
+    if (noValues) options.push('NOVALUES');
     const step = (cursor: string): Promise<unknown> =>
-      this[send]({ command, args: [...key, cursor, ...options.flat()], buffers, callback: undefined });
+      this[send]({ command, args: loosely([...key, cursor, ...options]), buffers, callback: undefined });
     async function* scan(): AsyncGenerator<unknown[]> {
       let cursor = '0';
       do {
@@ -95,6 +102,18 @@ export abstract class Commander
 
   hscanStream(key: unknown, options?: ScanStreamOptions): Readable {
     return this.pages('HSCAN', [key], options);
+  }
+
+  hscanBufferStream(key: unknown, options?: ScanStreamOptions): Readable {
+    return this.pages('HSCAN', [key], options, true);
+  }
+
+  sscanBufferStream(key: unknown, options?: ScanStreamOptions): Readable {
+    return this.pages('SSCAN', [key], options, true);
+  }
+
+  zscanBufferStream(key: unknown, options?: ScanStreamOptions): Readable {
+    return this.pages('ZSCAN', [key], options, true);
   }
 
   sscanStream(key: unknown, options?: ScanStreamOptions): Readable {

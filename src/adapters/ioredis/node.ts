@@ -1,26 +1,32 @@
 import type { Readable } from 'node:stream';
 import type { Address } from '../../base/address';
+import { unsupported } from '../../operations/command';
 import { addCommands, Commander, type Issued, type ScanStreamOptions, send } from './commander';
 import type { RedisOptions } from './options';
-import type { Pipeline } from './pipeline';
+import { Pipeline } from './pipeline';
 import type { Session } from './session';
-import { toError, withCallback } from './translate';
+import { withCallback } from './translate';
 
 /** A member of `cluster.nodes()`. Its commands go to that server, over the cluster's connection. */
 export class Node extends Commander {
   readonly status = 'ready';
   readonly options: RedisOptions & Address & { readOnly: boolean };
 
-  constructor(
-    private readonly session: Session,
-    private readonly address: Address,
-    isReplica: boolean,
-    redisOptions: RedisOptions | undefined,
-    /** Its commands are routed by their keys, which reach this node if they are its own. */
-    readonly pipeline: (commands?: unknown[][]) => Pipeline,
-  ) {
+  readonly #session: Session;
+
+  constructor(session: Session, { host, port }: Address, redisOptions: RedisOptions | undefined) {
     super();
-    this.options = { ...redisOptions, host: address.host, port: address.port, readOnly: isReplica };
+    this.#session = session;
+    this.options = { ...redisOptions, host, port, readOnly: false };
+  }
+
+  pipeline(commands?: unknown[][]): Pipeline {
+    return new Pipeline(async (steps) => {
+      if (steps.some(({ custom }) => custom))
+        throw unsupported('pipeline', "A node has no custom commands: use the cluster's pipeline()");
+      const settled = await Promise.allSettled(steps.map((step) => this.#run(step)));
+      return settled.map((one) => (one.status === 'fulfilled' ? [null, one.value] : [one.reason, undefined]));
+    }, commands);
   }
 
   scanStream(options?: ScanStreamOptions): Readable {
@@ -32,14 +38,12 @@ export class Node extends Commander {
   }
 
   [send](issued: Issued): Promise<unknown> {
-    try {
-      return withCallback(
-        this.session.runOnNode(this.address, issued, this.options.keyPrefix ?? ''),
-        issued.callback,
-      );
-    } catch (error) {
-      return withCallback(Promise.reject(toError(error)), issued.callback);
-    }
+    return withCallback(this.#run(issued), issued.callback);
+  }
+
+  #run(issued: Issued): Promise<unknown> {
+    const { host, port, keyPrefix = '' } = this.options;
+    return this.#session.runOnNode({ host, port }, issued, keyPrefix);
   }
 }
 

@@ -1,7 +1,10 @@
+import { lookup as defaultLookup } from 'node:dns';
 import type { ConnectionOptions as TlsOptions } from 'node:tls';
 import { invalidArgument, type SlotwiseError } from '../../base/errors';
-import type { ClusterOptions as CoreOptions, ReadFrom } from '../../base/options';
+import { type ClusterOptions as CoreOptions, checkClusterOptions, type ReadFrom } from '../../base/options';
 import type { Seed } from '../../base/seeds';
+import { routerSettings } from '../../client/settings';
+import type { Loose } from './translate';
 
 interface Target {
   host: string;
@@ -12,6 +15,13 @@ export type ClusterNode =
   | string
   | number
   | { host?: string | undefined; port?: number | string | undefined; password?: string | undefined };
+
+export type StartupNodes = ClusterNode | readonly ClusterNode[];
+
+export type NatMap = Record<string, Target> | ((address: string) => Target | null | undefined);
+
+// biome-ignore lint/suspicious/noConfusingVoidType: a strategy gives up by returning nothing
+type RetryStrategy = (times: number, reason?: Error) => number | void | null;
 
 export interface ScriptDefinition {
   lua: string;
@@ -33,12 +43,14 @@ export interface RedisOptions {
   maxRetriesPerRequest?: number | null | undefined;
   keyPrefix?: string | undefined;
   stringNumbers?: boolean | undefined;
-  [other: string]: unknown;
+  retryStrategy?: RetryStrategy | null | undefined;
+  reconnectOnError?: ((error: Error) => boolean | number) | null | undefined;
+  [other: string]: Loose;
 }
 
 export interface ClusterOptions {
   redisOptions?: RedisOptions | undefined;
-  natMap?: Record<string, Target> | ((address: string) => Target | null | undefined) | undefined;
+  natMap?: NatMap | undefined;
   scaleReads?: 'master' | 'slave' | 'all' | undefined;
   keyPrefix?: string | undefined;
   lazyConnect?: boolean | undefined;
@@ -46,7 +58,10 @@ export interface ClusterOptions {
   slotsRefreshInterval?: number | undefined;
   dnsLookup?: ((host: string, callback: (error: Error | null, address: string) => void) => void) | undefined;
   scripts?: Record<string, ScriptDefinition> | undefined;
-  [other: string]: unknown;
+  /** Asked while no node answers. It decides when to give up; the core decides when to dial. */
+  clusterRetryStrategy?: RetryStrategy | null | undefined;
+  clusterNodeRetryStrategy?: RetryStrategy | null | undefined;
+  [other: string]: Loose;
 }
 
 const DEFAULT_NODE = { host: '127.0.0.1', port: 6379 };
@@ -55,10 +70,12 @@ const READ_FROM: Record<string, ReadFrom> = { master: 'primary', slave: 'replica
 /** Settings that would change what the program does, and that have no counterpart. */
 const UNSUPPORTED = ['useSRVRecords', 'sentinels', 'path', 'Connector', 'monitor'];
 
-export function toSeeds(
-  nodes: ClusterNode | readonly ClusterNode[],
-  { redisOptions }: ClusterOptions,
-): Seed[] {
+/** Throws if the adapter or the core would refuse these, without connecting. */
+export function checkOptions(nodes: StartupNodes, options: ClusterOptions): void {
+  routerSettings(toSeeds(nodes, options), checkClusterOptions(toCoreOptions(nodes, options)));
+}
+
+export function toSeeds(nodes: StartupNodes, { redisOptions }: ClusterOptions): Seed[] {
   const seeds = [nodes].flat().map((node): Seed => {
     if (typeof node === 'number' || /^\d+$/.test(String(node)))
       return { ...DEFAULT_NODE, port: Number(node) };
@@ -69,15 +86,15 @@ export function toSeeds(
   return seeds;
 }
 
-export function toCoreOptions(
-  nodes: ClusterNode | readonly ClusterNode[],
-  options: ClusterOptions,
-): CoreOptions {
-  const { redisOptions: redis = {}, natMap, scaleReads = 'master', slotsRefreshInterval } = options;
+export function toCoreOptions(nodes: StartupNodes, options: ClusterOptions): CoreOptions {
+  const redis = options.redisOptions ?? {};
+  const { natMap, scaleReads = 'master', slotsRefreshInterval } = options;
   const unsupported = UNSUPPORTED.find((name) => options[name] || redis[name]);
   if (unsupported) throw cannotHonour(unsupported, 'only cluster nodes given by host and port are supported');
   if (redis.replyMapping === 'resp3')
     throw cannotHonour('redisOptions.replyMapping', 'replies have their RESP2 shapes');
+  if (options.himportFieldsets?.length)
+    throw cannotHonour('himportFieldsets', 'fieldsets belong to a connection, which calls share');
   if (!Object.hasOwn(READ_FROM, scaleReads))
     throw cannotHonour('scaleReads', "use 'master', 'slave' or 'all'");
   checkLookup(options.dnsLookup);
@@ -87,7 +104,6 @@ export function toCoreOptions(
     username: redis.username ?? undefined,
     password: redis.password ?? nodePassword,
     tls: redis.tls || undefined,
-    name: redis.connectionName ?? undefined,
     connectTimeoutMs: redis.connectTimeout || undefined,
     timeoutMs: redis.commandTimeout || (hasNoDeadline ? Infinity : undefined),
     bigints: redis.stringNumbers === true,
@@ -102,7 +118,7 @@ export function toCoreOptions(
 
 /** The usual one hands the name back, so that TLS checks the name and not its address. That is what happens anyway. */
 function checkLookup(lookup: ClusterOptions['dnsLookup']): void {
-  if (lookup === undefined) return;
+  if (!lookup || lookup === defaultLookup) return;
   let answer: string | undefined;
   lookup('localhost', (_error, address) => {
     answer = address;

@@ -1,8 +1,10 @@
+import { invalidArgument } from '../../base/errors';
 import { DefinedScript } from '../../operations/defined-script';
 import { prefixed } from '../../operations/prefix';
 import type { Field } from '../../protocol/encode';
+import type { Issued } from './commander';
 import type { ScriptDefinition } from './options';
-import { loosely } from './translate';
+import { loosely, takeCallback } from './translate';
 
 /** A command from `defineCommand`. */
 export class CustomCommand {
@@ -13,9 +15,13 @@ export class CustomCommand {
   }
 
   /** Splits a call's arguments into keys and the rest. */
-  split(args: unknown[], keyPrefix: string): [keys: Field[], args: Field[]] {
-    const fields = loosely(args);
+  split(fields: Field[], keyPrefix: string): [keys: Field[], args: Field[]] {
     const count = this.definition.numberOfKeys ?? Number(fields.shift());
+    if (!Number.isInteger(count) || count < 0 || count > fields.length)
+      throw invalidArgument(
+        "A custom command's number of keys must be from 0 to its number of arguments.",
+        'EVAL',
+      );
     const keys = fields.slice(0, count);
     return [keyPrefix === '' ? keys : keys.map((key) => prefixed(keyPrefix, key)), fields.slice(count)];
   }
@@ -25,11 +31,11 @@ export class CustomCommand {
 export function addCustomCommand<Self>(
   target: Self,
   name: string,
-  run: (this: Self, args: unknown[], buffers: boolean) => unknown,
+  run: (this: Self, issued: Issued) => unknown,
 ): void {
   for (const buffers of [false, true]) {
     function method(this: Self, ...args: unknown[]): unknown {
-      return run.call(this, args, buffers);
+      return run.call(this, { command: name, callback: takeCallback(args), args: loosely(args), buffers });
     }
     Object.defineProperty(target, buffers ? `${name}Buffer` : name, {
       value: method,

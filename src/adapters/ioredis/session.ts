@@ -9,8 +9,9 @@ import { isWait } from '../../operations/replica-wait';
 import { type Scope, withOptions } from '../../operations/scope';
 import type { Field } from '../../protocol/encode';
 import type { Issued } from './commander';
-import { type ClusterNode, type ClusterOptions, toCoreOptions, toSeeds } from './options';
-import { connectionClosed, toArguments, toError, toReply } from './translate';
+import { ConnectionName } from './connection-name';
+import { type ClusterOptions, type StartupNodes, toCoreOptions, toSeeds } from './options';
+import { connectionClosed, toError, toReply, withPrefix } from './translate';
 
 /** The core for one period between `connect` and the end, and the translation of calls to it. */
 export class Session {
@@ -18,12 +19,14 @@ export class Session {
   readonly keyPrefix: string;
   private readonly stringNumbers: boolean;
   private readonly binary: Scope;
+  private readonly name: ConnectionName;
 
-  constructor(nodes: ClusterNode | readonly ClusterNode[], options: ClusterOptions) {
+  constructor(nodes: StartupNodes, options: ClusterOptions) {
     this.core = openCore(toSeeds(nodes, options), toCoreOptions(nodes, options));
     this.keyPrefix = options.keyPrefix ?? '';
     this.stringNumbers = this.core.scope.settings.bigints;
     this.binary = withOptions(this.core.scope, { buffers: true });
+    this.name = new ConnectionName(this.core, options.redisOptions?.connectionName);
   }
 
   scope(buffers: boolean): Scope {
@@ -42,25 +45,26 @@ export class Session {
   run(issued: Issued): Promise<unknown> {
     const scope = this.scope(issued.buffers);
     if (scope.router.shutdown.begun) return Promise.reject(connectionClosed());
-    const facts = this.factsOf(issued);
-    const args = toArguments(facts, issued.args, this.keyPrefix);
+    let facts = this.factsOf(issued);
+    const args = withPrefix(facts, issued.args, this.keyPrefix);
+    if (!facts.singleKey) {
+      const special = this.runSpecial(resolve(facts, args), args);
+      if (special) return this.translated(special, issued.buffers);
+      facts = forAnyNode(facts, args);
+    }
     const typed = this.isTyped(issued);
-    const special = facts.singleKey ? undefined : this.runSpecial(scope, resolve(facts, args), args);
-    const run = (): Promise<unknown> => call(scope, facts, args, typed);
-    return this.translated(
-      special ?? (isTraced() ? traced(commandContext(scope, facts, args), run) : run()),
-      issued.buffers,
-    );
+    const reply = isTraced()
+      ? traced(commandContext(scope, facts, args), () => call(scope, facts, args, typed))
+      : call(scope, facts, args, typed);
+    return this.translated(reply, issued.buffers);
   }
 
-  runOnNode(node: Address, issued: Issued, keyPrefix: string): Promise<unknown> {
+  async runOnNode(node: Address, issued: Issued, keyPrefix: string): Promise<unknown> {
     const facts = this.factsOf(issued);
-    const args = toArguments(facts, issued.args, keyPrefix);
-    const scope = this.scope(issued.buffers);
+    const args = withPrefix(facts, issued.args, keyPrefix);
     const reply =
-      resolve(facts, args).name === 'CLIENT SETNAME'
-        ? this.rename(args[1])
-        : callNode(scope, node, facts.word, args, this.isTyped(issued));
+      this.runSpecial(resolve(facts, args), args) ??
+      callNode(this.scope(issued.buffers), node, facts.word, args, this.isTyped(issued));
     return this.translated(reply, issued.buffers);
   }
 
@@ -84,25 +88,24 @@ export class Session {
   }
 
   /** What the core refuses, and working ioredis code relies on. */
-  private runSpecial(scope: Scope, facts: CommandFacts, args: Field[]): Promise<unknown> | undefined {
-    if (facts.name === 'CLIENT SETNAME') return this.rename(args[1]);
-    if (facts.name === 'SELECT' && args[0] === String(scope.router.topology.context.connection.database))
-      return Promise.resolve('OK');
-    if (facts.spread?.to !== 'one' || facts.refusal || isWait(facts)) return undefined;
-    const { topology } = scope.router;
-    const toAnyNode = (): Promise<unknown> =>
-      callNode(scope, topology.anyPrimary()?.address as Address, facts.word, args, false);
-    return topology.loaded ? toAnyNode() : mapLoaded(scope, facts.name).then(toAnyNode);
+  private runSpecial({ name }: CommandFacts, args: Field[]): Promise<unknown> | undefined {
+    const { scope } = this.core;
+    if (name === 'CLIENT SETNAME') return mapLoaded(scope, name).then(() => this.name.set(args[1] ?? ''));
+    if (name !== 'SELECT' || args[0] !== String(scope.router.topology.context.connection.database))
+      return undefined;
+    return Promise.resolve('OK');
   }
+}
 
-  /** Names the shared connections, those to come included. */
-  private async rename(name: Field | undefined): Promise<'OK'> {
-    const { topology } = this.core.scope.router;
-    topology.context.connection.name = String(name ?? '');
-    const open = [...topology.nodes.values()].filter((node) => node.open);
-    await Promise.all(open.map((node) => node.ask('CLIENT', 'SETNAME', name ?? '')));
-    return 'OK';
-  }
+/**
+ * The core wants a node named for `INFO` and the like, where ioredis takes any. In a transaction, whatever has no
+ * keys goes to the transaction's node. `WAIT` keeps the core's rules, without which it would vouch for nothing.
+ */
+export function forAnyNode(named: CommandFacts, args: Field[], inTransaction = false): CommandFacts {
+  if (named.singleKey) return named;
+  const facts = resolve(named, args);
+  const isForOne = facts.spread !== undefined && (inTransaction || facts.spread.to === 'one');
+  return isForOne && !isWait(facts) ? { ...facts, spread: undefined } : named;
 }
 
 function rethrow(error: unknown): never {

@@ -3,38 +3,59 @@ import { type CommandFacts, keyPositions, resolve, sortPatterns } from '../../co
 import { prefixed } from '../../operations/prefix';
 import type { Field } from '../../protocol/encode';
 
-export type Callback = (error: Error | null, reply?: unknown) => void;
+// biome-ignore lint/suspicious/noExplicitAny: code written for ioredis expects to use a reply unchecked
+export type Loose = any;
 
-const TAKES_OBJECT: Record<string, number> = { MSET: 0, MSETNX: 0, HSET: 1, HMSET: 1 };
+export type Callback<T = Loose> = (error: Error | null, reply?: T) => void;
+
+/** Where these commands take an object or a `Map`, as their last argument. */
+const PAIRS_AT = new Map(Object.entries({ MSET: 0, MSETNX: 0, HSET: 1, HMSET: 1 }));
 
 /** Takes a callback off the end of the arguments. */
 export function takeCallback(args: unknown[]): Callback | undefined {
   return typeof args[args.length - 1] === 'function' ? (args.pop() as Callback) : undefined;
 }
 
-/** As ioredis does: arrays are flattened, `null` and `undefined` are empty, and anything else but bytes is made text. */
-export function loosely(args: unknown[]): Field[] {
+/**
+ * As ioredis does: arrays are flattened by one level, `null` and `undefined` are empty, and anything else but
+ * bytes is made text. `args` may be reused for the result.
+ */
+export function loosely(args: unknown[], word = ''): Field[] {
   for (let i = 0; i < args.length; i++) {
     const arg = args[i];
     if (typeof arg === 'string') continue;
-    if (Array.isArray(arg)) return args.flat().map(toField);
+    if (isCollection(arg)) return spread(args, word);
     args[i] = toField(arg);
   }
   return args as Field[];
 }
 
+function isCollection(arg: unknown): arg is object {
+  return typeof arg === 'object' && arg !== null && !(arg instanceof Uint8Array);
+}
+
+function spread(args: unknown[], word: string): Field[] {
+  const flat: unknown[] = [];
+  for (const arg of args) {
+    if (Array.isArray(arg)) for (const item of arg) flat.push(item);
+    else flat.push(arg);
+  }
+  const last = flat[flat.length - 1];
+  if (isCollection(last) && PAIRS_AT.get(word.toUpperCase()) === flat.length - 1) {
+    flat.pop();
+    if (last instanceof Map) for (const [field, value] of last) flat.push(field, value);
+    else for (const field of Object.keys(last)) flat.push(field, (last as Loose)[field]);
+  }
+  return flat.map(toField);
+}
+
 function toField(arg: unknown): Field {
+  if (typeof arg === 'string') return arg;
   return arg instanceof Uint8Array ? (arg as Buffer) : String(arg ?? '');
 }
 
-/** The arguments for the core. Unlike the core's own prefix, this one touches key arguments and nothing else. */
-export function toArguments(facts: CommandFacts, args: unknown[], keyPrefix: string): Field[] {
-  const last = args[args.length - 1];
-  const isPairs = typeof last === 'object' && last !== null && TAKES_OBJECT[facts.word] === args.length - 1;
-  if (isPairs && !Array.isArray(last) && !(last instanceof Uint8Array)) {
-    args[args.length - 1] = (last instanceof Map ? [...last] : Object.entries(last)).flat();
-  }
-  const fields = loosely(args);
+/** Unlike the core's own prefix, this one touches key arguments and nothing else. */
+export function withPrefix(facts: CommandFacts, fields: Field[], keyPrefix: string): Field[] {
   if (keyPrefix === '' || facts.assumed) return fields;
   const positions = keyPositions(resolve(facts, fields), fields);
   if (facts.word.startsWith('SORT')) positions.push(...sortPatterns(fields));
@@ -58,8 +79,14 @@ const OWN_CODES = new Set([
   'PROTOCOL',
   'UNREACHABLE',
   'TLS',
+  'HANDSHAKE',
+  'CREDENTIALS',
   'INTEGER_RANGE',
 ]);
+
+export function refusal(code: string, message: string, cause?: unknown): SlotwiseError {
+  return new SlotwiseError(code, message, { outcome: 'not-applied', cause });
+}
 
 export function connectionClosed(
   details = { outcome: 'not-applied' } as Pick<SlotwiseError, 'outcome'>,
@@ -75,13 +102,18 @@ export function toError(thrown: unknown): Error {
   const isReply = !OWN_CODES.has(cause.code);
   if (!isReply && cause.code !== 'TIMEOUT') return thrown;
   const { outcome, command, node } = thrown;
-  const message = isReply ? cause.message : `Command timed out. ${cause.message}`;
-  return new (isReply ? ReplyError : SlotwiseError)(cause.code, message, {
+  return new (isReply ? ReplyError : SlotwiseError)(cause.code, wording(cause), {
     outcome,
     command,
     node,
     cause: thrown,
   });
+}
+
+function wording({ code, message }: SlotwiseError): string {
+  if (code === 'TIMEOUT') return 'Command timed out';
+  const isOurs = code === 'CROSSSLOT' && !message.startsWith(code);
+  return isOurs ? `CROSSSLOT Keys in request don't hash to the same slot. ${message}` : message;
 }
 
 /** An error that the server gave. */

@@ -1,0 +1,74 @@
+import type { SlotwiseError } from '../../base/errors';
+import type { BatchPlan, Results } from '../../operations/results';
+import type { Scope } from '../../operations/scope';
+import { Splitter } from '../../operations/splitter';
+import { type Committer, Transaction } from '../../operations/transaction';
+import type { Lifecycle } from './lifecycle';
+import type { PipelineResult, Step } from './pipeline';
+import { forAnyNode, type Session } from './session';
+import { ReplyError, toError, withPrefix } from './translate';
+
+/** Runs a cluster's pipeline or transaction, and gives what ioredis's `exec` would. */
+export async function runBatch(
+  lifecycle: Lifecycle,
+  steps: Step[],
+  isTransaction: boolean,
+): Promise<PipelineResult> {
+  try {
+    const session = lifecycle.session();
+    // One batch is read in one way, so text is made of the bytes where only some commands want bytes.
+    const anyBuffers = steps.some(({ buffers }) => buffers);
+    const { values, failures } = await send(session, session.scope(anyBuffers), steps, isTransaction);
+    const results = steps.map(({ buffers }, i): PipelineResult[number] => [
+      null,
+      session.reply(anyBuffers && !buffers ? toText(values[i]) : values[i], buffers),
+    ]);
+    for (const { index, error } of failures)
+      results[index] = [toError(error), isTransaction ? null : undefined];
+    return results;
+  } catch (thrown) {
+    const error = toError(thrown);
+    if (isTransaction) throw discarded(error);
+    if ((error as SlotwiseError).code === 'CLOSED') return steps.map(() => [error, undefined]);
+    throw error;
+  }
+}
+
+function send(session: Session, scope: Scope, steps: Step[], isTransaction: boolean): Promise<Results> {
+  const { router } = scope;
+  const { keyPrefix } = session;
+  // With a committer, a transaction that fails whole throws, as it does in ioredis.
+  const committer: Committer = {
+    commit: (request, replies) => {
+      router.submit(request);
+      return replies;
+    },
+  };
+  const plan: BatchPlan = isTransaction ? new Transaction(scope, committer) : new Splitter(scope);
+  for (const step of steps) {
+    if (step.custom) plan.addScript(step.custom.script, ...step.custom.split(step.args, keyPrefix));
+    else {
+      const facts = session.factsOf(step);
+      const args = withPrefix(facts, step.args, keyPrefix);
+      plan.add(forAnyNode(facts, args, isTransaction), args, session.isTyped(step));
+    }
+  }
+  return router.shutdown.during(() => plan.run());
+}
+
+function toText(reply: unknown): unknown {
+  if (Buffer.isBuffer(reply)) return reply.toString();
+  if (Array.isArray(reply)) return reply.map(toText);
+  if (typeof reply !== 'object' || reply === null) return reply;
+  return Object.fromEntries(Object.entries(reply).map(([field, value]) => [field, toText(value)]));
+}
+
+function discarded(error: Error): Error {
+  if (!(error instanceof ReplyError) || error.code === 'CROSSSLOT') return error;
+  const abort = new ReplyError('EXECABORT', 'EXECABORT Transaction discarded because of previous errors.', {
+    outcome: error.outcome,
+    node: error.node,
+    cause: error,
+  });
+  return Object.assign(abort, { previousErrors: [error] });
+}

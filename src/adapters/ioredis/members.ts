@@ -1,0 +1,60 @@
+import type { EventEmitter } from 'node:events';
+import { invalidArgument } from '../../base/errors';
+import { Node } from './node';
+import type { ClusterOptions } from './options';
+import type { Session } from './session';
+
+export type NodeRole = 'master' | 'slave' | 'all';
+
+/** The core's map in ioredis's shapes, which are read synchronously. */
+export class Members {
+  private nodes = new Map<string, Node>();
+  private session: Session | undefined;
+  private bySlot: string[][] | undefined;
+
+  constructor(private readonly cluster: EventEmitter & { readonly options: ClusterOptions }) {}
+
+  follow(session: Session): void {
+    this.session = session;
+    this.nodes = new Map();
+    this.bySlot = undefined;
+    session.core.scope.router.topology.onChange(() => this.session === session && this.update(session));
+  }
+
+  withRole(role: NodeRole): Node[] {
+    if (!['master', 'slave', 'all'].includes(role))
+      throw invalidArgument('Invalid role. Expected "all", "master" or "slave"');
+    if (this.session?.core.scope.router.shutdown.begun) return [];
+    const nodes = [...this.nodes.values()];
+    return role === 'all' ? nodes : nodes.filter(({ options }) => options.readOnly === (role === 'slave'));
+  }
+
+  get slots(): string[][] {
+    if (this.bySlot) return this.bySlot;
+    this.bySlot = [];
+    for (const { primary, replicas, slots } of this.session?.core.scope.router.topology.shards.values() ??
+      []) {
+      const labels = [primary, ...replicas].map(({ label }) => label);
+      for (const [first, last] of slots)
+        for (let slot = first; slot <= last; slot++) this.bySlot[slot] = labels;
+    }
+    return this.bySlot;
+  }
+
+  private update(session: Session): void {
+    const { cluster, nodes: before } = this;
+    const emit = (event: string, ...args: Node[]): void =>
+      process.nextTick(() => cluster.emit(event, ...args));
+    const { shards, ids } = session.core.scope.router.topology;
+    this.nodes = new Map();
+    this.bySlot = undefined;
+    for (const node of ids.keys()) {
+      const member = before.get(node.label) ?? new Node(session, node.address, cluster.options.redisOptions);
+      member.options.readOnly = !shards.has(node);
+      this.nodes.set(node.label, member);
+      if (!before.delete(node.label)) emit('+node', member);
+    }
+    for (const member of before.values()) emit('-node', member);
+    emit('refresh');
+  }
+}
