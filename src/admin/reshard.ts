@@ -163,8 +163,8 @@ export async function runMoves(
     while (left.length > 0 && !signal?.aborted) {
       const earlyMs = nextStepAt - performance.now();
       if (earlyMs > 0 && (await sleep(earlyMs, false, { signal }).catch(() => true))) break;
-      const most = isWide && method === 'keys' ? WIDE_STEP : SLOTS_PER_STEP[method];
-      const size = options.slotsPerStep ?? Math.min(most, Math.ceil(slotsPerSecond / 4));
+      const most: number = isWide && method === 'keys' ? WIDE_STEP : SLOTS_PER_STEP[method];
+      const size: number = options.slotsPerStep ?? Math.min(most, Math.ceil(slotsPerSecond / 4));
       const step = { from, to, slots: left.slice(0, size) };
       const startedAt = performance.now();
       nextStepAt = startedAt + (1000 * step.slots.length) / slotsPerSecond;
