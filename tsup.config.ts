@@ -1,10 +1,13 @@
 import { defineConfig } from 'tsup';
+import { importBuiltins, keepLicences } from './scripts/bundled-packages';
 
 const libraries = {
   index: 'src/index.ts',
   admin: 'src/admin/index.ts',
   testing: 'src/testing/index.ts',
   ioredis: 'src/adapters/ioredis/index.ts',
+  keyv: 'src/adapters/keyv.ts',
+  'connect-redis': 'src/adapters/connect-redis.ts',
 };
 
 export default defineConfig({
@@ -13,6 +16,10 @@ export default defineConfig({
   target: 'node20',
   // Entry points share chunks, so an error from one is an instance of the class from another.
   splitting: true,
+  // What src imports is a dev dependency, and so is built in: that loads faster, installs smaller, and
+  // leaves no `require` to break a service that is bundled as ESM.
+  esbuildPlugins: [importBuiltins, keepLicences],
+  removeNodeProtocol: false,
   dts: { entry: libraries },
   clean: true,
 });

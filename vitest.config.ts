@@ -8,7 +8,11 @@ const ONCE = [
   'test/commands/{expand,facts}.test.ts',
   'test/protocol/replies.test.ts',
   'test/routing/{scripted,server-words}.test.ts',
+  'test/stores/*.test.ts',
 ];
+
+/** These build and install the package, and have a command of their own: `npm run test:package`. */
+const PACKAGE = 'test/package/**';
 
 export default defineConfig({
   test: {
@@ -18,7 +22,10 @@ export default defineConfig({
     // Tests mostly wait on servers, so more workers than cores pays.
     maxWorkers: 4,
     projects: [
-      { extends: true, test: { name: 'server', include: ['test/**/*.test.ts'], exclude: ONCE } },
+      {
+        extends: true,
+        test: { name: 'server', include: ['test/**/*.test.ts'], exclude: [...ONCE, PACKAGE] },
+      },
       {
         extends: true,
         test: {

@@ -21,13 +21,21 @@ export function installedServer() {
 
 /** The program of one of `SERVERS`, installed if need be; `undefined` if conda-forge cannot supply it. */
 export function condaServer(name) {
-  const program = programOf(name);
+  return condaProgram(name, SERVERS[name], programOf(name));
+}
+
+/** Node of this major version, likewise. */
+export function condaNode(major) {
+  const name = `node-${major}`;
+  return condaProgram(name, `nodejs=${major}`, join(folderOf(name), 'bin', 'node'));
+}
+
+function condaProgram(name, spec, program) {
   if (canRun(program)) return program;
   for (const installer of ['micromamba', 'conda'].filter(canRun)) {
-    console.error(`Installing ${SERVERS[name]} from conda-forge into .servers/${name} with ${installer}.`);
+    console.error(`Installing ${spec} from conda-forge into .servers/${name} with ${installer}.`);
     const args = ['create', '--yes', '--quiet', '--prefix', folderOf(name), '--override-channels'];
-    if (succeeds(installer, [...args, '--channel', 'conda-forge', SERVERS[name]]) && canRun(program))
-      return program;
+    if (succeeds(installer, [...args, '--channel', 'conda-forge', spec]) && canRun(program)) return program;
   }
   return undefined;
 }
