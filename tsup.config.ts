@@ -20,6 +20,7 @@ export default defineConfig({
   // leaves no `require` to break a service that is bundled as ESM.
   esbuildPlugins: [importBuiltins, keepLicences],
   removeNodeProtocol: false,
-  dts: { entry: libraries },
+  // `npm run typecheck` checks the types. Here they are only written out.
+  dts: { entry: libraries, compilerOptions: { noCheck: true } },
   clean: true,
 });

@@ -26,7 +26,7 @@ export interface Result {
 }
 
 /** Interpolates between neighbours, so the median of an even count favours neither. */
-function quantile(values: number[], fraction: number): number {
+export function quantile(values: number[], fraction: number): number {
   const sorted = Float64Array.from(values).sort();
   const position = (sorted.length - 1) * fraction;
   const below = sorted[Math.floor(position)] ?? Number.NaN;

@@ -1,0 +1,148 @@
+import { copyFileSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { build } from 'esbuild';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { packageProgram, ROOT } from '../../scripts/programs.mjs';
+import { condaNode } from '../../scripts/servers.mjs';
+import type { TestCluster } from '../../src/testing';
+import { shareCluster } from '../support/real-cluster';
+import { asTested, ENTRY_POINTS, manifest, newProject, run, scratchFolder } from './project';
+
+const { folder, install } = newProject();
+const bundles = scratchFolder();
+const tarball = join(bundles, `slotwise-${manifest.version}.tgz`);
+const installed = join(folder, 'node_modules', 'slotwise');
+
+let cluster: TestCluster;
+shareCluster((started) => {
+  cluster = started;
+});
+
+beforeAll(async () => {
+  await run(ROOT, 'npm', 'pack', '--pack-destination', bundles);
+  await install(tarball);
+});
+
+const filesIn = (top) =>
+  readdirSync(top, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map((entry) => join(entry.parentPath, entry.name));
+
+function nodeOf(major) {
+  if (process.versions.node.startsWith(`${major}.`)) return process.execPath;
+  return (
+    condaNode(major) ?? expect.fail(`Node ${major} comes from conda-forge, by way of micromamba or conda.`)
+  );
+}
+
+function compile(name, module, moduleResolution, extensions, ...flags) {
+  const files = extensions.map((extension) => `${name}.copy.${extension}`);
+  for (const file of files) copyFileSync(join(folder, `${name}.ts`), join(folder, file));
+  const options = [
+    '--module',
+    module,
+    '--moduleResolution',
+    moduleResolution,
+    '--target',
+    'es2022',
+    ...flags,
+  ];
+  return run(folder, packageProgram('tsc'), '--noEmit', '--strict', '--lib', 'es2022', ...options, ...files);
+}
+
+const bundle = (options) => build({ absWorkingDir: folder, bundle: true, platform: 'node', ...options });
+
+describe('with nothing else installed', () => {
+  test('the install is under 2 MB', () => {
+    const sizes = filesIn(join(folder, 'node_modules')).map((file) => statSync(file).size);
+    expect(sizes.reduce((sum, size) => sum + size)).toBeLessThan(2_000_000);
+  });
+
+  test('no file names the folder in which it was built', () => {
+    const leaks = filesIn(installed).filter((file) => readFileSync(file, 'utf8').includes(ROOT));
+    expect(leaks).toEqual([]);
+  });
+
+  test('each package that is built in has its licence', () => {
+    const code = filesIn(installed).map((file) => readFileSync(file, 'utf8'));
+    const names = new Set(code.join('\n').match(/(?<=^\/\/ node_modules\/)[^/]+/gm));
+    const notices = readFileSync(join(installed, 'dist', 'THIRD-PARTY-LICENSES.txt'), 'utf8');
+    expect(names).toContain('redis-parser');
+    expect(new Set(notices.match(/(?<=^==== )\S+/gm))).toEqual(names);
+  });
+
+  test('publint and attw find no fault', async () => {
+    await run(ROOT, packageProgram('publint'), 'run', tarball, '--strict');
+    await run(ROOT, packageProgram('attw'), tarball, '--no-definitely-typed');
+  });
+
+  test.for([20, 24])('entry points, the command and a service work on Node %i', async (major) => {
+    const node = nodeOf(major);
+    await run(
+      folder,
+      node,
+      'load.mjs',
+      ...ENTRY_POINTS.filter((entry) => entry !== 'slotwise/connect-redis'),
+    );
+    const report = await run(folder, node, join('node_modules', '.bin', 'slotwise'), 'check', cluster.url);
+    for (const seed of cluster.seeds) expect(report).toContain(seed);
+    await expectService(node, join(folder, 'service.mjs'));
+  });
+
+  test.for([
+    ['esm', 'service.mjs'],
+    ['cjs', 'service.cjs'],
+  ])('a service bundled as %s works away from node_modules', async ([format, name]) => {
+    const outfile = join(bundles, name);
+    const { warnings } = await bundle({ entryPoints: ['service.mjs'], format, outfile, minify: true });
+    expect(warnings).toEqual([]);
+    await expectService(process.execPath, outfile);
+  });
+
+  async function expectService(node, file) {
+    const replies = JSON.parse(await run(bundles, node, file, cluster.url));
+    expect(replies).toEqual(['1', ['jobs', 'job'], 'SlotwiseError', '2', ['1', '2']]);
+  }
+
+  test.for([
+    ['index', []],
+    ['admin', ['admin']],
+    ['testing', ['admin', 'testing']],
+    ['ioredis', ['adapters/ioredis']],
+    ['keyv', ['adapters/keyv']],
+    ['connect-redis', ['adapters/connect-redis']],
+  ])('%s loads nothing that only another entry point needs', async ([name, own]) => {
+    for (const extension of ['js', 'cjs']) {
+      const entryPoints = [join(installed, 'dist', `${name}.${extension}`)];
+      const { metafile } = await bundle({ entryPoints, write: false, metafile: true, packages: 'external' });
+      // The build heads each module's code with the path of its source.
+      const code = Object.keys(metafile.inputs).map((file) => readFileSync(join(folder, file), 'utf8'));
+      const parts = code
+        .join('\n')
+        .match(/(?<=^\/\/ src\/)(admin|cli\b|testing|adapters\/(ioredis|keyv|connect-redis))/gm);
+      expect([...new Set(parts)].sort()).toEqual(own);
+    }
+  });
+
+  test("its types need only Node's", async () => {
+    await install(...asTested('@types/node'));
+    await compile('alone', 'node16', 'node16', ['mts', 'cts']);
+  });
+});
+
+describe('beside Keyv and express-session', () => {
+  beforeAll(() => install(...asTested('keyv', 'express-session', '@types/express-session')));
+
+  test.for([20, 24])('the session store loads on Node %i', async (major) => {
+    await run(folder, nodeOf(major), 'load.mjs', 'slotwise/connect-redis');
+  });
+
+  test.for([
+    ['node16', 'node16', ['mts', 'cts']],
+    ['bundler', 'esnext', ['ts']],
+    ['node10', 'commonjs', ['ts']],
+  ])('the types fit theirs under %s', async ([resolution, module, extensions]) => {
+    const others = resolution === 'node16' ? [] : ['alone.ts'];
+    await compile('stores', module, resolution, extensions, '--skipLibCheck', ...others);
+  });
+});
