@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { toSlots } from '../../src/admin/slot-ranges';
-import { View } from '../../src/admin/view';
 import { keySlot } from '../../src/protocol/slot';
 import { startCluster, type TestCluster } from '../../src/testing';
+import { NodeList } from '../../src/topology/node-list';
 
 let cluster: TestCluster;
 
@@ -11,7 +11,7 @@ beforeAll(async () => {
 });
 afterAll(() => cluster?.stop());
 
-const viewOf = async (node) => new View(await node.call('CLUSTER', 'NODES'));
+const viewOf = async (node) => new NodeList(await node.call('CLUSTER', 'NODES'));
 const slotCounts = () =>
   Promise.all(cluster.nodes.map(async (n) => toSlots((await viewOf(n)).self.ranges).length));
 const otherThan = (node) => cluster.nodes.find((other) => other !== node);
