@@ -23,13 +23,12 @@ export async function runBatch(
       null,
       session.reply(anyBuffers && !buffers ? toText(values[i]) : values[i], buffers),
     ]);
-    for (const { index, error } of failures)
-      results[index] = [toError(error), isTransaction ? null : undefined];
+    for (const { index, error } of failures) results[index] = [toError(error)];
     return results;
   } catch (thrown) {
     const error = toError(thrown);
     if (isTransaction) throw discarded(error);
-    if ((error as SlotwiseError).code === 'CLOSED') return steps.map(() => [error, undefined]);
+    if ((error as SlotwiseError).code === 'CLOSED') return steps.map(() => [error]);
     throw error;
   }
 }

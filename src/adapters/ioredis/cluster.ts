@@ -1,8 +1,17 @@
+import { Readable } from 'node:stream';
 import { unsupported } from '../../operations/command';
 import { mapLoaded } from '../../operations/node-call';
+import { scanKeys } from '../../operations/scan-keys';
 import type { Kind } from '../../pubsub/topic';
 import { runBatch } from './batch';
-import { type Argument, addCommands, Commander, type Issued, send } from './commander';
+import {
+  type Argument,
+  addCommands,
+  Commander,
+  type Issued,
+  type ScanStreamOptions,
+  send,
+} from './commander';
 import { Lifecycle, type Status } from './lifecycle';
 import { Members, type NodeRole } from './members';
 import type { Node } from './node';
@@ -86,6 +95,11 @@ export class Cluster extends Commander {
   /** For each slot, the `host:port` of its primary and then of its replicas. */
   get slots(): string[][] {
     return this.#members.slots;
+  }
+
+  /** The keys of every primary, in pages. As with a node's, `keyPrefix` is neither added nor taken off. */
+  scanStream(options: Omit<ScanStreamOptions, 'noValues'> = {}): Readable {
+    return Readable.from(scanKeys(this.#lifecycle.session().scope(false), options));
   }
 
   refreshSlotsCache(callback?: Callback<void>): void {

@@ -12,7 +12,10 @@ export class Members {
   private session: Session | undefined;
   private bySlot: string[][] | undefined;
 
-  constructor(private readonly cluster: EventEmitter & { readonly options: ClusterOptions }) {}
+  constructor(private readonly cluster: EventEmitter & { readonly options: ClusterOptions }) {
+    // No sooner: BullMQ reconnects a client whose call fails while it has no nodes and has not ended.
+    cluster.on('end', () => this.session?.core.scope.router.shutdown.finished && this.nodes.clear());
+  }
 
   follow(session: Session): void {
     this.session = session;
@@ -24,7 +27,6 @@ export class Members {
   withRole(role: NodeRole): Node[] {
     if (!['master', 'slave', 'all'].includes(role))
       throw invalidArgument('Invalid role. Expected "all", "master" or "slave"');
-    if (this.session?.core.scope.router.shutdown.begun) return [];
     const nodes = [...this.nodes.values()];
     return role === 'all' ? nodes : nodes.filter(({ options }) => options.readOnly === (role === 'slave'));
   }

@@ -25,7 +25,7 @@ export class Node extends Commander {
       if (steps.some(({ custom }) => custom))
         throw unsupported('pipeline', "A node has no custom commands: use the cluster's pipeline()");
       const settled = await Promise.allSettled(steps.map((step) => this.#run(step)));
-      return settled.map((one) => (one.status === 'fulfilled' ? [null, one.value] : [one.reason, undefined]));
+      return settled.map((one) => (one.status === 'fulfilled' ? [null, one.value] : [one.reason]));
     }, commands);
   }
 

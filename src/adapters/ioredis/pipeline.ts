@@ -12,7 +12,10 @@ import type { ScriptDefinition } from './options';
 import { addCustomCommand, CustomCommand } from './scripts';
 import { type Callback, withCallback } from './translate';
 
-export type PipelineResult = [error: Error | null, reply: unknown][];
+export type PipelineResult = [error: Error | null, reply?: unknown][];
+
+/** As ioredis declares them. */
+type Replies = [error: Error | null, reply: unknown][];
 
 export interface Step extends Issued {
   readonly custom?: CustomCommand;
@@ -64,9 +67,9 @@ export class Pipeline extends (class {} as new () => ChainedCommands<Pipeline>) 
     throw unsupported('MULTI', 'A transaction cannot be nested in a pipeline: call multi() on the cluster');
   }
 
-  exec(callback?: Callback<PipelineResult>): Promise<PipelineResult> {
+  exec(callback?: Callback<Replies>): Promise<Replies> {
     this.#result ??= this.#start();
-    return withCallback(this.#result, callback);
+    return withCallback(this.#result as Promise<Replies>, callback);
   }
 
   [send](step: Step): this {
