@@ -9,7 +9,9 @@ const repository = scratchFolder();
 const project = newProject();
 
 test('installs from a git URL, and builds itself on the way', async () => {
-  const filter = (path) => !['.git', '.servers', 'node_modules', 'dist'].includes(basename(path));
+  // The last is a file that comes and goes while the tarball is being built.
+  const ignored = /^(\.git|\.servers|node_modules|dist|tsup\.config\.bundled_.*)$/;
+  const filter = (path) => !ignored.test(basename(path));
   cpSync(ROOT, repository, { recursive: true, filter });
   const git = (...args) =>
     run(repository, 'git', '-c', 'user.name=test', '-c', 'user.email=test@test', ...args);

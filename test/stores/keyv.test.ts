@@ -116,3 +116,8 @@ test('refuses options that it could not honour', () => {
   expect(() => new KeyvRedis(redis, { namespace: 'app' })).toThrow(/new Keyv\(\{ store, namespace \}\)/);
   expect(() => new KeyvRedis(redis, { keyPrefixSeparator: '' })).toThrow(/keyPrefixSeparator/);
 });
+
+test('refuses a client of another library, and has no default address', () => {
+  for (const client of [createCluster({ rootNodes: [{ url: cluster.url }] }), undefined])
+    expect(() => new KeyvRedis(client)).toThrow(expect.objectContaining({ code: 'INVALID_ARGUMENT' }));
+});
