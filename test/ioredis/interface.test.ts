@@ -21,7 +21,10 @@ function statuses(redis: Cluster) {
 async function loneServer(options?, serverOptions?) {
   const server = await startServer(serverOptions);
   const redis = new Cluster([server.address], { lazyConnect: true, ...options });
-  onTestFinished(() => (redis.disconnect(), server.stop()));
+  onTestFinished(async () => {
+    redis.disconnect();
+    await server.stop();
+  });
   return { server, redis };
 }
 
@@ -265,6 +268,6 @@ test('messages come as events, once, as text and as bytes, and again after conne
   ]);
   expect(await redis.punsubscribe()).toBe(2);
   redis.disconnect(true);
-  await until(async () => (await publisher.publish('n2', 'again'), heard.length > 4));
+  await until(() => publisher.publish('n2', 'again').then(() => heard.length > 4));
   expect(heard[4]).toEqual(['message', 'n2', 'again']);
 });

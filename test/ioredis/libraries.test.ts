@@ -89,9 +89,10 @@ test('connect-redis 8 keeps a session, with its expiry, until it is destroyed', 
   const store = new SessionStore({ client, ttl: 600 });
   const app = express()
     .use(session({ store, secret: 'test', resave: false, saveUninitialized: false }))
-    .get('/', ({ session }, response) =>
-      response.json({ id: session.id, visits: (session.visits = (session.visits ?? 0) + 1) }),
-    );
+    .get('/', ({ session }, response) => {
+      session.visits = (session.visits ?? 0) + 1;
+      response.json({ id: session.id, visits: session.visits });
+    });
   const url = await serve(createServer(app));
   const first = await fetch(url);
   const { id } = await first.json();

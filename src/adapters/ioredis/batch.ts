@@ -4,7 +4,7 @@ import type { Scope } from '../../operations/scope';
 import { Splitter } from '../../operations/splitter';
 import { type Committer, Transaction } from '../../operations/transaction';
 import type { Lifecycle } from './lifecycle';
-import type { PipelineResult, Step } from './pipeline';
+import { type PipelineResult, resultOf, type Step } from './pipeline';
 import { forAnyNode, type Session } from './session';
 import { ReplyError, toError, withPrefix } from './translate';
 
@@ -16,6 +16,7 @@ export async function runBatch(
 ): Promise<PipelineResult> {
   try {
     const session = lifecycle.session();
+    if (!isTransaction && steps.every(isCustom)) return await runScripts(session, steps);
     // One batch is read in one way, so text is made of the bytes where only some commands want bytes.
     const anyBuffers = steps.some(({ buffers }) => buffers);
     const { values, failures } = await send(session, session.scope(anyBuffers), steps, isTransaction);
@@ -31,6 +32,22 @@ export async function runBatch(
     if ((error as SlotwiseError).code === 'CLOSED') return steps.map(() => [error]);
     throw error;
   }
+}
+
+type CustomStep = Required<Step>;
+
+const isCustom = (step: Step): step is CustomStep => step.custom !== undefined;
+
+/**
+ * The core's pipeline sends a script with several keys only after the reply to the last one on those keys.
+ * That would cost a queue's bulk add a round trip for each job, so these go as the same calls would singly.
+ */
+function runScripts(session: Session, steps: CustomStep[]): Promise<PipelineResult> {
+  const calls = steps.map(
+    ({ custom, args, buffers }) =>
+      [custom.script, ...custom.split(args, session.keyPrefix), buffers] as const,
+  );
+  return resultOf(calls.map((call) => session.runScript(...call)));
 }
 
 function send(session: Session, scope: Scope, steps: Step[], isTransaction: boolean): Promise<Results> {

@@ -3,7 +3,7 @@ import type { Address } from '../../base/address';
 import { unsupported } from '../../operations/command';
 import { addCommands, Commander, type Issued, type ScanStreamOptions, send } from './commander';
 import type { RedisOptions } from './options';
-import { Pipeline } from './pipeline';
+import { Pipeline, resultOf } from './pipeline';
 import type { Session } from './session';
 import { withCallback } from './translate';
 
@@ -24,8 +24,7 @@ export class Node extends Commander {
     return new Pipeline(async (steps) => {
       if (steps.some(({ custom }) => custom))
         throw unsupported('pipeline', "A node has no custom commands: use the cluster's pipeline()");
-      const settled = await Promise.allSettled(steps.map((step) => this.#run(step)));
-      return settled.map((one) => (one.status === 'fulfilled' ? [null, one.value] : [one.reason]));
+      return resultOf(steps.map((step) => this.#run(step)));
     }, commands);
   }
 

@@ -21,6 +21,12 @@ export interface Step extends Issued {
   readonly custom?: CustomCommand;
 }
 
+/** The result of a pipeline whose commands were sent as calls of their own. */
+export async function resultOf(calls: Promise<unknown>[]): Promise<PipelineResult> {
+  const settled = await Promise.allSettled(calls);
+  return settled.map((call) => (call.status === 'fulfilled' ? [null, call.value] : [call.reason]));
+}
+
 export function refuseWatch(): never {
   throw unsupported(
     'WATCH',

@@ -125,7 +125,8 @@ export class ReplyError extends SlotwiseError {
 
 /** Gives the promise back, having it call the callback too. What the callback throws is not the promise's to swallow. */
 export function withCallback<T>(promise: Promise<T>, callback: Callback | undefined): Promise<T> {
-  if (callback) {
+  // rate-limiter-flexible calls `exec(true)`.
+  if (typeof callback === 'function') {
     promise.then(
       (reply) => process.nextTick(callback, null, reply),
       (error) => process.nextTick(callback, error),
