@@ -41,7 +41,7 @@ export function pick<Name extends string>(flag: string, list: string | undefined
   return known.filter((name) => wanted.includes(name));
 }
 
-function count(flag: string, text: string): number {
+export function count(flag: string, text: string): number {
   const value = Number(text);
   if (Number.isInteger(value) && value > 0) return value;
   throw new Error(`--${flag} takes a whole number above zero, not ${JSON.stringify(text)}`);

@@ -125,7 +125,16 @@ const once = {
   'once-incr': { title: 'incr with exactlyOnce', callers: 256, price: ofOnce, task: () => incr(20_000) },
 };
 
-const all = { ...headline, ...commands, ...settings, ...messages, ...hits, ...misses, ...once };
+const ofAdapter: Price = { of: 'slotwise-ioredis', over: 'slotwise', atMost: 1.25 };
+
+const adapter = Object.fromEntries(
+  Object.entries(headline).map(([name, { title, callers, task }]): [string, Workload] => [
+    `adapter-${name}`,
+    { title, callers, task, price: ofAdapter },
+  ]),
+) as Record<`adapter-${keyof typeof headline}`, Workload>;
+
+const all = { ...headline, ...commands, ...settings, ...messages, ...hits, ...misses, ...once, ...adapter };
 
 export type WorkloadName = keyof typeof all;
 
@@ -137,10 +146,9 @@ export const workloadNames = namesIn(all);
 
 /** Each group can be run by its name, and has a table of its own in the summary and in the docs. */
 export const groups = new Map(
-  Object.entries({ headline, commands, settings, messages, hits, misses, once }).map(([name, group]) => [
-    name,
-    namesIn(group),
-  ]),
+  Object.entries({ headline, commands, settings, messages, hits, misses, once, adapter }).map(
+    ([name, group]) => [name, namesIn(group)],
+  ),
 );
 
 /** The clients that take part in a workload. */

@@ -5,6 +5,7 @@ const openers = {
   slotwise: async (...to) => (await import('./slotwise')).open(...to),
   'slotwise-once': async (...to) => (await import('./slotwise')).open(...to, { exactlyOnce: true }),
   'slotwise-uncached': async (...to) => (await import('./slotwise')).open(...to, { cache: false }),
+  'slotwise-ioredis': async (...to) => (await import('./slotwise-ioredis')).open(...to),
   floor: async (seeds) => (await import('./floor')).open(seeds),
   ioredis: async (...to) => (await import('./ioredis')).open(...to),
   'ioredis-auto': async (...to) => (await import('./ioredis')).open(...to, { enableAutoPipelining: true }),
