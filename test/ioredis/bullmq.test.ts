@@ -116,12 +116,18 @@ test('both lose no job and run none twice through a reshard and a planned failov
   });
   const feeding = runs.map(async (run) => {
     while (isMoving) {
-      const jobs = [0, 0, 0, 0, 20].map((delay) => ({
+      const jobs = [1, 2, 3, 4].map(() => ({
         name: 'n',
         data: { n: run.added++ },
-        opts: { delay, removeOnComplete: 20 },
+        opts: { removeOnComplete: 20 },
       }));
       await run.queue.addBulk(jobs);
+      // BullMQ's script creates a key that it does not declare, which the server refuses in a half-migrated slot.
+      // The caller is told, and the job does not exist: its number goes to the next, and must not run twice.
+      await run.queue.add('n', { n: run.added }, { delay: 20, removeOnComplete: 20 }).then(
+        () => run.added++,
+        (error) => expect(error.message).toMatch(/non local key|hash slot .* being migrated/),
+      );
       await eventually(() => expect(run.added - run.ran.length).toBeLessThan(20));
     }
   });
