@@ -3,6 +3,9 @@ import type { Member } from './member';
 import { readViews, type Views } from './view';
 import { type Obstacle, waitFor } from './wait';
 
+/** How long news between healthy nodes may take before it is worth looking for a fault. */
+export const GOSSIP_MS = 2000;
+
 /** Waits until the reachable members agree and, if given, `findObstacle` finds nothing either. */
 export async function awaitAgreement(
   members: readonly Member[],

@@ -1,8 +1,7 @@
 import { posix } from 'node:path';
 import { SlotwiseError } from '../base/errors';
-import { awaitAgreement } from './agreement';
 import type { Member } from './member';
-import { requireStable } from './plan';
+import { stableViews } from './plan';
 import { type NodeName, nameOf } from './roster';
 import type { SlotRange } from './slot-ranges';
 import { readView } from './view';
@@ -16,8 +15,7 @@ export interface BackupFile extends NodeName {
 
 /** A slot that moved between two shards' snapshots would be in both files or in neither, so that is an error. */
 export async function backUp(members: readonly Member[], signal?: AbortSignal): Promise<BackupFile[]> {
-  const views = await awaitAgreement(members);
-  await requireStable(views);
+  const views = await stableViews(members);
   const owners = [...views].filter(([, { self }]) => self.ranges.length > 0);
   const files = await Promise.all(
     owners.map(async ([member, { self }]) => {

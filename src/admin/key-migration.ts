@@ -3,7 +3,9 @@ import type { Argument } from '../protocol/encode';
 import type { NodeEntry } from '../topology/node-list';
 import { databasesOf, keysInSlot } from './keyspace';
 import type { Member } from './member';
+import { describeSlots } from './slot-ranges';
 import { readView } from './view';
+import { waitFor } from './wait';
 
 const KEYS_PER_MIGRATE = 100;
 /** A server runs all the `MIGRATE`s that it has read before it turns to its clients. */
@@ -124,9 +126,22 @@ export async function concede(member: Member, slots: readonly number[], owner: M
  */
 export async function setSlots(member: Member, slots: readonly number[], ...state: string[]): Promise<void> {
   const lanes = slots.length > 1 && (await waitsForReplicas(member)) ? SETSLOT_LANES : 1;
-  await allEnded(
-    slots.map((slot, i) => member.sibling(0, i % lanes).call('CLUSTER', 'SETSLOT', slot, ...state)),
-  );
+  let left = slots;
+  // Redis refuses a slot until it has deleted, in the background, the keys that an atomic migration left in it.
+  await waitFor(`${member} to clear what an atomic migration left`, async () => {
+    const refused: number[] = [];
+    const set = (slot: number, i: number): Promise<unknown> =>
+      member
+        .sibling(0, i % lanes)
+        .call('CLUSTER', 'SETSLOT', slot, ...state)
+        .catch((error) => {
+          if (!String(error).includes('pending trim job')) throw error;
+          refused.push(slot);
+        });
+    await allEnded(left.map(set));
+    left = refused;
+    return left.length > 0 ? `it is still trimming ${describeSlots(left)}` : undefined;
+  });
 }
 
 const isValkey = new WeakMap<Member, boolean>();

@@ -4,17 +4,11 @@ import { apportion, balanceLoad, balanceSlots, type Move, sum } from './balance'
 import { countInSlot, estimateBytes, measureSlots } from './keyspace';
 import type { Member } from './member';
 import type { MoveSettings, RebalanceOptions } from './options';
-import { makePlan, type Plan, requireStable } from './plan';
+import { makePlan, type Plan, stableViews } from './plan';
 import { findAtomicObstacle, holdingsOf, runMoves } from './reshard';
 import { nameOf } from './roster';
 import { describeSlots, toRanges } from './slot-ranges';
 import { slotsOf, type Views } from './view';
-
-export async function stableViews(members: readonly Member[]): Promise<Views> {
-  const views = await awaitAgreement(members);
-  await requireStable(views);
-  return views;
-}
 
 /** Takes the slots from the sources in proportion to what each holds. */
 export async function planReshard(

@@ -8,9 +8,9 @@ import { failover, requirePromotable } from './failover';
 import { countKeys } from './keyspace';
 import type { Member } from './member';
 import { createCluster, forgetNode, joinNode, requireEmpty, requirePrimary } from './membership';
-import { planDrain, stableViews } from './move-plans';
+import { planDrain } from './move-plans';
 import type { CreateOptions, DelNodeOptions, FixOptions } from './options';
-import { makePlan, type Plan } from './plan';
+import { makePlan, type Plan, stableViews } from './plan';
 import { type RepairOptions, repairCluster } from './repair';
 import { describeSlots, toSlots } from './slot-ranges';
 import { surveyCluster } from './survey';
@@ -115,7 +115,10 @@ export async function planDelNode(
 
   return makePlan({ steps, notes, moves: draining?.moves ?? [] }, async (options) => {
     const result = hasStrays
-      ? await collectConflicts(members, { signal: options.signal })
+      ? await collectConflicts(members, {
+          signal: options.signal,
+          migrateTimeoutMs: settings.migrateTimeoutMs,
+        })
       : { conflicts: [] };
     await draining?.run(options);
     stopIfAborted(options.signal);

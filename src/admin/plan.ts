@@ -1,12 +1,13 @@
 import { type Checks, callback, checkOptions, expecting } from '../base/checks';
 import { SLOT_COUNT } from '../protocol/slot';
+import { awaitAgreement, GOSSIP_MS } from './agreement';
 import { hasRunningJob } from './atomic-migration';
 import { sum } from './balance';
 import type { Member } from './member';
 import type { MoveProgress } from './reshard';
 import type { NodeName } from './roster';
 import { countSlots, type SlotRange } from './slot-ranges';
-import { primariesOf, type Views } from './view';
+import { primariesOf, readViews, type Views } from './view';
 import { stopIfAborted } from './wait';
 
 export interface PlannedMove {
@@ -50,8 +51,18 @@ export function makePlan<Result>(
   return { steps, notes, moves, run };
 }
 
+/** The views of a cluster that is fit to be changed. One that needs `fix` may never agree, so it is refused early. */
+export async function stableViews(members: readonly Member[]): Promise<Views> {
+  const views = await awaitAgreement(members, undefined, GOSSIP_MS).catch(async () => {
+    await requireStable(await readViews(members));
+    return awaitAgreement(members);
+  });
+  await requireStable(views);
+  return views;
+}
+
 /** Refuses a cluster in which a slot has no running owner or is on the move. */
-export async function requireStable(views: Views): Promise<void> {
+async function requireStable(views: Views): Promise<void> {
   const primaries = primariesOf(views);
   for (const [member, { self }] of views) {
     const [open] = self.primaryId ? [] : [...self.migrating.keys(), ...self.importing.keys()];

@@ -52,8 +52,6 @@ async function endJobs(busy: readonly Member[], signal: AbortSignal | undefined)
 async function runRepairs(views: Views, repairs: readonly Repair[], options: RepairOptions): Promise<void> {
   const members = [...views.keys()];
   await settleOwners(views, repairs);
-  // Before any MIGRATE of ours, which would pass for evidence.
-  for (const repair of repairs) await saveDoubtfulCopies(repair, options);
 
   const total = repairs.reduce((count, { slots }) => count + slots.length, 0);
   let moved = 0;
@@ -62,6 +60,9 @@ async function runRepairs(views: Views, repairs: readonly Repair[], options: Rep
     if (destination) {
       const transfer = { replace: true, timeoutMs: options.migrateTimeoutMs };
       const migration = await KeyMigration.begin(owner, destination, slots, transfer);
+      // Clients see the owner's copy, so it keeps the name. The other may still be the later one: an owner that
+      // restarted or was promoted can get back keys that it had already sent.
+      await saveDuplicates(destination, owner, slots, options.onConflict);
       await migration.moveAllKeys();
       await migration.finish();
       await awaitAgreement(members);
@@ -96,20 +97,6 @@ async function settleOwners(views: Views, repairs: readonly Repair[]): Promise<v
   }
   const members = [...views.keys()];
   await awaitAgreement(members, async () => (await Promise.all(members.map(findOutage))).find(Boolean));
-}
-
-/**
- * A migrating owner serves every key that it holds, and sends clients on only for those that it lacks. So a second
- * copy on the destination is left from a `MIGRATE` that timed out, and the owner's is the later. That holds only
- * if this very process sent the `MIGRATE`s: one that restarted or was promoted may have got old keys back.
- */
-async function saveDoubtfulCopies(
-  { owner, destination, slots }: Repair,
-  options: RepairOptions,
-): Promise<void> {
-  if (!destination || 'cmdstat_migrate' in (await owner.fields('INFO', 'commandstats'))) return;
-  await setSlots(destination, slots, 'IMPORTING', owner.id);
-  await saveDuplicates(destination, owner, slots, options.onConflict);
 }
 
 const GATHER_ATTEMPTS = 5;

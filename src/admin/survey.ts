@@ -1,6 +1,6 @@
 import { SLOT_COUNT } from '../protocol/slot';
 import type { NodeEntry, NodeList } from '../topology/node-list';
-import { findStaleNews } from './agreement';
+import { findStaleNews, GOSSIP_MS } from './agreement';
 import { hasRunningJob } from './atomic-migration';
 import type { Member } from './member';
 import { toSlots } from './slot-ranges';
@@ -29,8 +29,6 @@ export interface Survey {
   /** Every slot but those that are closed, with one owner that all name and no keys elsewhere. */
   troubled: SlotState[];
 }
-
-const GOSSIP_MS = 2000;
 
 export async function surveyCluster(members: readonly Member[], locate = false): Promise<Survey> {
   let views: Views = new Map();

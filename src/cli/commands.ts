@@ -61,6 +61,8 @@ export const COMMANDS: Record<string, Command> = {
       if (!from || !to || slots === undefined)
         throw invalidArgument('reshard needs --from, --to and --slots.');
       const sources = from === 'all' ? from : from.split(',');
+      if (sources !== 'all' && sources.includes(''))
+        throw invalidArgument('--from has an empty name in its list.');
       return perform(
         await open(seed).planReshard({ from: sources, to, slots, ...moveSettings(flags) }),
         flags,
@@ -73,7 +75,9 @@ export const COMMANDS: Record<string, Command> = {
     flags: ['weight', 'by', ...MOVE_FLAGS],
     examples: ['10.0.0.1:6379', '10.0.0.1:6379 --by memory --weight 3f2a=2 --dry-run'],
     async run([seed], flags, open) {
-      const weights = Object.fromEntries((flags.weight ?? []).map(parseWeight));
+      const pairs = (flags.weight ?? []).map(parseWeight);
+      const weights = Object.fromEntries(pairs);
+      if (Object.keys(weights).length < pairs.length) throw invalidArgument('--weight names a node twice.');
       const by = flags.by as RebalanceOptions['by'];
       return perform(await open(seed).planRebalance({ weights, by, ...moveSettings(flags) }), flags);
     },

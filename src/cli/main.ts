@@ -9,16 +9,18 @@ import { sayJson, warn } from './terminal';
 
 async function main(argv: string[]): Promise<number> {
   const { values: flags, positionals } = parseFlags(argv);
-  const [name, ...args] = positionals;
-  if (name === undefined || name === 'help') {
+  const saysHelp = positionals[0] === 'help';
+  const wantsHelp = saysHelp || flags.help;
+  const [name, ...args] = positionals.slice(saysHelp ? 1 : 0);
+  if (name === undefined) {
     showOverview();
-    return flags.help || name ? EXIT.ok : EXIT.misused;
+    return wantsHelp ? EXIT.ok : EXIT.misused;
   }
   // The word is not repeated, since a URL with a password may stand in its place.
   if (!Object.hasOwn(COMMANDS, name))
     throw invalidArgument(`There is no such command. Use one of ${Object.keys(COMMANDS).join(', ')}.`);
   const command = COMMANDS[name] as Command;
-  if (flags.help) {
+  if (wantsHelp) {
     showHelp(name, command);
     return EXIT.ok;
   }
@@ -49,6 +51,7 @@ function fail(error: Error, argv: string[]): number {
   const { code = 'ERROR', outcome = 'unknown' } = error instanceof SlotwiseError ? error : {};
   if (argv.includes('--json')) sayJson({ error: { code, message: error.message, outcome } });
   warn(['red', 'slotwise: '], error.message);
+  if (error.message.includes('NOAUTH')) warn('This command reads the password from SLOTWISE_PASSWORD.');
   if (code === 'ABORTED') return EXIT.interrupted;
   return code === 'INVALID_ARGUMENT' ? EXIT.misused : EXIT.failed;
 }

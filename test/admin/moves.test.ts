@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { Admin } from '../../src/admin';
 import { startCluster, type TestCluster } from '../../src/testing';
-import { numbered, open, shareCluster } from '../support/real-cluster';
+import { endsOfAMove, numbered, open, resetCounts, shareCluster } from '../support/real-cluster';
 
 const login = { username: 'operator', password: 'pass word' };
 let cluster: TestCluster;
@@ -62,6 +62,23 @@ test('says which names it does not know, and refuses what is not empty', async (
   await expect(admin.planReshard({ from: 'all', to: cluster.seeds[0], slots: 16_384 })).rejects.toThrow(
     /sources hold/,
   );
+});
+
+test('moves a slot back key by key while Redis still trims it after an atomic move', async ({ skip }) => {
+  if (cluster.server.name !== 'redis' || !cluster.server.atomicMigration) skip();
+  const own = await startCluster({ primaries: 2, config: { 'enable-debug-command': 'yes' } });
+  onTestFinished(() => own.stop());
+  const { slot, source, target } = await endsOfAMove(own, 'trim');
+  const keys = numbered('{trim}', 20);
+  await source.call('MSET', ...keys.flatMap((key) => [key, key]));
+  await source.call('DEBUG', 'ASM-TRIM-METHOD', 'active', -1);
+  await own.moveSlots([slot], target, { method: 'atomic' });
+  await resetCounts(own);
+  const moving = own.moveSlots([slot], source, { method: 'keys' });
+  await expect.poll(() => source.call('INFO', 'errorstats'), { timeout: 20_000 }).toContain('errorstat_ERR');
+  await source.call('DEBUG', 'ASM-TRIM-METHOD', 'default', 0);
+  await moving;
+  expect(await source.call('MGET', ...keys)).toEqual(keys);
 });
 
 test("moves the keys of Valkey's other databases", async ({ skip }) => {

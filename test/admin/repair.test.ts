@@ -2,7 +2,7 @@ import { afterAll, afterEach, expect, test } from 'vitest';
 import { keySlot } from '../../src';
 import { Admin } from '../../src/admin';
 import type { TestCluster, TestNode } from '../../src/testing';
-import { endsOfAMove, open, resetCounts, shareCluster } from '../support/real-cluster';
+import { endsOfAMove, numbered, open, shareCluster } from '../support/real-cluster';
 
 let cluster: TestCluster;
 let admin: Admin;
@@ -76,18 +76,20 @@ test('keeps the latest value after a MIGRATE timed out', async () => {
     .catch(({ code }) => code);
   await cluster.thaw(target);
   expect(failure).toBe('IOERR');
-  await expect.poll(() => asking(target, 'GET', 'late')).toBe('old');
+  await expect.poll(() => asking(target, 'GET', 'late'), { timeout: 20_000 }).toBe('old');
   await source.call('SET', 'late', 'new');
-  expect(await fix()).toEqual([]);
-  expect(await read('late')).toEqual(['new']);
+  const [{ savedAs }] = await fix();
+  expect(await read('late', savedAs)).toEqual(['new', 'old']);
 });
 
-test('keeps both values if the source cannot show that it sent the other', async () => {
+test('keeps both values of a key on both sides, even after another tool has tried to move it', async () => {
   const { slot, source, target } = await endsOfAMove(cluster, 'doubt');
   await source.call('SET', 'doubt', 'source');
   await cluster.holdSlot(slot, target, { move: [] });
   await asking(target, 'SET', 'doubt', 'target');
-  await resetCounts(cluster);
+  await expect(source.call('MIGRATE', target.host, target.port, 'doubt', 0, 10_000)).rejects.toThrow(
+    /BUSYKEY/,
+  );
   const [{ key, savedAs }] = await fix();
   expect(await read(key, savedAs)).toEqual(['source', 'target']);
 });
@@ -119,6 +121,15 @@ test('covers unowned slots, with keys on several nodes or on none', async () => 
   expect(await read('{u}a', '{u}b', '{u}c')).toEqual(['a', 'b', 'c']);
 });
 
+test('refuses to plan moves, and points to fix, when the nodes will never agree', async () => {
+  const { slot, source } = await endsOfAMove(cluster, 'disowned');
+  await source.call('SET', 'disowned', 'v');
+  await source.call('CLUSTER', 'DELSLOTS', slot);
+  await expect(admin.planRebalance()).rejects.toThrow(/see check and fix/);
+  await fix();
+  expect(await read('disowned')).toEqual(['v']);
+});
+
 test('settles a slot that two primaries claim', async () => {
   const { slot, source, target } = await endsOfAMove(cluster, 'twice');
   await source.call('SET', 'twice', 'v');
@@ -140,6 +151,34 @@ test('waits for an atomic migration that is still running', async ({ skip }) => 
   await source.call('CONFIG', 'SET', 'rdb-key-save-delay', 0);
   expect(await cluster.ownerOf(slot)).toBe(target);
   expect(await read('{job}a', '{job}b')).toEqual(['a', 'b']);
+});
+
+test('a signal cancels an atomic migration, and leaves the slot whole with its source', async ({ skip }) => {
+  if (!cluster.server.atomicMigration) skip();
+  const { source, target } = await endsOfAMove(cluster, '06S');
+  const keys = numbered('{06S}', 100);
+  await source.call('MSET', ...keys.flatMap((key) => [key, key]));
+  await source.call('CONFIG', 'SET', 'rdb-key-save-delay', 200_000);
+  const plan = await admin.planReshard({ from: [source.id], to: target.id, slots: 1, method: 'atomic' });
+  const stopping = new AbortController();
+  const running = plan.run({ signal: stopping.signal });
+  await expect
+    .poll(() => source.call('INFO', 'persistence'), { timeout: 20_000 })
+    .toContain('rdb_bgsave_in_progress:1');
+  stopping.abort();
+  await expect(running).rejects.toMatchObject({ code: 'ABORTED' });
+  await source.call('CONFIG', 'SET', 'rdb-key-save-delay', 0);
+  expect(await source.call('MGET', ...keys)).toEqual(keys);
+});
+
+test('brings the strays of a node home before it deletes the node', async () => {
+  const leaver = await cluster.addNode();
+  await cluster.moveSlots([keySlot('own')], leaver);
+  await leaver.call('SET', 'own', 'own');
+  await plant(leaver, 'stray', 'stray');
+  await (await admin.planDelNode(leaver.id, { drain: true })).run();
+  await cluster.kill(leaver);
+  expect(await read('own', 'stray')).toEqual(['own', 'stray']);
 });
 
 test('finishes a move whose target has failed over', async () => {

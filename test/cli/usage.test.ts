@@ -76,13 +76,20 @@ test.each([
   [['check', '127.0.0.1:1', '--drain'], /does not take --drain/],
   [['reshard', '127.0.0.1:1', '--slots', 'many'], /whole number/],
   [['rebalance', '127.0.0.1:1', '--weight', 'abc'], /NODE=W/],
+  [['rebalance', '127.0.0.1:1', '--weight', 'a=0', '--weight', 'a=2'], /names a node twice/],
+  [['reshard', '127.0.0.1:1', '--from', 'a,', '--to', 'b', '--slots', '1'], /empty name/],
   [['rebalance', '127.0.0.1:1', '--by', 'size'], /one of slots, keys, memory/],
 ])('explains %j', async (args, message) => {
   expect(await run(...args)).toMatchObject({ status: 2, stderr: expect.stringMatching(message) });
 });
 
-test('helps with examples', async () => {
-  expect(await run('del-node', '--help')).toMatchObject({
+test('says where the password goes when there is none', async () => {
+  const { stderr } = await start(['check', ...seed], { SLOTWISE_PASSWORD: '', REDISCLI_AUTH: '' }).ended;
+  expect(stderr).toContain('SLOTWISE_PASSWORD');
+});
+
+test.each(['del-node --help', 'help del-node'])('%s helps with examples', async (line) => {
+  expect(await run(...line.split(' '))).toMatchObject({
     status: 0,
     stdout: expect.stringMatching(/--drain.*Examples\n {2}slotwise del-node/s),
   });
