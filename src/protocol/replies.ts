@@ -15,8 +15,12 @@ export interface ReplySink {
 }
 
 const CR = 0x0d;
+const MINUS = 0x2d;
+const ZERO = 0x30;
+const NINE = 0x39;
 /** No integer with fewer digits is past 2^53. */
 const WIDE_DIGITS = 16;
+const LONGEST_STRING = 2 ** 32;
 
 /**
  * Turns chunks into replies. It mends three things in redis-parser, by way of that package's parsing
@@ -53,6 +57,8 @@ export class ReplyReader extends RedisParser {
     const missing = this.bigStrSize - this.totalChunkSize;
     if (this.bigStrSize === 0 || chunk.length < missing) {
       this.execute(chunk);
+      // Waiting for such a string would swallow every reply after it.
+      if (this.bigStrSize > LONGEST_STRING) throw new Error('a string is longer than any server holds');
       return;
     }
     // This chunk ends a long bulk string. Left to join the pieces, the parser would grow a pool and
@@ -88,7 +94,12 @@ export class ReplyReader extends RedisParser {
   protected override get optionStringNumbers(): boolean {
     const buffer = this.buffer as Buffer;
     let end = this.offset;
-    while (end < buffer.length && buffer[end] !== CR) end++;
+    for (; end < buffer.length && buffer[end] !== CR; end++) {
+      const byte = buffer[end] as number;
+      const isSign = byte === MINUS && end === this.offset;
+      if (!isSign && (byte < ZERO || byte > NINE))
+        throw new Error('an integer has other characters than digits');
+    }
     if (end - this.offset >= WIDE_DIGITS && end + 1 < buffer.length) {
       const exact = BigInt(buffer.toString(undefined, this.offset, end));
       if (!Number.isSafeInteger(Number(exact))) this.wide.push(exact);

@@ -93,3 +93,8 @@ test('a small Buffer does not keep its chunk alive', () => {
 test('throws on bytes that are not RESP2', () => {
   expect(() => read('HTTP/1.1 400 Bad Request\r\n', [100], [])).toThrow(/Protocol error/);
 });
+
+test('throws on an integer that is not one, and on a string that would never end', () => {
+  expect(() => read(':12x\r\n', [100], [])).toThrow(/other characters than digits/);
+  expect(() => read('$99999999999\r\nabc', [100], [])).toThrow(/longer than any server holds/);
+});
