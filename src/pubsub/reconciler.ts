@@ -15,6 +15,8 @@ const TICK_MS = 200;
 const POLL_TICKS = 3;
 const RETRY_MS = 100;
 const REFUSED_RETRY_MS = 1000;
+/** Time for a new home to get, over the cluster bus, what the old one has delivered, so that it is not heard again. */
+const HANDOVER_MS = 150;
 
 /** Brings what the servers have confirmed into line with what is wanted. Nothing else subscribes or unsubscribes. */
 export class Reconciler implements SubscriberListener {
@@ -30,6 +32,7 @@ export class Reconciler implements SubscriberListener {
   /** The node whose copy of broadcast messages is delivered. */
   private home: Node | undefined = undefined;
   private timer: NodeJS.Timeout | undefined = undefined;
+  private handover: NodeJS.Timeout | undefined = undefined;
   private ticks = 0;
   private closed = false;
 
@@ -57,6 +60,7 @@ export class Reconciler implements SubscriberListener {
   close(): void {
     this.closed = true;
     clearInterval(this.timer);
+    clearTimeout(this.handover);
     for (const { hotline } of this.subscribers.values()) hotline.close();
     for (const topics of Object.values(this.topics)) topics.clear();
   }
@@ -125,6 +129,7 @@ export class Reconciler implements SubscriberListener {
       if (isLeaving || (holder === home && home !== topic.home)) this.forget(topic, holder);
       if (isLeaving) leaving.push(holder.unsubscribe(topic));
     }
+    if (home && topic.home && home !== topic.home) this.awaitHandover(topic);
     topic.home = home;
     for (const place of places) {
       if (topic.holders.has(place)) continue;
@@ -133,6 +138,12 @@ export class Reconciler implements SubscriberListener {
     }
     this.setLive(topic, places.length > 0 && places.every((place) => topic.holders.get(place)?.confirmed));
     return leaving;
+  }
+
+  private awaitHandover(topic: Topic): void {
+    topic.retryAt = Math.max(topic.retryAt, now() + HANDOVER_MS);
+    clearTimeout(this.handover);
+    this.handover = setTimeout(() => this.reconcileAll(), HANDOVER_MS + 2).unref();
   }
 
   private setLive(topic: Topic, live: boolean): void {
