@@ -16,8 +16,9 @@ export default defineConfig({
   target: 'node20',
   // Entry points share chunks, so an error from one is an instance of the class from another.
   splitting: true,
-  // What src imports is a dev dependency, and so is built in: that loads faster, installs smaller, and
-  // leaves no `require` to break a service that is bundled as ESM.
+  // What src imports is built in: that loads faster, and leaves no `require` to break a service that is
+  // bundled as ESM. The four that the client stands on stay dependencies, so that a service's audit sees them.
+  noExternal: ['cluster-key-slot', 'denque', 'generic-pool', 'redis-parser'],
   esbuildPlugins: [importBuiltins, keepLicences],
   removeNodeProtocol: false,
   // `npm run typecheck` checks the types. Here they are only written out.
