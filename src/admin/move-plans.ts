@@ -7,7 +7,8 @@ import type { MoveSettings, RebalanceOptions } from './options';
 import { makePlan, type Plan, stableViews } from './plan';
 import { findAtomicObstacle, holdingsOf, runMoves } from './reshard';
 import { nameOf } from './roster';
-import { describeSlots, toRanges } from './slot-ranges';
+import { countSlots, describeSlots, toRanges } from './slot-ranges';
+import { findForeignKeys } from './strays';
 import { slotsOf, type Views } from './view';
 
 /** Takes the slots from the sources in proportion to what each holds. */
@@ -86,6 +87,19 @@ function requirePrimaries(holdings: ReadonlyMap<Member, unknown>, members: reado
   for (const member of members) if (!holdings.has(member)) throw member.refusal('is not a running primary');
 }
 
+/** An atomic import deletes what its target held in the slots, and a primary left with no slots may be wiped. */
+async function requireNoStrays(views: Views, moves: readonly Move<Member>[]): Promise<void> {
+  await Promise.all(
+    Array.from(views, async ([member, { self }]) => {
+      const given = sum(moves.map(({ from, slots }) => (from === member ? slots.length : 0)));
+      const isEmptied = given > 0 && given === countSlots(self.ranges);
+      if (!isEmptied && !moves.some(({ to }) => to === member)) return;
+      if ((await findForeignKeys(member, self, false)).unlocated > 0)
+        throw member.refusal('holds stray keys, which this move could delete; fix brings them home');
+    }),
+  );
+}
+
 async function planMoves(
   views: Views,
   moves: Move<Member>[],
@@ -111,6 +125,7 @@ async function planMoves(
   return makePlan(outline, async (options) => {
     const fallsBack = wanted === 'auto';
     const current = await awaitAgreement([...views.keys()]);
+    await requireNoStrays(current, moves);
     await runMoves(current, moves, {
       ...options,
       method,

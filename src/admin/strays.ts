@@ -6,7 +6,7 @@ import { identifyServer } from './atomic-migration';
 import { sum } from './balance';
 import { databasesOf, measureSlots } from './keyspace';
 import type { Member } from './member';
-import { toSlots } from './slot-ranges';
+import { toRanges, toSlots } from './slot-ranges';
 
 export interface ForeignKeys {
   /** Keys by slot, in the slots that the primary imports and, if they were located, in others that it does not own. */
@@ -34,14 +34,24 @@ export async function findForeignKeys(
   return { bySlot: new Map([...bySlot, ...strays]), unlocated: 0 };
 }
 
-/** In one transaction, so that clients' writes do not skew the difference. */
+const COUNT_IN_RANGES = `
+local keys = 0
+for i = 1, #ARGV, 2 do
+  for slot = tonumber(ARGV[i]), tonumber(ARGV[i + 1]) do
+    keys = keys + redis.call('CLUSTER', 'COUNTKEYSINSLOT', slot)
+  end
+end
+return { redis.call('CLUSTER', 'INFO'), redis.call('DBSIZE'), keys }`;
+
+/** In one atomic step, so that clients' writes do not skew the difference. */
 async function countOutside(member: Member, slots: ReadonlySet<number>): Promise<number> {
   if ((await member.call('DBSIZE')) === 0) return 0;
-  const [info, total, ...counts] = await transact(member, [
-    ['CLUSTER', 'INFO'],
-    ['DBSIZE'],
-    ...Array.from(slots, count),
-  ]);
+  const [info, total, ...counts] = (await member
+    .call('EVAL', COUNT_IN_RANGES, 0, ...toRanges([...slots]).flat())
+    // A command for each slot is far slower, but needs no right to run scripts.
+    .catch(() =>
+      transact(member, [['CLUSTER', 'INFO'], ['DBSIZE'], ...Array.from(slots, count)]),
+    )) as Reply[];
   // Redis deletes the keys that an atomic migration has copied away in the background.
   return /active_(tasks|trim_running):[1-9]/.test(String(info)) ? 0 : Number(total) - sum(counts.map(Number));
 }

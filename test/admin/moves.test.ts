@@ -56,6 +56,17 @@ test.for(['keys', 'memory'] as const)('rebalances by %s, with weights', async (b
   expect((await admin.planRebalance(options)).steps).toEqual([]);
 });
 
+test('dials nodes where mapAddress says, and still knows them by the addresses that they announce', async () => {
+  const mapAddress = ({ port }) => ({ host: 'localhost', port });
+  const mapping = new Admin(cluster.seeds, { ...login, tls: cluster.tls, mapAddress });
+  onTestFinished(() => mapping.close());
+  const [from, to] = cluster.nodes;
+  const plan = await mapping.planReshard({ from: [from.address], to: to.address, slots: 1, method: 'keys' });
+  expect(plan.moves[0].to.address).toBe(`localhost:${to.port}`);
+  await plan.run();
+  expect(await cluster.ownerOf(plan.moves[0].ranges[0][0])).toBe(to);
+});
+
 test('says which names it does not know, and refuses what is not empty', async () => {
   await expect(admin.planFailover('zz')).rejects.toThrow(/No node goes by "zz"/);
   await expect(admin.planCreate()).rejects.toThrow(/already part of a cluster/);

@@ -162,13 +162,31 @@ test('a signal cancels an atomic migration, and leaves the slot whole with its s
   const plan = await admin.planReshard({ from: [source.id], to: target.id, slots: 1, method: 'atomic' });
   const stopping = new AbortController();
   const running = plan.run({ signal: stopping.signal });
-  await expect
-    .poll(() => source.call('INFO', 'persistence'), { timeout: 20_000 })
-    .toContain('rdb_bgsave_in_progress:1');
+  await expect.poll(kinds, { timeout: 20_000 }).toContain('open');
   stopping.abort();
   await expect(running).rejects.toMatchObject({ code: 'ABORTED' });
   await source.call('CONFIG', 'SET', 'rdb-key-save-delay', 0);
   expect(await source.call('MGET', ...keys)).toEqual(keys);
+});
+
+test('finds stray keys as a user who may not run scripts', async () => {
+  const { target } = await endsOfAMove(cluster, 'unscripted');
+  await plant(target, 'unscripted', 'v');
+  await target.call('ACL', 'SETUSER', 'default', '-@scripting');
+  expect(await kinds()).toEqual(['stray-keys']);
+  await fix();
+  await target.call('ACL', 'SETUSER', 'default', '+@all');
+  expect(await read('unscripted')).toEqual(['v']);
+});
+
+test('moves no slot onto stray keys', async () => {
+  const { source, target } = await endsOfAMove(cluster, '06S');
+  await plant(target, '{06S}stray', 'v');
+  const plan = await admin.planReshard({ from: [source.id], to: target.id, slots: 1 });
+  await expect(plan.run()).rejects.toThrow(/holds stray keys/);
+  await fix();
+  await plan.run();
+  expect(await read('{06S}stray')).toEqual(['v']);
 });
 
 test('brings the strays of a node home before it deletes the node', async () => {
