@@ -84,8 +84,8 @@ export class Cache implements Filler {
     const { key, read } = miss;
     const reads = this.pending.get(key);
     if (reads?.get(read) !== miss) return;
-    if (reads.size === 1) this.pending.delete(key);
-    else reads.delete(read);
+    reads.delete(read);
+    if (reads.size === 0) this.pending.delete(key);
     this.usedAt = now();
     if (provenance) this.store.set(key, read, reply, provenance, this.usedAt);
   }

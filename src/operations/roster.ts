@@ -1,5 +1,4 @@
 import { isIP } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { AbortWatch } from '../base/abort-watch';
 import { type Address, isPort } from '../base/address';
 import { now } from '../base/deadlines';
@@ -66,7 +65,12 @@ export class Errand {
   /** The answer, or nothing if it is slow and there is still time to look at the cluster again. */
   async soon<T extends object>(answer: Promise<T>): Promise<T | undefined> {
     if (this.deadline - now() < 2 * RECHECK_MS) return answer;
-    return Promise.race([answer, sleep(RECHECK_MS, undefined, { ref: false })]);
+    let timer: NodeJS.Timeout | undefined;
+    const late = new Promise<undefined>((resolve) => {
+      timer = setTimeout(resolve, RECHECK_MS, undefined).unref();
+    });
+    // A timer left running would keep the answer in memory.
+    return Promise.race([answer, late]).finally(() => clearTimeout(timer));
   }
 
   /** Withdraws whatever has not been answered. */

@@ -42,6 +42,8 @@ export class Duties {
   }
 }
 
+const NO_DUTY = new Uint8Array(SLOT_COUNT);
+
 export function isEmpty(duty: Duty): boolean {
-  return !duty.includes(AS_OWNER) && !duty.includes(AS_TARGET);
+  return Buffer.compare(duty, NO_DUTY) === 0;
 }

@@ -94,6 +94,7 @@ export async function* scanValue(
 export class PageIterator<T> implements AsyncIterableIterator<T> {
   private items: T[] = [];
   private index = 0;
+  private returned = false;
   private ahead: Promise<IteratorResult<T[]>> | undefined = undefined;
   private turning: Promise<boolean> | undefined = undefined;
 
@@ -109,6 +110,7 @@ export class PageIterator<T> implements AsyncIterableIterator<T> {
   }
 
   async return(): Promise<IteratorResult<T>> {
+    this.returned = true;
     this.items = [];
     this.ahead = undefined;
     this.pages.return(undefined).catch(() => {});
@@ -128,7 +130,9 @@ export class PageIterator<T> implements AsyncIterableIterator<T> {
       if (page.value.length === 0) continue;
       this.ahead = this.pages.next();
       this.ahead.catch(() => {});
-      this.items = page.value;
+      // The next step goes on the wire first, so that the server works while this page is used.
+      await new Promise((resolve) => process.nextTick(setImmediate, resolve));
+      this.items = this.returned ? [] : page.value;
       this.index = 0;
       return true;
     }

@@ -24,7 +24,7 @@ interface Lock {
   queue: Denque<Ticket> | undefined;
 }
 
-interface Ticket {
+export interface Ticket {
   readonly request: Request;
   /** The locks that it has been given. */
   held: Lock[];
@@ -35,12 +35,11 @@ interface Ticket {
 /** First-come locks on keys. A request with no claim only passes through them; while none exists they cost nothing. */
 export class KeyLocks {
   private readonly locks = new Map<string, Lock>();
-  private readonly tickets = new Map<Request, Ticket>();
   /** Locks whose queue may now move. Worked off in a loop, since a chain of them can be a million long. */
   private readonly freed = new Denque<Lock>();
   private granting = false;
 
-  constructor(private readonly send: (request: Request) => void) {}
+  constructor(private readonly send: (request: Request, isNew: boolean) => void) {}
 
   get active(): boolean {
     return this.locks.size > 0;
@@ -62,15 +61,15 @@ export class KeyLocks {
         this.locks.set(key, lock);
         held.push(lock);
       }
-      this.tickets.set(request, { request, held, missing: 0 });
+      request.ticket = { request, held, missing: 0 };
     }
-    this.dispatch(request);
+    this.dispatch(request, true);
   }
 
   private queue(request: Request, keys: string[]): void {
     const distinct = new Set(keys);
     const ticket: Ticket = { request, held: [], missing: distinct.size };
-    this.tickets.set(request, ticket);
+    request.ticket = ticket;
     let followsOwnLane = true;
     for (const key of distinct) {
       const lock = this.locks.get(key) ?? {
@@ -104,24 +103,25 @@ export class KeyLocks {
   }
 
   isWaiting(request: Request): boolean {
-    return (this.tickets.get(request)?.missing ?? 0) > 0;
+    return (request.ticket?.missing ?? 0) > 0;
   }
 
   /** The request has settled. */
   leave(request: Request): void {
-    const ticket = this.tickets.get(request);
+    const { ticket } = request;
     if (ticket === undefined) return;
-    this.tickets.delete(request);
+    request.ticket = undefined;
     for (const lock of ticket.held) this.release(lock);
     this.grant();
   }
 
-  private dispatch(request: Request): void {
-    if (!request.claim?.sendsNothing) this.send(request);
+  private dispatch(request: Request, isNew = false): void {
+    if (!request.claim?.sendsNothing) this.send(request, isNew);
   }
 
   private release(lock: Lock): void {
-    lock.holders--;
+    // A busy Map keeps its deleted entries until the next full collection, and they must not keep the request.
+    if (--lock.holders === 0) lock.holder = undefined;
     if (lock.queue !== undefined) this.freed.push(lock);
     else if (lock.holders === 0) this.locks.delete(lock.key);
   }
@@ -152,7 +152,7 @@ export class KeyLocks {
     const claimed = new Set(request.claim?.keys.map(keyIdentity));
     for (const held of ticket.held) if (!claimed.has(held.key)) this.release(held);
     ticket.held = ticket.held.filter(({ key }) => claimed.has(key));
-    if (claimed.size === 0) this.tickets.delete(request);
+    if (claimed.size === 0) request.ticket = undefined;
   }
 }
 

@@ -9,7 +9,7 @@ import { type Field, Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
 import type { BlockedCall } from './blocked-call';
 import type { Provisional } from './gate';
-import type { Claim } from './key-locks';
+import type { Claim, Ticket } from './key-locks';
 import type { Line } from './line';
 import type { Session } from './session';
 import type { Settlement } from './settlement';
@@ -88,6 +88,7 @@ export class Request implements Exchange, Timed<Request> {
 
   // Where it is now.
   settlement: Settlement | undefined = undefined;
+  ticket: Ticket | undefined = undefined;
   line: Line | undefined = undefined;
   /** The node that has it, until that answers. */
   node: Node | undefined = undefined;

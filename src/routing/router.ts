@@ -33,7 +33,7 @@ export class Router {
   readonly unrouted = new Backlog();
   private readonly admission: Admission;
   private readonly gate = new Gate((request) => this.pass(request));
-  private readonly locks = new KeyLocks((request) => this.dispatcher.dispatch(request));
+  private readonly locks = new KeyLocks((request, isNew) => this.dispatcher.dispatch(request, isNew));
   private readonly dispatcher: Dispatcher;
   private readonly settlement: Settlement;
 
