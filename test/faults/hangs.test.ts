@@ -33,7 +33,10 @@ test('a handshake that is never answered is dialled again, and no call was writt
   nodes[0].cutConnections();
   await until(() => downs.length > 0);
   expect(await redis.set('k', 'v')).toBe('OK');
-  expect(cluster.log.filter(({ connection }) => connection === 2).map(({ name }) => name)).toEqual(['PING', 'CLIENT']);
+  expect(cluster.log.filter(({ connection }) => connection === 2).map(({ name }) => name)).toEqual([
+    'PING',
+    'CLIENT',
+  ]);
 });
 
 test('a write that waits for a handshake moves to the successor without waiting it out', async () => {
