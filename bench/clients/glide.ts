@@ -28,6 +28,8 @@ export async function open(
     addresses: seeds.map(parseSeed),
     ...(ca && {
       useTLS: true,
+      // 256 callers' batches over TLS queue for longer than its default of 250 ms.
+      requestTimeout: 5000,
       advancedConfiguration: { tlsAdvancedConfiguration: { rootCertificates: ca } },
     }),
     ...(fromReplicas && { readFrom: 'preferReplica' }),
