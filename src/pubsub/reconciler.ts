@@ -1,5 +1,6 @@
 import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
+import { ask } from '../connection/ask';
 import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
 import type { Field } from '../protocol/encode';
@@ -32,6 +33,8 @@ export class Reconciler implements SubscriberListener {
   /** The node whose copy of broadcast messages is delivered. */
   private home: Node | undefined = undefined;
   private timer: NodeJS.Timeout | undefined = undefined;
+  /** Topics that have left one home, and wait for the next to catch up. */
+  private readonly moving = new Set<Topic>();
   private handover: NodeJS.Timeout | undefined = undefined;
   private ticks = 0;
   private closed = false;
@@ -129,21 +132,29 @@ export class Reconciler implements SubscriberListener {
       if (isLeaving || (holder === home && home !== topic.home)) this.forget(topic, holder);
       if (isLeaving) leaving.push(holder.unsubscribe(topic));
     }
-    if (home && topic.home && home !== topic.home) this.awaitHandover(topic);
+    if (home && topic.home && home !== topic.home) this.awaitHandover(topic, home);
     topic.home = home;
     for (const place of places) {
       if (topic.holders.has(place)) continue;
       if (!place.hotline.working) place.hotline.keepAlive();
-      else if (topic.retryAt <= now()) this.request(topic, place);
+      else if (topic.retryAt <= now() && !this.moving.has(topic)) this.request(topic, place);
     }
     this.setLive(topic, places.length > 0 && places.every((place) => topic.holders.get(place)?.confirmed));
     return leaving;
   }
 
-  private awaitHandover(topic: Topic): void {
-    topic.retryAt = Math.max(topic.retryAt, now() + HANDOVER_MS);
+  /** A node that has stalled may read a new subscription ahead of its backlog, so it must answer a ping first. */
+  private awaitHandover(topic: Topic, home: Subscriber): void {
+    this.moving.add(topic);
     clearTimeout(this.handover);
-    this.handover = setTimeout(() => this.reconcileAll(), HANDOVER_MS + 2).unref();
+    const timer = setTimeout(async () => {
+      const { connection } = home.hotline;
+      if (connection) await ask(connection, ['PING']).catch(() => {});
+      if (this.handover !== timer) return;
+      this.moving.clear();
+      this.reconcileAll();
+    }, HANDOVER_MS).unref();
+    this.handover = timer;
   }
 
   private setLive(topic: Topic, live: boolean): void {

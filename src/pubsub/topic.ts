@@ -40,7 +40,7 @@ export class Topic {
   home: Subscriber | undefined = undefined;
   /** Whether it is confirmed wherever it should be. */
   live = false;
-  /** After a refusal or a change of home, it is not asked for again before this time. */
+  /** After a refusal, it is not asked for again before this time. */
   retryAt = 0;
 
   constructor(

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { awaitAgreement } from '../admin/agreement';
 import { identifyServer, type ServerKind } from '../admin/atomic-migration';
 import { failover } from '../admin/failover';
@@ -32,6 +33,7 @@ export interface HeldSlot {
 }
 
 const DEFAULT_CUT_MS = 50;
+const DEPARTURE_MS = 1000;
 
 /** Starts real servers on free loopback ports, and resolves once they are a healthy cluster. */
 export async function startCluster(options: StartOptions = {}): Promise<TestCluster> {
@@ -169,6 +171,8 @@ export class TestCluster {
       if (owners.includes(leaver)) await rebalance(this.members(), options, leaver.member);
       await forgetNode(this.members(), leaver.member);
       this.localNodes = this.localNodes.filter((other) => other !== leaver);
+      // Clients send to it until their maps are refreshed, and stopping it would lose what is on the wire.
+      if (owners.includes(leaver)) await sleep(DEPARTURE_MS);
       await leaver.shutDown();
     });
   }
