@@ -77,6 +77,9 @@ class Tally {
   }
 }
 
+/** Each test has a channel of its own, since the cluster bus may still be carrying the last one's messages. */
+let feedsStarted = 0;
+
 /**
  * Listens in every way to numbered messages, all by way of the owner of `tag`. Ordinary messages enter
  * the cluster at `entry`, which must stay up: what a node takes and never passes on, no client can miss.
@@ -85,7 +88,7 @@ export async function listenEveryWay(cluster: TestCluster, tag: string, entry: T
   const owner = await cluster.ownerOf(tag);
   const redis = open(owner.address);
   const sender = open(cluster.seeds, { timeoutMs: 30_000 });
-  const [channel, shardChannel, event] = [`news:${tag}`, `{${tag}}`, '__keyevent@0__:set'];
+  const [channel, shardChannel, event] = [`news:${tag}:${feedsStarted++}`, `{${tag}}`, '__keyevent@0__:set'];
   const plain = new Feed((n) => entry.call('PUBLISH', channel, n));
   const writes = new Feed((n) => sender.set(`{${tag}}:${n}`, '', 'PX', 60_000));
   const tallies: Tally[] = [];
