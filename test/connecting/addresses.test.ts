@@ -169,7 +169,8 @@ test('behind one endpoint, a MOVED to the same address opens another socket', as
 test('a write after the server has closed an idle connection succeeds', async () => {
   const server = await serve({ config: { timeout: 1 } });
   const redis = await connect({ seeds: [server.address] });
-  await until(() => !redis.stats().nodes[server.address]?.connected);
+  const downs = record(redis, 'nodeDown');
+  await until(() => downs.length > 0);
   expect(await redis.incr('idle')).toBe(1);
 });
 
