@@ -4,7 +4,7 @@ import { installedServer } from './scripts/servers.mjs';
 /** What these find does not depend on the server, so the matrix runs them once. */
 const ONCE = [
   'test/admin/{agreement,plan}.test.ts',
-  'test/base/*.test.ts',
+  'test/{bad-servers,base,docs,growth}/*.test.ts',
   'test/commands/{expand,facts}.test.ts',
   'test/protocol/replies.test.ts',
   'test/routing/{scripted,server-words}.test.ts',
