@@ -13,7 +13,10 @@ const TASKS = {
   demo: { builds: true, command: ['tsx', 'examples/demo.ts'] },
   bench: { builds: true, command: ['tsx', 'bench/run.ts'] },
   'bench:faults': { builds: true, command: ['tsx', 'bench/faults/run.ts'] },
+  'bench:bullmq': { builds: true, command: ['tsx', 'bench/bullmq.ts'] },
+  'bench:growth': { builds: true, command: ['tsx', 'bench/growth/run.ts'] },
   'bench:reshard': { builds: true, command: ['tsx', 'bench/reshard.ts'] },
+  'bench:soak': { builds: true, command: ['tsx', 'bench/soak/run.ts'] },
   'bench:startup': { builds: true, command: ['tsx', 'bench/startup.ts'], findsOwnServers: true },
 };
 
