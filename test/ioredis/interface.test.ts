@@ -55,6 +55,13 @@ describe('status', () => {
     await expect(blocked).rejects.toThrow('Connection is closed.');
   });
 
+  test('disconnect lets a call that is on its way be answered', async () => {
+    const redis = await connected(cluster);
+    const written = redis.set('before disconnect', 1);
+    redis.disconnect();
+    expect(await written).toBe('OK');
+  });
+
   test('shows an outage, during which enableOfflineQueue: false refuses calls', async () => {
     const { server, redis } = await loneServer({ enableOfflineQueue: false });
     await redis.connect();

@@ -67,9 +67,9 @@ export class Cluster extends Commander {
     return this.#lifecycle.connect();
   }
 
-  /** Ends at once. Calls in progress reject, each with its outcome. */
+  /** As in ioredis, calls that are on their way have `disconnectTimeout` to be answered. The rest reject at once. */
   disconnect(reconnect = false): void {
-    void this.#lifecycle.end(0);
+    this.#lifecycle.disconnect();
     if (reconnect) this.connect().catch(() => {});
   }
 

@@ -60,6 +60,11 @@ export class Lifecycle {
     if (phase !== 'ended' && this.current === current) this.enter('ended', 'close', 'end');
   }
 
+  disconnect(): void {
+    const { disconnectTimeout = 2000 } = this.owner.options.redisOptions ?? {};
+    void this.end(this.phase === 'ready' || this.phase === 'ended' ? disconnectTimeout : 0);
+  }
+
   private watch(session: Session): void {
     this.current = session;
     const { scope, events } = session.core;

@@ -38,6 +38,7 @@ export interface RedisOptions {
   db?: number | undefined;
   connectionName?: string | undefined;
   connectTimeout?: number | undefined;
+  disconnectTimeout?: number | undefined;
   commandTimeout?: number | undefined;
   /** `null` means that calls have no deadline. */
   maxRetriesPerRequest?: number | null | undefined;
