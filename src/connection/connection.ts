@@ -6,7 +6,7 @@ import { Frame } from '../protocol/encode';
 import { errorCode, type RawReply, ReplyReader, type ReplySink } from '../protocol/replies';
 import { Writer } from '../protocol/writer';
 import type { ConnectionSettings } from './settings';
-import { type ChunkReader, connectionLost, openSocket, resetSocket, socketFailure } from './socket';
+import { connectionLost, openSocket, resetSocket, type SocketReader, socketFailure } from './socket';
 
 /** Bytes to send, and whom to tell of the reply. */
 export interface Exchange extends ReplySink {
@@ -50,10 +50,13 @@ const EARLY_FLUSH = 128;
 const FRESH_MS = 50;
 const STALE_MS = 30_000;
 
+/** A reply that nobody awaits any more may hold up the others for this long. Its length may be a lie. */
+const LONGEST_UNWANTED_MS = 5000;
+
 const writer = new Writer();
 
 /** One socket: it batches writes and matches replies to them in order. It never retries. */
-export class Connection implements ReplySink, ChunkReader {
+export class Connection implements ReplySink, SocketReader {
   readonly label: string;
   /** Why it ended, once it has. */
   failure: SlotwiseError | undefined = undefined;
@@ -84,6 +87,8 @@ export class Connection implements ReplySink, ChunkReader {
   private alwaysBuffers = false;
   /** By the wall clock, which runs on while a serverless function is frozen. */
   private heardAt = Date.now();
+  /** When the reply under way began to arrive, or 0. */
+  private begunAt = 0;
   /** While a `PING` is out to show that the socket still works. */
   private checking = false;
   private askingRefusal: Error | undefined = undefined;
@@ -190,26 +195,25 @@ export class Connection implements ReplySink, ChunkReader {
     return connectionLost(this.label, reason, cause);
   }
 
-  onChunk(chunk: Buffer): boolean {
+  free(): Buffer {
+    return this.reader.free;
+  }
+
+  onRead(size: number): void {
     this.progress++;
     this.heardAt = Date.now();
     try {
       this.expectReply();
-      this.reader.read(chunk);
+      this.reader.read(size);
     } catch (cause) {
-      // Only the reply that was being read is at fault. The others are merely lost.
-      const message = `${this.label} sent what cannot be read as a reply: ${(cause as Error).message}.`;
-      const culprit = this.awaited.shift();
-      const error = new SlotwiseError('PROTOCOL', message, { outcome: 'unknown', node: this.label, cause });
-      this.destroy(this.lost('it carried a reply that cannot be read', error));
-      culprit?.onLost(error);
+      this.failOnReply(this.awaited.shift(), cause as Error);
     }
+    if (this.reader.isMidReply) this.checkReplyUnderWay();
     if (this.finishing) this.finish();
-    return this.reader.idle;
   }
 
   onReply(reply: RawReply, wide: bigint | undefined): void {
-    if (this.divert !== undefined && (this.failure !== undefined || this.divert(reply))) return;
+    if (this.failure !== undefined || this.divert?.(reply)) return;
     const exchange = this.awaited.peekFront();
     if (exchange === undefined) {
       const said = reply instanceof Error ? `the server said "${reply.message}"` : 'a reply came unasked';
@@ -229,13 +233,33 @@ export class Connection implements ReplySink, ChunkReader {
 
   private complete(exchange: Exchange, reply: RawReply, wide: bigint | undefined): void {
     this.awaited.shift();
+    this.begunAt = 0;
     this.expectReply();
-    if (exchange === ASKING)
-      this.askingRefusal = reply instanceof Error && errorCode(reply) === 'NOPERM' ? reply : undefined;
-    // Without the permission to ask, the command is sent back and forth until its deadline.
-    else if (this.askingRefusal !== undefined && exchange.asking)
-      exchange.onReply(exchange.replies === 1 && reply instanceof Error ? this.askingRefusal : reply, wide);
-    else exchange.onReply(reply, wide);
+    try {
+      if (exchange === ASKING)
+        this.askingRefusal = reply instanceof Error && errorCode(reply) === 'NOPERM' ? reply : undefined;
+      // Without the permission to ask, the command is sent back and forth until its deadline.
+      else if (this.askingRefusal !== undefined && exchange.asking)
+        exchange.onReply(exchange.replies === 1 && reply instanceof Error ? this.askingRefusal : reply, wide);
+      else exchange.onReply(reply, wide);
+    } catch (cause) {
+      this.failOnReply(exchange, cause as Error);
+    }
+  }
+
+  /** After a reply that makes no sense, no later one can be trusted. Their exchanges are merely lost. */
+  private failOnReply(culprit: Exchange | undefined, cause: Error): void {
+    const message = `${this.label} sent what cannot be read as a reply: ${cause.message}.`;
+    const error = new SlotwiseError('PROTOCOL', message, { outcome: 'unknown', node: this.label, cause });
+    this.destroy(this.lost('it carried a reply that cannot be read', error));
+    culprit?.onLost(error);
+  }
+
+  private checkReplyUnderWay(): void {
+    if (this.divert !== undefined) return;
+    this.begunAt ||= this.heardAt;
+    if (this.heardAt - this.begunAt > LONGEST_UNWANTED_MS && this.awaited.peekFront()?.settled)
+      this.destroy(this.lost('a reply that nobody awaited any more did not come to an end'));
   }
 
   private expectReply(): void {

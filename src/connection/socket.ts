@@ -4,29 +4,20 @@ import { type Address, formatAddress } from '../base/address';
 import { SlotwiseError } from '../base/errors';
 import type { ConnectionSettings } from './settings';
 
-export interface ChunkReader {
-  /** Returns whether it is done with every chunk so far, so that their memory can take the next. */
-  onChunk(chunk: Buffer): boolean;
+export interface SocketReader {
+  /** Where the next read is to go. */
+  free(): Buffer;
+  onRead(size: number): void;
 }
 
-const FIRST_SLAB = 16 * 1024;
-const LARGEST_SLAB = 256 * 1024;
-const SMALLEST_READ = 4096;
 const KEEP_ALIVE_MS = 15_000;
 
-/** Dials a node. Reads skip the stream machinery and land in a slab, which grows with the traffic. */
-export function openSocket(address: Address, settings: ConnectionSettings, reader: ChunkReader): net.Socket {
-  let slab = Buffer.allocUnsafeSlow(FIRST_SLAB);
-  let free = slab;
+/** Dials a node. Reads skip the stream machinery, and land in the reader's own memory. */
+export function openSocket(address: Address, settings: ConnectionSettings, reader: SocketReader): net.Socket {
   const onread: net.OnReadOpts = {
-    buffer: () => free,
+    buffer: () => reader.free(),
     callback: (size) => {
-      const done = reader.onChunk(free.subarray(0, size));
-      free = done ? slab : free.subarray(size);
-      if (free.length < SMALLEST_READ || (size === slab.length && size < LARGEST_SLAB)) {
-        slab = Buffer.allocUnsafeSlow(Math.min(slab.length * 4, LARGEST_SLAB));
-        free = slab;
-      }
+      reader.onRead(size);
       return true;
     },
   };

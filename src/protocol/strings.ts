@@ -1,49 +1,78 @@
 import { isAscii } from 'node:buffer';
+import { USUAL_SIZE } from './inbox';
 
 /** From this length, checking for ASCII and copying is quicker than converting. */
 const SHORTEST_COPIED_TEXT = 1024;
 const LF = 0x0a;
-const LONGEST_LOOPED = 48;
-
-/** A string cut from a stretch keeps all of it alive, so stretches are short. */
-const STRETCH = 512;
-const LONGEST_CUT = 128;
-
-let chunk: Buffer | undefined;
-let stretchStart = 0;
-let stretchEnd = 0;
-/** Undefined if the stretch has characters of several bytes, so that places in it are not places in the chunk. */
-let stretch: string | undefined;
 
 /**
- * Stands in for a chunk's `toString` while it is parsed. Each call into Node costs far more than the
- * decoding of a short string, so those that lie together are decoded together and then cut apart.
+ * Each call into Node costs far more than the handling of a short string, so those that lie together are taken
+ * out together, as a stretch, and then cut apart. A string keeps all of its stretch alive, so stretches are short.
  */
-export function decodeText(this: Buffer, _encoding?: BufferEncoding, start = 0, end = this.length): string {
+const LONGEST_CUT = 128;
+const TEXT_STRETCH = 512;
+const BYTES_STRETCH = 2048;
+
+let textStart = 0;
+let textEnd = 0;
+/** Undefined if the stretch has characters of several bytes, so that places in it are not places in the chunk. */
+let text: string | undefined;
+
+let bytesEnd = 0;
+/** The memory of the stretch, and what to add to a place in the chunk to get its place there. */
+let memory = new ArrayBuffer(0);
+let shift = 0;
+
+/**
+ * The parser takes its strings out of a chunk with `toString` and `slice` (hence its exact version in
+ * package.json), and this replaces both. Chunks are parsed one at a time, each from its start to its end.
+ */
+export function withOwnStrings(chunk: Buffer): Buffer {
+  chunk.toString = decodeText;
+  chunk.slice = cutBytes as Buffer['slice'];
+  textEnd = 0;
+  bytesEnd = 0;
+  return chunk;
+}
+
+function decodeText(this: Buffer, _encoding?: BufferEncoding, start = 0, end = this.length): string {
   if (end - start <= LONGEST_CUT) {
-    if (this !== chunk || start < stretchStart || end > stretchEnd) decodeStretch(this, start);
-    if (stretch !== undefined) return stretch.slice(start - stretchStart, end - stretchStart);
+    if (end > textEnd) decodeStretch(this, start);
+    if (text !== undefined) return text.slice(start - textStart, end - textStart);
   }
   const isPlain = end - start >= SHORTEST_COPIED_TEXT && isAscii(this.subarray(start, end));
   return Buffer.prototype.toString.call(this, isPlain ? 'latin1' : undefined, start, end);
 }
 
-/**
- * Stands in for a chunk's `slice`. A bulk string, which follows its header's line end, is copied so that the
- * chunk can be reused. A status stays text.
- */
-export function cutBytes(this: Buffer, start = 0, end = this.length): Buffer | string {
-  if (this[start - 1] !== LF) return this.toString(undefined, start, end);
-  const bytes = Buffer.allocUnsafe(end - start);
-  if (bytes.length > LONGEST_LOOPED) this.copy(bytes, 0, start, end);
-  else for (let i = 0; i < bytes.length; i++) bytes[i] = this[start + i] as number;
-  return bytes;
+function decodeStretch(chunk: Buffer, start: number): void {
+  textStart = start;
+  textEnd = Math.min(start + TEXT_STRETCH, chunk.length);
+  const decoded = Buffer.prototype.toString.call(chunk, undefined, start, textEnd);
+  text = decoded.length === textEnd - start ? decoded : undefined;
 }
 
-function decodeStretch(bytes: Buffer, start: number): void {
-  chunk = bytes;
-  stretchStart = start;
-  stretchEnd = Math.min(start + STRETCH, bytes.length);
-  const text = Buffer.prototype.toString.call(bytes, undefined, start, stretchEnd);
-  stretch = text.length === stretchEnd - start ? text : undefined;
+/** A bulk string, which follows its header's line end, is copied so that the chunk can be reused. A status stays text. */
+function cutBytes(this: Buffer, start = 0, end = this.length): Buffer | string {
+  if (this[start - 1] !== LF) return this.toString(undefined, start, end);
+  const length = end - start;
+  if (length <= LONGEST_CUT) {
+    if (end > bytesEnd) copyStretch(this, start);
+    return Buffer.from(memory, start + shift, length);
+  }
+  // Memory that was made for one long reply is not used again.
+  if (length > USUAL_SIZE && 2 * length > this.buffer.byteLength) return this.subarray(start, end);
+  return copyOf(this, start, end);
+}
+
+function copyStretch(chunk: Buffer, start: number): void {
+  bytesEnd = Math.min(start + BYTES_STRETCH, chunk.length);
+  const copy = copyOf(chunk, start, bytesEnd);
+  memory = copy.buffer as ArrayBuffer;
+  shift = copy.byteOffset - start;
+}
+
+function copyOf(chunk: Buffer, start: number, end: number): Buffer {
+  const copy = Buffer.allocUnsafe(end - start);
+  chunk.copy(copy, 0, start, end);
+  return copy;
 }

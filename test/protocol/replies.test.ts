@@ -45,24 +45,29 @@ function comparable(value) {
   return value instanceof Error ? { error: value.message } : value;
 }
 
-/** Reads as a connection does: the mode changes between replies, and chunks are overwritten when it is idle. */
-function read(bytes, sizes, modes) {
+/** Reads as a connection does: the mode changes between replies, and each read overwrites what it may. */
+function read(text, sizes, modes) {
   const replies = [];
   const reader = new ReplyReader({
     onReply: (value, wide) => {
       replies.push({ value, wide });
-      reader.buffers = modes[replies.length];
+      reader.buffers = modes[replies.length] === true;
     },
   });
-  reader.buffers = modes[0];
-  const slab = Buffer.from(bytes);
-  for (let start = 0, turn = 0; start < slab.length; turn++) {
-    const end = Math.min(start + sizes[turn % sizes.length], slab.length);
-    reader.read(slab.subarray(start, end));
-    if (reader.idle) slab.fill('#', 0, end);
-    start = end;
+  reader.buffers = modes[0] === true;
+  const bytes = Buffer.from(text);
+  for (let start = 0, turn = 0; start < bytes.length; turn++) {
+    const size = bytes.copy(
+      reader.free,
+      0,
+      start,
+      Math.min(start + sizes[turn % sizes.length], bytes.length),
+    );
+    reader.read(size);
+    start += size;
   }
-  expect(reader.idle).toBe(true);
+  expect(reader.isMidReply).toBe(false);
+  reader.free.fill('#');
   return replies;
 }
 
@@ -90,11 +95,47 @@ test('a small Buffer does not keep its chunk alive', () => {
   expect(value.buffer.byteLength).toBeLessThan(100_000);
 });
 
-test('throws on bytes that are not RESP2', () => {
-  expect(() => read('HTTP/1.1 400 Bad Request\r\n', [100], [])).toThrow(/Protocol error/);
+test('reads long strings and arrays exactly, back to back', () => {
+  const long = fc.tuple(fc.nat(700_000), fc.constantFrom('a', 'é', '\r\n$'), fc.boolean(), fc.boolean());
+  const sizes = fc.array(fc.integer({ min: 3000, max: 400_000 }), { minLength: 1 });
+  const property = fc.property(fc.array(long, { minLength: 1, maxLength: 4 }), sizes, (plans, sizes) => {
+    const sent = plans.map(([length, unit, isArray], turn) =>
+      isArray
+        ? Array.from({ length: length >> 7 }, (_, i) => `${i}${unit.repeat(i % 200)}`)
+        : `${turn}${unit.repeat(length)}`,
+    );
+    const modes = plans.map(([, , , buffers]) => buffers);
+    const replies = read(Buffer.concat(sent.map((value) => toResp(value))), sizes, modes);
+    const kinds = replies.map(({ value }) => [value].flat().every(Buffer.isBuffer));
+    expect(kinds).toEqual(sent.map((value, turn) => modes[turn] || value.length === 0));
+    expect(replies.every(({ value }, turn) => String(value) === String(sent[turn]))).toBe(true);
+  });
+  fc.assert(property, { seed: 2, numRuns: 40 });
 });
 
-test('throws on an integer that is not one, and on a string that would never end', () => {
-  expect(() => read(':12x\r\n', [100], [])).toThrow(/other characters than digits/);
-  expect(() => read('$99999999999\r\nabc', [100], [])).toThrow(/longer than any server holds/);
+test.each([
+  ['HTTP/1.1 400 Bad Request\r\n', /starts with byte 0x48/],
+  [':12x\r\n', /other characters than digits/],
+  ['$ \r\n', /other characters than digits/],
+  ['*\r\n', /no digits/],
+  [`:${'1'.repeat(20)}`, /too many digits/],
+  ['$-2\r\n', /negative/],
+  ['+OK\rX', /CR LF/],
+  ['$2\r\nabc\r\n', /not as long as it says/],
+  ['$99999999999\r\nabc', /string is longer than a reply can be/],
+  ['*2147483647\r\n', /array is longer than a reply can be/],
+])('throws on %j', (text, reason) => {
+  for (const size of [1, 100]) expect(() => read(text, [size], [])).toThrow(reason);
+});
+
+test('throws on a line that never ends', () => {
+  expect(() => read(`+${'x'.repeat(2 << 20)}`, [65_536], [])).toThrow(/longer than 1 MiB/);
+});
+
+test('takes no memory on the word of a length', () => {
+  for (const header of ['$4000000000\r\n', '*30000000\r\n'.repeat(40)]) {
+    const reader = new ReplyReader({ onReply: () => expect.unreachable() });
+    reader.read(reader.free.write(header));
+    expect(reader.free.length).toBeLessThan(100_000);
+  }
 });

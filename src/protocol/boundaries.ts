@@ -1,0 +1,97 @@
+const STATUS = 0x2b;
+const ERROR = 0x2d;
+const INTEGER = 0x3a;
+const BULK = 0x24;
+const ARRAY = 0x2a;
+const CR = 0x0d;
+const LF = 0x0a;
+const MINUS = 0x2d;
+const ZERO = 0x30;
+
+/** The most that a `Buffer` holds on Node 20. */
+export const LONGEST_REPLY = 2 ** 32;
+const LONGEST_LINE = 1024 * 1024;
+/** As many as 2^63 has. */
+const MOST_DIGITS = 19;
+const SHORTEST_VALUE = '+\r\n'.length;
+
+/**
+ * Finds where whole replies end, and checks their framing on the way. The parser believes any length that it
+ * reads, and allocates by it, so it is given only what has passed here.
+ */
+export class Boundaries {
+  /** Where the last whole reply ends. */
+  whole = 0;
+  /** Where the reply under way will end, if that is known; else 0. */
+  promised = 0;
+  /** The integers so far that only a `bigint` can hold, in order. */
+  readonly wide: bigint[] = [];
+  /** Where the next value starts, and how many values, at any depth, the reply under way still owes. */
+  private at = 0;
+  private owed = 1;
+
+  /** Goes on as far as `end`. Returns what is wrong with the reply after the whole ones, if anything is. */
+  advance(bytes: Buffer, end: number): string | undefined {
+    this.promised = 0;
+    while (this.at < end) {
+      const { at } = this;
+      const type = bytes[at] as number;
+      let cursor = at + 1;
+      let size = 0;
+      if (type === BULK || type === ARRAY || type === INTEGER) {
+        const isNegative = bytes[cursor] === MINUS;
+        const first = isNegative ? ++cursor : cursor;
+        for (; cursor < end && bytes[cursor] !== CR; cursor++) {
+          const digit = (bytes[cursor] as number) - ZERO;
+          if (digit < 0 || digit > 9) return 'a number has other characters than digits';
+          if (cursor - first === MOST_DIGITS) return 'a number has too many digits';
+          size = size * 10 + digit;
+        }
+        if (cursor + 2 > end) break;
+        if (cursor === first) return 'a number has no digits';
+        if (type === INTEGER) {
+          if (size > Number.MAX_SAFE_INTEGER)
+            this.wide.push(BigInt(bytes.toString('latin1', at + 1, cursor)));
+        } else if (isNegative) {
+          if (size !== 1) return 'a length is negative';
+          size = -1;
+        }
+      } else if (type === STATUS || type === ERROR) {
+        while (cursor < end && bytes[cursor] !== CR) cursor++;
+        if (cursor - at > LONGEST_LINE) return 'a line is longer than 1 MiB';
+        if (cursor + 2 > end) break;
+      } else {
+        return `a value starts with byte 0x${type.toString(16)}, which is not a type of RESP2`;
+      }
+      if (bytes[cursor + 1] !== LF) return 'a line does not end in CR LF';
+      cursor += 2;
+
+      if (type === BULK && size >= 0) {
+        cursor += size + 2;
+        if (cursor > end) return this.awaitString(cursor);
+        if (bytes[cursor - 2] !== CR || bytes[cursor - 1] !== LF) return 'a string is not as long as it says';
+      } else if (type === ARRAY && size > 0) {
+        this.owed += size;
+        if (this.owed * SHORTEST_VALUE > LONGEST_REPLY) return 'an array is longer than a reply can be';
+      }
+      this.at = cursor;
+      if (--this.owed === 0) {
+        this.whole = cursor;
+        this.owed = 1;
+      }
+    }
+    return undefined;
+  }
+
+  /** The whole replies have been taken from the front. */
+  shift(): void {
+    this.at -= this.whole;
+    if (this.promised > 0) this.promised -= this.whole;
+    this.whole = 0;
+  }
+
+  private awaitString(end: number): string | undefined {
+    if (this.owed === 1) this.promised = end;
+    return end - this.whole > LONGEST_REPLY ? 'a string is longer than a reply can be' : undefined;
+  }
+}
