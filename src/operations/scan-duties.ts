@@ -8,20 +8,26 @@ export const AS_TARGET = 2;
 /** By slot, the reason to scan one node for it, or 0. */
 export type Duty = Uint8Array;
 
+export interface Assignment {
+  readonly id: string;
+  readonly duty: Duty;
+  readonly list: NodeList;
+}
+
 /** What each node has yet to be scanned for. */
 export class Duties {
-  private readonly byNode = new Map<string, Duty>();
+  private readonly byNode = new Map<string, { duty: Duty; list: NodeList }>();
 
   constructor(list: NodeList) {
-    const inSlotOrder = list.entries.toSorted((a, b) => (a.ranges[0]?.[0] ?? 0) - (b.ranges[0]?.[0] ?? 0));
-    for (const { id, ranges } of inSlotOrder) {
-      for (const [first, last] of ranges) this.of(id).fill(AS_OWNER, first, last + 1);
+    for (const { id, ranges } of list.entries) {
+      for (const [first, last] of ranges) this.of(id, list).fill(AS_OWNER, first, last + 1);
     }
   }
 
-  of(id: string): Duty {
-    const duty = this.byNode.get(id) ?? new Uint8Array(SLOT_COUNT);
-    this.byNode.set(id, duty);
+  /** `list` is what names the node, and says where it is. */
+  of(id: string, list: NodeList): Duty {
+    const duty = this.byNode.get(id)?.duty ?? new Uint8Array(SLOT_COUNT);
+    this.byNode.set(id, { duty, list });
     return duty;
   }
 
@@ -30,15 +36,19 @@ export class Duties {
     if (isEmpty(slots)) return;
     for (const { id, ranges } of list.entries) {
       for (const [first, last] of ranges) {
-        for (let slot = first; slot <= last; slot++) if (slots[slot]) this.of(id)[slot] = AS_OWNER;
+        for (let slot = first; slot <= last; slot++) if (slots[slot]) this.of(id, list)[slot] = AS_OWNER;
       }
     }
   }
 
-  take(): [id: string, duty: Duty] | undefined {
-    const [first] = this.byNode;
-    if (first) this.byNode.delete(first[0]);
-    return first;
+  /** Takes the duty of a node that is not busy. Whatever it is given after this is for a later pass. */
+  take(busy: ReadonlySet<string>): Assignment | undefined {
+    for (const [id, { duty, list }] of this.byNode) {
+      if (busy.has(id)) continue;
+      this.byNode.delete(id);
+      return { id, duty, list };
+    }
+    return undefined;
   }
 }
 

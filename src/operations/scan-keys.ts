@@ -1,143 +1,115 @@
-import type { Address } from '../base/address';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from '../base/deadlines';
+import { SlotwiseError } from '../base/errors';
 import { type Field, toBytes } from '../protocol/encode';
-import { keySlot, SLOT_COUNT, withoutPrefix } from '../protocol/slot';
-import type { NodeEntry, NodeList } from '../topology/node-list';
-import { isLedger } from './ledger';
+import type { NodeList } from '../topology/node-list';
 import { prefixedPattern } from './prefix';
-import { addressOf, Errand, isPresent, readNodeList } from './roster';
+import { readNodeList } from './roster';
 import { Cursor, checkScanOptions, type KeyScanOptions } from './scan';
-import { AS_TARGET, Duties, type Duty, isEmpty } from './scan-duties';
+import { type Assignment, Duties } from './scan-duties';
+import { NAME, Pass, visibleKeys } from './scan-pass';
 import type { Scope } from './scope';
 
-const NAME = 'scanKeys';
+const MOST_NODES_AT_ONCE = 8;
 /** After this many passes over one node, a raised epoch alone no longer earns another, or a long reshard might never let the scan end. */
 const WARY_PASSES = 3;
+/** Before each further pass, since nodes that disagree would hand a slot back and forth flat out. */
+const PAUSE_MS = 50;
 
-/**
- * The pages of a scan over the whole cluster. Each slot is followed until one pass over a node has held it from
- * start to end. Keys migrate in one direction, so a slot in migration is scanned on its source and then its target.
- */
+type Pages = AsyncGenerator<Field[]>;
+
+interface Step {
+  readonly id: string;
+  readonly pass: Pages;
+  readonly page: Promise<IteratorResult<Field[]>>;
+}
+
+/** The pages of a scan over the whole cluster. */
 export async function* scanKeys(scope: Scope, given: unknown): AsyncGenerator<Field[]> {
   const options = checkScanOptions(given, true);
   const { keyPrefix } = scope.settings;
   if (keyPrefix !== '') options.match = prefixedPattern(keyPrefix, toBytes(options.match ?? '*'));
   scope.router.shutdown.guard(NAME);
-  let list = await readNodeList(scope, NAME);
-  if (list === undefined) {
-    const cursor = new Cursor('SCAN', [], options);
-    while (!cursor.done) yield visibleKeys(keyPrefix, await cursor.step(scope));
-    return;
-  }
-  const duties = new Duties(list);
-  const passes = new Map<string, number>();
-  for (let next = duties.take(); next; next = duties.take()) {
-    const [id, duty] = next;
-    passes.set(id, (passes.get(id) ?? 0) + 1);
-    const entry = list.entry(id);
-    if (entry)
-      list = yield* new Pass(scope, entry, duty, duties).run(options, (passes.get(id) ?? 0) <= WARY_PASSES);
-    else duties.toOwners(duty, list);
-  }
+  const list = await readNodeList(scope, NAME);
+  if (list) return yield* new ClusterScan(scope, options, list).pages();
+  const cursor = new Cursor('SCAN', [], options);
+  while (!cursor.done) yield visibleKeys(keyPrefix, await cursor.step(scope));
 }
 
-/** Keys from the server as the caller knows them. */
-export function visibleKeys(prefix: string, keys: Field[]): Field[] {
-  const visible = keys.filter((key) => !isLedger(key));
-  return prefix === '' ? visible : visible.map((key) => withoutPrefix(prefix, key));
-}
-
-/** Thrown, with the cluster's latest list, to end a pass over a node that has left it or lost its role. */
-class Departure {
-  constructor(readonly list: NodeList) {}
-}
-
-/** One scan of one node. */
-class Pass {
-  private readonly id: string;
-  private readonly address: Address;
+/**
+ * Runs passes over several nodes side by side. Each slot is followed until one pass has held it from start to end.
+ * Keys migrate in one direction, so a slot in migration is scanned on its source and then its target.
+ */
+class ClusterScan {
+  private readonly duties: Duties;
+  private readonly passCounts = new Map<string, number>();
+  /** The nodes with a pass under way. Each has one step out, or else in `answered`. */
+  private readonly busy = new Set<string>();
+  private readonly answered: Step[] = [];
+  private onAnswer = (): void => {};
+  private lastPageAt = now();
 
   constructor(
     private readonly scope: Scope,
-    entry: NodeEntry,
-    private readonly duty: Duty,
-    private readonly duties: Duties,
+    private readonly options: KeyScanOptions,
+    list: NodeList,
   ) {
-    this.id = entry.id;
-    this.address = addressOf(scope, entry);
+    this.duties = new Duties(list);
   }
 
-  /** Returns the latest list of nodes. What it could not finish goes back to `duties`. */
-  async *run(options: KeyScanOptions, wary: boolean): AsyncGenerator<Field[], NodeList> {
-    const { duty, duties } = this;
-    try {
-      const before = await this.check();
-      const cursor = new Cursor('SCAN', [], options);
-      if (isEmpty(duty)) return before;
-      // On a first pass nearly every key counts, and a repeat costs less than hashing them all.
-      const isWhole = before.self.ranges.every(
-        ([first, last]) => !duty.subarray(first, last + 1).includes(0),
-      );
-      while (!cursor.done) {
-        const keys = await this.ask((scope) => cursor.step(scope, this.address));
-        yield visibleKeys(
-          this.scope.settings.keyPrefix,
-          isWhole ? keys : keys.filter((key) => this.concerns(key)),
-        );
+  async *pages(): Pages {
+    for (this.startPasses(); this.busy.size > 0; this.startPasses()) {
+      if (this.answered.length === 0) {
+        await new Promise<void>((resolve) => {
+          this.onAnswer = resolve;
+        });
       }
-      const after = await this.check();
-      // A slot that left and came back between the two looks has raised the node's epoch.
-      if (wary && after.self.epoch !== before.self.epoch) {
-        const again = duties.of(this.id);
-        for (let slot = 0; slot < SLOT_COUNT; slot++) again[slot] ||= duty[slot] as number;
-      } else {
-        for (const [slot, target] of after.self.migrating)
-          if (duty[slot]) duties.of(target)[slot] ||= AS_TARGET;
+      const { id, pass, page } = this.answered.shift() as Step;
+      const { done, value } = await page;
+      if (done) this.busy.delete(id);
+      else {
+        this.step(id, pass);
+        yield value;
+        this.lastPageAt = now();
       }
-      return after;
-    } catch (error) {
-      if (!(error instanceof Departure)) throw error;
-      duties.toOwners(duty, error.list);
-      return error.list;
     }
   }
 
-  /** Text that was not UTF-8 no longer hashes to its slot, so it is given wherever it is met. */
-  private concerns(key: Field): boolean {
-    return this.duty[keySlot(key)] !== 0 || (typeof key === 'string' && key.includes('\uFFFD'));
-  }
-
-  /** Asks the node for its own account, and hands on the slots that it does not hold. */
-  private async check(): Promise<NodeList> {
-    const list = await this.ask(async (scope) => (await readNodeList(scope, NAME, this.address)) as NodeList);
-    if (list.self.id !== this.id) throw new Departure((await readNodeList(this.scope, NAME)) as NodeList);
-    const { duty } = this;
-    const gone = duty.slice();
-    for (const [first, last] of list.self.ranges) gone.fill(0, first, last + 1);
-    for (const slot of list.self.importing.keys()) if (duty[slot] === AS_TARGET) gone[slot] = 0;
-    if (!isEmpty(gone)) for (let slot = 0; slot < SLOT_COUNT; slot++) if (gone[slot]) duty[slot] = 0;
-    this.duties.toOwners(gone, list);
-    return list;
-  }
-
-  /** While the node is slow to answer, the others are asked whether it still counts. */
-  private async ask<T extends object>(send: (scope: Scope) => Promise<T>): Promise<T> {
-    const errand = new Errand(this.scope);
-    try {
-      const answer = send(errand.scope);
-      for (;;) {
-        const result = await errand.soon(answer);
-        if (result) return result;
-        const list = await errand.soon(readNodeList(errand.scope, NAME) as Promise<NodeList>);
-        const entry = list?.entry(this.id);
-        if (
-          list &&
-          (!entry || (entry.ranges.length === 0 && !(isPresent(entry) && entry.flags.includes('master'))))
-        ) {
-          throw new Departure(list);
-        }
-      }
-    } finally {
-      errand.end();
+  private startPasses(): void {
+    while (this.busy.size < MOST_NODES_AT_ONCE) {
+      const assignment = this.duties.take(this.busy);
+      if (assignment === undefined) return;
+      this.busy.add(assignment.id);
+      this.step(assignment.id, this.pass(assignment));
     }
+  }
+
+  private step(id: string, pass: Pages): void {
+    const page = pass.next();
+    const onSettled = (): void => {
+      this.answered.push({ id, pass, page });
+      this.onAnswer();
+    };
+    page.then(onSettled, onSettled);
+  }
+
+  private async *pass({ id, duty, list }: Assignment): Pages {
+    const count = (this.passCounts.get(id) ?? 0) + 1;
+    this.passCounts.set(id, count);
+    const isWary = count <= WARY_PASSES;
+    if (!isWary) await this.pause();
+    const entry = list.entry(id);
+    if (entry) yield* new Pass(this.scope, entry, duty, this.duties).run(this.options, isWary);
+    else this.duties.toOwners(duty, list);
+  }
+
+  private pause(): Promise<void> {
+    const { timeoutMs } = this.scope.settings;
+    if (now() - this.lastPageAt < timeoutMs) return sleep(PAUSE_MS);
+    throw new SlotwiseError(
+      'TIMEOUT',
+      `${NAME} made no progress for ${timeoutMs} ms: the nodes disagree about who holds some slots.`,
+      { outcome: 'not-applied', command: NAME },
+    );
   }
 }

@@ -10,7 +10,8 @@ import { merge } from './merge';
 import { askNode } from './node-call';
 import { prefixedPattern } from './prefix';
 import { addressOf, Errand, isPresent, readNodeList } from './roster';
-import { scanKeys, visibleKeys } from './scan-keys';
+import { scanKeys } from './scan-keys';
+import { visibleKeys } from './scan-pass';
 import type { Scope } from './scope';
 
 type Audience = 'primaries' | 'all';

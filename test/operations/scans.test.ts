@@ -48,15 +48,18 @@ describe('scanKeys', () => {
     'misses no key that moves from an unscanned node to a finished one (%s)',
     async (method, { skip }) => {
       skip(method === 'atomic' && !cluster.server.atomicMigration);
-      const redis = await holding(KEYS);
+      // The node of `b` is done long before that of `a`, most of whose keys are then still to come.
+      const keys = [...numbered('{b}', 10), ...numbered('{a}', 3000)];
+      const redis = await holding(keys);
       const { slot, to } = await ends('a', 'b');
       const found = new Set();
+      let seen = 0;
       for await (const key of redis.scanKeys({ count: 10 })) {
-        if (key.startsWith('{c}') && found.size === 100) await cluster.moveSlots([slot], to, { method });
+        if (++seen === 1000) await cluster.moveSlots([slot], to, { method });
         found.add(key);
       }
       expect(await cluster.ownerOf('a')).toBe(to);
-      expect(found).toEqual(new Set(KEYS));
+      expect(found).toEqual(new Set(keys));
     },
   );
 
@@ -83,7 +86,7 @@ describe('scanKeys', () => {
     const found = new Set();
     let seen = 0;
     for await (const key of redis.scanKeys({ count: 10 })) {
-      if (++seen === 1 || seen === 300) await cluster.moveSlots([slot], seen === 1 ? target : source);
+      if (++seen === 1 || seen === 500) await cluster.moveSlots([slot], seen === 1 ? target : source);
       found.add(key);
     }
     expect(found).toEqual(new Set([...KEYS, ...others]));
