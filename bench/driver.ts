@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
-import type { Client } from './clients/client';
-import type { Task } from './tasks';
+import type { FullClient } from './clients/client';
+import type { Task } from './tasks/task';
 
 export interface Round {
   readonly operations: number;
@@ -13,19 +13,20 @@ export interface Round {
 
 const LATENCY_SAMPLES = 2000;
 
-/** Keeps a task's callers busy on one client, a round at a time, and checks every reply. */
+/** Keeps a task's callers at work, a round at a time, and checks every reply. */
 export class Driver {
   private started = 0;
   private operationsPerMs = 0;
-  private running = false;
+  /** The round goes on while fewer than this many operations have been started. */
+  private lastTurn = 0;
   private endsAt = 0;
   private timeEvery = 1;
   private latenciesUs: number[] = [];
 
+  /** `callers` has each caller's client. */
   constructor(
-    private readonly client: Client,
+    private readonly callers: FullClient[],
     private readonly task: Task,
-    private readonly callers: number,
   ) {}
 
   async round(durationMs: number): Promise<Round> {
@@ -33,13 +34,13 @@ export class Driver {
     // The step is odd so that it does not keep picking the same place in a burst of 16 or 256.
     this.timeEvery = Math.floor((this.operationsPerMs * durationMs) / LATENCY_SAMPLES) | 1;
     this.latenciesUs = [];
-    this.running = true;
+    this.lastTurn = this.task.spendsInputs ? this.started + this.task.inputs.length : Infinity;
     this.endsAt = performance.now() + durationMs;
 
     const startedBefore = this.started;
     const cpuBefore = process.cpuUsage();
     const start = performance.now();
-    await Promise.all(Array.from({ length: this.callers }, () => this.keepCalling()));
+    await Promise.all(this.callers.map((client) => this.keepCalling(client)));
     const elapsedMs = performance.now() - start;
     const { user, system } = process.cpuUsage(cpuBefore);
 
@@ -48,10 +49,10 @@ export class Driver {
     return { operations, elapsedMs, clientCpuUs: user + system, latenciesUs: this.latenciesUs };
   }
 
-  private async keepCalling(): Promise<void> {
-    const { client, task, timeEvery } = this;
+  private async keepCalling(client: FullClient): Promise<void> {
+    const { task, timeEvery } = this;
     const { inputs } = task;
-    while (this.running) {
+    while (this.started < this.lastTurn) {
       const turn = this.started++;
       const input = inputs[turn % inputs.length];
       const timed = turn % timeEvery === 0;
@@ -61,7 +62,7 @@ export class Driver {
         const end = performance.now();
         this.latenciesUs.push((end - start) * 1000);
         // A timer would never fire among callers that a cache answers without the event loop.
-        if (end >= this.endsAt) this.running = false;
+        if (end >= this.endsAt) this.lastTurn = 0;
       }
       if (!task.isRight(reply, input)) throw new Error(`Wrong reply ${brief(reply)} to ${brief(input)}`);
     }

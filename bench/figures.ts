@@ -1,6 +1,5 @@
 import { type ClientName, peerNames } from './clients';
 import type { Round } from './driver';
-import type { WorkloadName } from './workloads';
 
 export interface MeasuredRound extends Round {
   readonly serverCpuUs: number;
@@ -17,7 +16,7 @@ export interface Figures {
 }
 
 export interface Result {
-  readonly workload: WorkloadName;
+  readonly workload: string;
   /** Whether the servers were held to one core. */
   readonly pinned: boolean;
   readonly figures: Partial<Record<ClientName, Figures>>;

@@ -1,10 +1,10 @@
 import { parseArgs } from 'node:util';
 import { clientNames } from './clients';
-import type { Plan } from './measure';
-import { groups, type WorkloadName, workloadNames } from './workloads';
+import { PACES, type Plan } from './measure';
+import { groups, widthNames, workloadNames } from './workloads';
 
 export interface Flags {
-  readonly workloads: WorkloadName[];
+  readonly workloads: string[];
   readonly plan: Plan;
   readonly json: string | undefined;
   readonly help: boolean;
@@ -14,8 +14,8 @@ const options = {
   workloads: { type: 'string', short: 'w' },
   clients: { type: 'string', short: 'c' },
   rounds: { type: 'string', short: 'r', default: '5' },
-  duration: { type: 'string', short: 'd', default: '300' },
-  'warm-up': { type: 'string', default: '1000' },
+  duration: { type: 'string', short: 'd' },
+  'warm-up': { type: 'string' },
   json: { type: 'string' },
   profile: { type: 'boolean', default: false },
   help: { type: 'boolean', short: 'h', default: false },
@@ -25,12 +25,13 @@ const groupLines = Array.from(groups, ([group, names]) => `${' '.repeat(25)}${gr
 
 export const usage = `Usage: npm run bench -- [flags]
 
-  -w, --workloads A,B  any of these groups, or of their workloads (all)
+  -w, --workloads A,B  any of these groups, or of their workloads (all but width)
+${' '.repeat(25)}width: the groups from values on
 ${groupLines.join('\n')}
   -c, --clients A,B    any of ${clientNames.join(', ')}
   -r, --rounds N       timed rounds for each client (${options.rounds.default})
-  -d, --duration MS    length of a round (${options.duration.default})
-      --warm-up MS     untimed running before the first round (${options['warm-up'].default})
+  -d, --duration MS    length of a round (${PACES.usual.durationMs}; ${PACES.width.durationMs} in width)
+      --warm-up MS     untimed running before the first round (${PACES.usual.warmUpMs}; ${PACES.width.warmUpMs} in width)
       --json FILE      also write the figures to FILE
       --profile        after each workload, profile slotwise into slotwise-WORKLOAD.cpuprofile`;
 
@@ -68,14 +69,20 @@ export function parseFlags(args: string[]): Flags {
   const clients = pick('clients', values.clients, clientNames);
   if (values.profile && !clients.includes('slotwise'))
     throw new Error('--profile needs slotwise in --clients');
-  const named = values.workloads?.split(',').flatMap((name) => groups.get(name) ?? name);
+  const named =
+    values.workloads
+      ?.split(',')
+      .flatMap((name) => (name === 'width' ? widthNames : (groups.get(name) ?? name))) ??
+    workloadNames.filter((name) => !widthNames.includes(name));
+  const optional = (flag: 'duration' | 'warm-up') =>
+    values[flag] === undefined ? undefined : count(flag, values[flag]);
   return {
-    workloads: pick('workloads', named?.join(), workloadNames),
+    workloads: pick('workloads', named.join(), workloadNames),
     plan: {
       clients,
       rounds: count('rounds', values.rounds),
-      durationMs: count('duration', values.duration),
-      warmUpMs: count('warm-up', values['warm-up']),
+      durationMs: optional('duration'),
+      warmUpMs: optional('warm-up'),
       profile: values.profile,
     },
     json: values.json,

@@ -1,6 +1,6 @@
 import type { Client, FullClient } from './clients/client';
 import type { Round } from './driver';
-import type { Feed } from './tasks';
+import type { Feed } from './tasks/messages';
 
 /**
  * A server writes nothing to a subscriber while a script runs, so a whole burst is waiting when its first message

@@ -1,7 +1,7 @@
 import { builtInNames, clientNames, peerNames } from './clients';
 import { bestPeer, clientLoad, cpuLead, type Figures, type Result, ratio, serverLoad } from './figures';
 import { table, whole } from './table';
-import { fieldOf, groups, type Price, type Target, workloads } from './workloads';
+import { fieldOf, groups, type Price, type Target, workloadOf } from './workloads';
 
 const threeDigits = new Intl.NumberFormat('en-US', {
   minimumSignificantDigits: 3,
@@ -14,7 +14,7 @@ const percent = (share: number | undefined): string =>
   share === undefined ? '-' : `${whole.format(share * 100)}%`;
 
 function titleOf({ workload }: Result): string {
-  const { title, callers, setup } = workloads[workload];
+  const { title, callers, setup } = workloadOf(workload);
   if (setup?.channels) return title;
   return `${title}, ${callers} ${callers === 1 ? 'caller' : 'callers'}`;
 }
@@ -48,7 +48,9 @@ export function formatWorkload(result: Result): string {
     'p99 µs',
     '÷ best peer',
   ];
-  const failures = Object.entries(result.failures).map(([client, reason]) => `${client} FAILED: ${reason}`);
+  const failures = Object.entries(result.failures).map(
+    ([client, reason]) => `${client} DROPPED OUT: ${reason}`,
+  );
   return [`${result.workload}: ${titleOf(result)}`, table(header, rows), ...failures].join('\n\n');
 }
 
@@ -62,7 +64,7 @@ function reached(result: Result, { must, goal = Infinity, unlessServerBound }: T
     (name) => peerNames.includes(name) && !builtInNames.includes(name),
   );
   if (lead === undefined || !rivals.every((name) => result.figures[name])) return '-';
-  if (workloads[result.workload].setup?.channels) {
+  if (workloadOf(result.workload).setup?.channels) {
     const waited = (['slotwise', ...rivals] as const).some(
       (name) => (clientLoad(result, name) ?? 0) < SATURATED,
     );
@@ -96,7 +98,7 @@ type Row = Record<string, string>;
 function raceRow(result: Result, target: Target): Row {
   const best = bestPeer(result);
   // A burst is published before it is timed, so the server's CPU says nothing of what limited the rate.
-  const load: Row = workloads[result.workload].setup?.channels
+  const load: Row = workloadOf(result.workload).setup?.channels
     ? { 'server µs/op': '-', 'client busy': percent(clientLoad(result, 'slotwise')) }
     : { 'servers busy': percent(serverLoad(result)) };
   return {
@@ -125,7 +127,7 @@ function priceRow(result: Result, { of, over, atMost }: Price): Row {
 }
 
 function summaryRow(result: Result): Row {
-  const { target, price } = workloads[result.workload];
+  const { target, price } = workloadOf(result.workload);
   return {
     workload: titleOf(result),
     ...(target && raceRow(result, target)),

@@ -7,34 +7,38 @@ import { chooseCores } from './pinning';
 import { formatSummaries, formatWorkload } from './report';
 import { PRIMARIES, readVersion, Stage } from './servers';
 import { compileWorkers } from './worker-process';
-import { type WorkloadName, workloads } from './workloads';
+import { widthNames, workloadOf } from './workloads';
 
 async function run({ workloads: names, plan, json }: Flags): Promise<void> {
-  await compileWorkers();
+  await compileWorkers(['worker', 'first-reply']);
   const cores = chooseCores();
   const stage = new Stage(cores?.servers);
   try {
-    const server = await readVersion(await stage.clusterFor(workloads[names[0] as WorkloadName]));
+    const server = await readVersion((await stage.serversFor(workloadOf(names[0] as string))).cluster);
     const setup = { server, node: process.version, cpu: cpus()[0]?.model };
     console.log(
-      `${PRIMARIES} ${setup.server} primaries (one for messages) on loopback; Node ${setup.node}; ${setup.cpu}.`,
+      `${PRIMARIES} ${setup.server} primaries (unless a row says otherwise) on loopback; Node ${setup.node}; ${setup.cpu}.`,
     );
     console.log(
       cores
         ? `Clients run one at a time on core ${cores.client}, and the servers on core ${cores.servers}.`
         : 'NOT PINNED (that takes taskset and two cores): clients and servers may use any core.',
     );
-    console.log(`Medians of ${plan.rounds} rounds of ${plan.durationMs} ms. A batch is one operation.`);
+    console.log(`Medians of ${plan.rounds} rounds. A batch is one operation.`);
     console.log('Spread is the gap between the fastest round and the slowest, over the median.\n');
 
     const results: Result[] = [];
     for (const workload of names) {
-      const cluster = await stage.clusterFor(workloads[workload]);
-      const result = await measure(workload, plan, cluster, cores?.client);
+      const servers = await stage.serversFor(workloadOf(workload));
+      const result = await measure(workload, plan, servers, cores?.client);
       results.push(result);
       console.log(`${formatWorkload(result)}\n`);
       if (plan.profile && result.figures.slotwise) console.log(`Wrote ${profilePath(workload)}\n`);
-      if (Object.keys(result.failures).length > 0) process.exitCode = 1;
+      // Width goes beyond what some peers can do.
+      const failed = widthNames.includes(workload)
+        ? result.failures.slotwise
+        : Object.keys(result.failures)[0];
+      if (failed) process.exitCode = 1;
     }
     console.log([...formatSummaries(results).values()].join('\n\n'));
 

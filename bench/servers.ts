@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startCluster, type TestCluster } from '../src/testing';
-import { openClient } from './clients';
+import { openClient, usesStore } from './clients';
 import type { Setup } from './clients/client';
+import { addDelay } from './conditions';
 import { pin } from './pinning';
-import type { Task } from './tasks';
+import type { Task } from './tasks/task';
 import type { Workload } from './workloads';
 
 export const PRIMARIES = 3;
@@ -57,14 +58,16 @@ export async function readVersion({ nodes }: TestCluster): Promise<string> {
 }
 
 /** Leaves the task's keys, and no others, on every node. */
-export async function seed(cluster: TestCluster, setup: Setup, task: Pick<Task, 'seed'>): Promise<void> {
+export async function seed(cluster: TestCluster, setup: Setup, task: Partial<Task>): Promise<void> {
   const primaries = await cluster.primaries();
   await Promise.all(primaries.map((node) => node.call('FLUSHALL')));
-  const seeder = await openClient('ioredis', cluster.seeds, setup);
+  // A store's keys are written by the peer's store. What is seeded before every round is written by the quickest.
+  const name = usesStore(setup) ? 'node-redis' : task.spendsInputs ? 'floor' : 'ioredis';
+  const seeder = await openClient(name, cluster.seeds, { ...setup, oneSlot: false });
   try {
     await task.seed?.(seeder);
   } finally {
-    seeder.close();
+    await seeder.close();
   }
   const offsetOf = async (node: Nodes[number]): Promise<number> =>
     sum(await readInfo([node]), 'master_repl_offset');
@@ -76,26 +79,36 @@ export async function seed(cluster: TestCluster, setup: Setup, task: Pick<Task, 
   }
 }
 
+/** A cluster, and the addresses at which the measured clients reach it. */
+export interface Servers {
+  readonly cluster: TestCluster;
+  readonly seeds: string[];
+}
+
 /** Keeps one cluster running, and replaces it when a workload needs another kind. */
 export class Stage {
-  private current: { kind: string; cluster: TestCluster } | undefined;
+  private current: (Servers & { kind: string }) | undefined;
 
   constructor(private readonly core: number | undefined) {}
 
-  async clusterFor({ setup }: Workload): Promise<TestCluster> {
+  async serversFor({ setup, servers = {} }: Pick<Workload, 'setup' | 'servers'>): Promise<Servers> {
     // With a second node, copying each broadcast over the cluster bus would cost far more than receiving it.
     const options = {
-      primaries: setup?.channels ? 1 : PRIMARIES,
+      primaries: servers.primaries ?? (setup?.channels ? 1 : PRIMARIES),
       replicas: setup?.fromReplicas ? 1 : 0,
       tls: setup?.tls ?? false,
     };
-    const kind = JSON.stringify(options);
-    if (this.current?.kind === kind) return this.current.cluster;
+    const kind = JSON.stringify([options, servers]);
+    if (this.current?.kind === kind) return this.current;
     await this.stop();
     const cluster = await startCluster(options);
-    this.current = { kind, cluster };
-    if (this.core !== undefined) for (const { pid } of cluster.nodes) pin(pid, this.core);
-    return cluster;
+    this.current = { kind, cluster, seeds: cluster.seeds };
+    const pids = cluster.nodes.map(({ pid }) => pid);
+    // This process relays or moves the slots, which must take nothing from the client's core.
+    if (servers.delayMs || servers.resharding) pids.push(process.pid);
+    if (this.core !== undefined) for (const pid of pids) pin(pid, this.core);
+    if (servers.delayMs) this.current = { kind, cluster, seeds: await addDelay(cluster, servers.delayMs) };
+    return this.current;
   }
 
   async stop(): Promise<void> {

@@ -1,23 +1,13 @@
-import { builtInNames, type ClientName, peerNames, withoutCache, withoutKeyPrefix } from './clients';
+import { builtInNames, type ClientName, usualPeers, withoutCache, withoutKeyPrefix } from './clients';
 import type { Setup } from './clients/client';
-import {
-  type Feed,
-  feed,
-  get,
-  hgetall,
-  incr,
-  mget,
-  mset,
-  multi,
-  pipeline,
-  scanKeys,
-  script,
-  set,
-  strings,
-  type Task,
-  xadd,
-  zrange,
-} from './tasks';
+import { mget, mset, multi, pipeline, scanKeys } from './tasks/batches';
+import { hgetall, readRange, xadd } from './tasks/collections';
+import { small, strings } from './tasks/entries';
+import { type Feed, feed } from './tasks/messages';
+import type { Program } from './tasks/programs';
+import { get, incr, script, set } from './tasks/strings';
+import type { Task } from './tasks/task';
+import { widthGroups } from './width';
 
 /** The ratio to the best peer that slotwise must reach, and the one that it aims for. */
 export interface Target {
@@ -43,11 +33,18 @@ export interface Workload {
   readonly price?: Price;
   /** Set where some peers have a cross-slot method of their own, to be measured beside their fastest way. */
   readonly hasBuiltIn?: boolean;
+  /** The peers to race, where they are not the usual ones. */
+  readonly peers?: ClientName[];
+  /** Set where a call needs a connection to itself. Each caller of a peer then has a client of its own. */
+  readonly holdsConnection?: boolean;
+  readonly servers?: {
+    readonly primaries?: number;
+    readonly delayMs?: number;
+    readonly resharding?: boolean;
+  };
   readonly setup?: Omit<Setup, 'ca'> & { readonly tls?: boolean };
-  task(): Task | Feed;
+  task(): Task | Feed | Program;
 }
-
-const small = () => strings(20_000, 100);
 
 // biome-ignore format: one workload on each line
 const headline = {
@@ -69,7 +66,7 @@ const commands = {
   multi:  { title: 'multi of 4 mixed get and set', callers: 64,  target: twiceIfPossible, task: () => multi(small(), 4) },
   script: { title: 'defineScript',                 callers: 256, target: twiceIfPossible, task: () => script(small()) },
   xadd:   { title: 'xadd',                         callers: 256, target: twiceIfPossible, task: () => xadd(strings(1000, 100), 100) },
-  zrange: { title: 'zrange of 1,000 members',      callers: 16,  target: twiceIfPossible, task: () => zrange(100, 1000, 20) },
+  zrange: { title: 'zrange of 1,000 members',      callers: 16,  target: twiceIfPossible, task: () => readRange('zrange', 100, 1000) },
   scan:   { title: 'scanKeys over 20,000 keys',    callers: 4,   target: twiceIfPossible, task: () => scanKeys(small(), 1000) },
 };
 
@@ -132,33 +129,36 @@ const adapter = Object.fromEntries(
     `adapter-${name}`,
     { title, callers, task, price: ofAdapter },
   ]),
-) as Record<`adapter-${keyof typeof headline}`, Workload>;
-
-const all = { ...headline, ...commands, ...settings, ...messages, ...hits, ...misses, ...once, ...adapter };
-
-export type WorkloadName = keyof typeof all;
-
-export const workloads: Record<WorkloadName, Workload> = all;
-
-const namesIn = (group: object): WorkloadName[] => Object.keys(group) as WorkloadName[];
-
-export const workloadNames = namesIn(all);
-
-/** Each group can be run by its name, and has a table of its own in the summary and in the docs. */
-export const groups = new Map(
-  Object.entries({ headline, commands, settings, messages, hits, misses, once, adapter }).map(
-    ([name, group]) => [name, namesIn(group)],
-  ),
 );
 
+const byGroup: (readonly [string, Record<string, Workload>])[] = [
+  ...Object.entries({ headline, commands, settings, messages, hits, misses, once, adapter }),
+  ...widthGroups,
+];
+
+const all = new Map(byGroup.flatMap(([, group]) => Object.entries(group)));
+
+export const workloadNames = [...all.keys()];
+
+export function workloadOf(name: string): Workload {
+  const workload = all.get(name);
+  if (!workload) throw new Error(`There is no workload ${JSON.stringify(name)}`);
+  return workload;
+}
+
+/** Each group can be run by its name, and has a table of its own in the summary and in the docs. */
+export const groups = new Map(byGroup.map(([name, group]) => [name, Object.keys(group)]));
+
+/** These run only when they are named. */
+export const widthNames = widthGroups.flatMap(([, group]) => Object.keys(group));
+
 /** The clients that take part in a workload. */
-export function fieldOf(name: WorkloadName): ClientName[] {
-  const { price, hasBuiltIn, setup } = workloads[name];
+export function fieldOf(name: string): ClientName[] {
+  const { price, hasBuiltIn, setup, peers = usualPeers } = workloadOf(name);
   if (price) return [price.of, price.over];
-  const peers = peerNames
-    .filter((peer) => hasBuiltIn || !builtInNames.includes(peer))
+  const able = [...peers, ...(hasBuiltIn ? builtInNames : [])]
     .filter((peer) => !setup?.keyPrefix || !withoutKeyPrefix.includes(peer))
     .filter((peer) => !setup?.cacheBytes || !withoutCache.includes(peer))
     .filter((peer) => !setup?.channels || peer !== 'ioredis-auto');
-  return name in headline ? ['slotwise', 'floor', ...peers] : ['slotwise', ...peers];
+  return name in headline ? ['slotwise', 'floor', ...able] : ['slotwise', ...able];
 }

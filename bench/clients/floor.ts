@@ -20,7 +20,6 @@ class Connection {
     const parser = new Parser({
       returnReply: (reply: unknown) => this.waiters.shift()?.resolve(reply),
       returnError: (error: Error) => this.waiters.shift()?.reject(error),
-      returnFatalError: (error: Error) => this.socket.destroy(error),
     });
     this.socket = connect({ host, port, noDelay: true }).on('data', (chunk) => parser.execute(chunk));
   }

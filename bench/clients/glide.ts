@@ -2,11 +2,13 @@ import {
   ClientSideCache,
   ClusterBatch,
   ClusterScanCursor,
+  Decoder,
   GlideClusterClient,
   Script,
 } from '@valkey/valkey-glide';
-import { batchesOn } from './batches';
+import { batchesOn, queue } from './batches';
 import {
+  BLOCK_SECONDS,
   CACHE_TTL_MS,
   type FullClient,
   type Listener,
@@ -20,7 +22,7 @@ const SUBSCRIBE_MS = 5000;
 
 export async function open(
   seeds: string[],
-  { ca, fromReplicas, channels, cacheBytes }: Setup,
+  { ca, fromReplicas, channels, cacheBytes, buffers, oneSlot, heavy }: Setup,
   { builtIn = false } = {},
 ): Promise<FullClient> {
   let onMessage: Listener | undefined;
@@ -32,6 +34,8 @@ export async function open(
       requestTimeout: 5000,
       advancedConfiguration: { tlsAdvancedConfiguration: { rootCertificates: ca } },
     }),
+    ...(heavy && { requestTimeout: 30_000, inflightRequestsLimit: 20_000 }),
+    ...(buffers && { defaultDecoder: Decoder.Bytes }),
     ...(fromReplicas && { readFrom: 'preferReplica' }),
     ...(channels && {
       pubsubSubscriptions: {
@@ -46,11 +50,7 @@ export async function open(
   const swap = new Script(SWAP);
 
   async function run(batch: ClusterBatch, steps: Step[]): Promise<unknown[]> {
-    for (const { key, value } of steps) {
-      if (value === undefined) batch.get(key);
-      else batch.set(key, value);
-    }
-    return (await redis.exec(batch, true)) ?? [];
+    return (await redis.exec(queue(batch, steps), true)) ?? [];
   }
 
   return {
@@ -60,12 +60,33 @@ export async function open(
     rpush: (key, item) => redis.rpush(key, [item]),
     hgetall: (key) => redis.hgetall(key),
     ...batchesOn((steps) => run(new ClusterBatch(false), steps)),
-    ...(builtIn && { mget: (keys) => redis.mget(keys), mset: (entries) => redis.mset(entries) }),
+    ...((builtIn || oneSlot) && {
+      mget: (keys) => redis.mget(keys),
+      mset: (entries) => redis.mset(entries),
+      del: (keys) => redis.del(keys),
+    }),
     multi: (steps) => run(new ClusterBatch(true), steps),
     swap: (key, value) => redis.invokeScript(swap, { keys: [key], args: [value] }),
     xadd: (key, threshold, field, value) =>
       redis.xadd(key, [[field, value]], { trim: { method: 'maxlen', threshold, exact: false } }),
     zrange: (key) => redis.zrange(key, { start: 0, end: -1 }),
+    lrange: (key) => redis.lrange(key, 0, -1),
+    blpop: async (key) => (await redis.blpop([key], BLOCK_SECONDS))?.[1],
+    async watchAndSwap(key, value) {
+      // Each call is a task of its own in GLIDE's core, so the read must wait for the watch.
+      await redis.watch([key]);
+      const old = await redis.get(key);
+      return (await redis.exec(new ClusterBatch(true).set(key, value), true)) && old;
+    },
+    publish: (channel, message) => redis.publish(message, channel),
+    async scanHash(key, count, visit) {
+      let cursor = '0';
+      do {
+        const [next, page] = (await redis.hscan(key, cursor, { count })) as [string, string[]];
+        for (let i = 0; i < page.length; i += 2) visit(page[i] as string, page[i + 1] as string);
+        cursor = next;
+      } while (cursor !== '0');
+    },
     async scanKeys(count, visit) {
       for (let cursor = new ClusterScanCursor(); !cursor.isFinished(); ) {
         const [next, keys] = await redis.scan(cursor, { count });

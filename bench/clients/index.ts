@@ -1,4 +1,4 @@
-import type { Client, Setup } from './client';
+import type { Client, FullClient, Setup } from './client';
 
 // Each library is imported only when it is opened, so a measured process holds no other.
 const openers = {
@@ -15,9 +15,10 @@ const openers = {
   'glide-builtin': async (...to) => (await import('./glide')).open(...to, { builtIn: true }),
 } satisfies Record<string, (seeds: string[], setup: Setup) => Promise<Client>>;
 
-export type ClientName = keyof typeof openers;
+/** `redis-cli` is only ever run as a program. */
+export type ClientName = keyof typeof openers | 'redis-cli';
 
-export const clientNames = Object.keys(openers) as ClientName[];
+export const clientNames = [...Object.keys(openers), 'redis-cli'] as ClientName[];
 
 /** These call the peer's own cross-slot `mget` and `mset`, as most of its users would, and differ in nothing else. */
 export const builtInNames: ClientName[] = ['node-redis-builtin', 'glide-builtin'];
@@ -28,17 +29,26 @@ export const peerNames: ClientName[] = clientNames.filter(
   (name) => !slotwiseNames.includes(name) && name !== 'floor',
 );
 
-export const faultEntrants: ClientName[] = [
-  'slotwise',
-  'slotwise-once',
-  ...peerNames.filter((name) => !builtInNames.includes(name)),
-];
+/** The peers that take part in most workloads. */
+export const usualPeers: ClientName[] = ['ioredis', 'ioredis-auto', 'node-redis', 'glide'];
+
+export const faultEntrants: ClientName[] = ['slotwise', 'slotwise-once', ...usualPeers];
 
 export const withoutKeyPrefix: ClientName[] = ['glide', 'glide-builtin'];
 
 export const withoutCache: ClientName[] = ['ioredis', 'ioredis-auto'];
 
-/** Connects to `host:port` seeds, and resolves once the client knows the slot map. */
-export function openClient(name: ClientName, seeds: string[], setup: Setup = {}): Promise<Client> {
-  return openers[name](seeds, setup);
+export const usesStore = ({ through }: Setup): boolean => through === 'keyv' || through === 'sessions';
+
+/**
+ * Connects to `host:port` seeds, and resolves once the client knows the slot map.
+ * The floor and the stores have only some of the methods, and are entered only where those suffice.
+ */
+export async function openClient(name: ClientName, seeds: string[], setup: Setup = {}): Promise<FullClient> {
+  if (name === 'redis-cli') throw new Error('redis-cli is not a library');
+  const isOurs = name === 'slotwise';
+  const client = usesStore(setup)
+    ? (await import('./stores')).open(seeds, setup, isOurs)
+    : openers[isOurs && setup.through === 'ioredis' ? 'slotwise-ioredis' : name](seeds, setup);
+  return client as Promise<FullClient>;
 }

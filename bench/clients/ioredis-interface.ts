@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { ChainableCommander, Cluster, ClusterOptions } from 'ioredis';
-import { batchesOn, splitByNode } from './batches';
-import { type FullClient, type Setup, type Step, SWAP } from './client';
+import { batchesOn, queue, splitByNode } from './batches';
+import { BLOCK_SECONDS, type FullClient, type Setup, type Step, SWAP } from './client';
 
 export function toOptions({ ca, keyPrefix, fromReplicas, channels }: Setup): ClusterOptions {
   return {
@@ -15,7 +15,7 @@ export function toOptions({ ca, keyPrefix, fromReplicas, channels }: Setup): Clu
 /** The workloads in ioredis's interface. With `spansSlots`, batches are handed over whole. */
 export async function drive(
   cluster: Cluster,
-  { keyPrefix, channels }: Setup,
+  { keyPrefix, channels, buffers, oneSlot }: Setup,
   spansSlots = false,
 ): Promise<FullClient> {
   const redis = cluster as Cluster & Pick<FullClient, 'swap'>;
@@ -25,11 +25,7 @@ export async function drive(
   await once(redis, 'ready');
 
   async function run(batch: ChainableCommander, steps: Step[]): Promise<unknown[]> {
-    for (const { key, value } of steps) {
-      if (value === undefined) batch.get(key);
-      else batch.set(key, value);
-    }
-    const outcomes = (await batch.exec()) ?? [];
+    const outcomes = (await queue(batch, steps).exec()) ?? [];
     return outcomes.map(([error, reply]) => {
       if (error) throw error;
       return reply;
@@ -44,13 +40,34 @@ export async function drive(
     set: (key, value) => redis.set(key, value),
     rpush: (key, item) => redis.rpush(key, item),
     hgetall: (key) => redis.hgetall(key),
-    ...(spansSlots
-      ? { pipeline, mget: (keys) => redis.mget(keys), mset: (entries) => redis.mset(entries) }
+    ...(spansSlots || oneSlot
+      ? {
+          pipeline,
+          mget: (keys) => redis.mget(keys),
+          mset: (entries) => redis.mset(entries),
+          del: (keys) => redis.del(keys),
+        }
       : batchesOn(splitByNode((slot) => redis.slots[slot]?.[0], pipeline, keyPrefix))),
     multi: (steps) => run(redis.multi(), steps),
     swap: (key, value) => redis.swap(key, value),
     xadd: (key, maxLength, field, value) => redis.xadd(key, 'MAXLEN', '~', maxLength, '*', field, value),
     zrange: (key) => redis.zrange(key, 0, '-1'),
+    lrange: (key) => redis.lrange(key, 0, -1),
+    ...(buffers && {
+      get: (key) => redis.getBuffer(key),
+      hgetall: (key) => redis.hgetallBuffer(key),
+      lrange: (key) => redis.lrangeBuffer(key, 0, -1),
+    }),
+    blpop: async (key) => (await redis.blpop(key, BLOCK_SECONDS))?.[1],
+    async watchAndSwap(key, value) {
+      const [, old] = await Promise.all([redis.watch(key), redis.get(key)]);
+      return (await redis.multi().set(key, value).exec()) && old;
+    },
+    publish: (channel, message) => redis.publish(channel, message),
+    async scanHash(key, count, visit) {
+      for await (const page of redis.hscanStream(key, { count }))
+        for (let i = 0; i < page.length; i += 2) visit(page[i], page[i + 1]);
+    },
     // It has no scan of the cluster, so its primaries are scanned side by side.
     scanKeys: (count, visit) =>
       Promise.all(

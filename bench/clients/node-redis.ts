@@ -1,6 +1,7 @@
-import { type CommandParser, createCluster, defineScript } from 'redis';
-import { batchesOn, splitByNode } from './batches';
-import { CACHE_TTL_MS, type FullClient, type Setup, type Step, SWAP } from './client';
+import { setMaxListeners } from 'node:events';
+import { type CommandParser, createCluster, defineScript, RESP_TYPES } from 'redis';
+import { batchesOn, queue, splitByNode } from './batches';
+import { BLOCK_SECONDS, CACHE_TTL_MS, type FullClient, type Setup, type Step, SWAP, signals } from './client';
 
 const swap = defineScript({
   SCRIPT: SWAP,
@@ -14,7 +15,7 @@ const swap = defineScript({
 
 export async function open(
   seeds: string[],
-  { ca, keyPrefix, fromReplicas, channels, cacheBytes }: Setup,
+  { ca, keyPrefix, fromReplicas, channels, cacheBytes, buffers, oneSlot, signal }: Setup,
   { builtIn = false } = {},
 ): Promise<FullClient> {
   const redis = createCluster({
@@ -29,17 +30,13 @@ export async function open(
   redis.on('error', () => {});
   await redis.connect();
 
-  function queue(steps: Step[]): ReturnType<typeof redis.multi> {
-    const batch = redis.multi();
-    for (const { key, value } of steps) {
-      if (value === undefined) batch.get(key);
-      else batch.set(key, value);
-    }
-    return batch;
-  }
+  const binary = redis.withTypeMapping({ [RESP_TYPES.BLOB_STRING]: Buffer });
+  const nextSignal = signals(signal);
+  // It adds a listener for each call in flight.
+  if (signal === 'shared') setMaxListeners(0, nextSignal());
 
   // Much faster than awaiting many single commands, but a redirect is not followed: it rejects the pipeline.
-  const runOnOneNode = (steps: Step[]): Promise<unknown[]> => queue(steps).execAsPipeline();
+  const runOnOneNode = (steps: Step[]): Promise<unknown[]> => queue(redis.multi(), steps).execAsPipeline();
 
   return {
     call: (command, key, ...args) => redis.sendCommand(key, false, [command, key, ...args]),
@@ -48,8 +45,12 @@ export async function open(
     rpush: (key, item) => redis.rPush(key, item),
     hgetall: (key) => redis.hGetAll(key),
     ...batchesOn(splitByNode((slot) => redis.slots[slot]?.master, runOnOneNode, keyPrefix)),
-    ...(builtIn && { mget: (keys) => redis.mGet(keys), mset: (entries) => redis.mSet(entries) }),
-    multi: (steps) => queue(steps).exec(),
+    ...((builtIn || oneSlot) && {
+      mget: (keys) => redis.mGet(keys),
+      mset: (entries) => redis.mSet(entries),
+      del: (keys) => redis.del(keys),
+    }),
+    multi: (steps) => queue(redis.multi(), steps).exec(),
     swap: (key, value) => redis.swap(key, value),
     xadd: (key, threshold, field, value) =>
       redis.xAdd(
@@ -59,6 +60,29 @@ export async function open(
         { TRIM: { strategy: 'MAXLEN', strategyModifier: '~', threshold } },
       ),
     zrange: (key) => redis.zRange(key, 0, -1),
+    lrange: (key) => redis.lRange(key, 0, -1),
+    ...(buffers && {
+      get: (key) => binary.get(key),
+      hgetall: (key) => binary.hGetAll(key),
+      lrange: (key) => binary.lRange(key, 0, -1),
+    }),
+    ...(signal && { get: (key) => redis.withCommandOptions({ abortSignal: nextSignal() }).get(key) }),
+    blpop: async (key) => (await redis.blPop(key, BLOCK_SECONDS))?.element,
+    async watchAndSwap(key, value) {
+      const node = await redis.getNodeClientForKey(key);
+      const [, old] = await Promise.all([node.watch(key), node.get(key)]);
+      await node.multi().set(key, value).exec();
+      return old;
+    },
+    publish: (channel, message) => redis.publish(channel, message),
+    async scanHash(key, COUNT, visit) {
+      let cursor = '0';
+      do {
+        const page = await redis.hScan(key, cursor, { COUNT });
+        for (const { field, value } of page.entries) visit(field, value);
+        cursor = page.cursor;
+      } while (cursor !== '0');
+    },
     async scanKeys(count, visit) {
       for await (const keys of redis.scanIterator({ COUNT: count })) for (const key of keys) visit(key);
     },

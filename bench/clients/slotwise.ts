@@ -1,9 +1,10 @@
 import { Cluster } from 'slotwise';
-import { CACHE_TTL_MS, type FullClient, type Setup, type Step, SWAP } from './client';
+import { queue } from './batches';
+import { BLOCK_SECONDS, CACHE_TTL_MS, type FullClient, type Setup, SWAP, signals } from './client';
 
 export async function open(
   seeds: string[],
-  { ca, keyPrefix, fromReplicas, channels, cacheBytes }: Setup,
+  { ca, keyPrefix, fromReplicas, channels, cacheBytes, buffers, signal, through }: Setup,
   options: { exactlyOnce?: boolean; cache?: false } = {},
 ): Promise<FullClient> {
   const redis = new Cluster(seeds, {
@@ -11,35 +12,42 @@ export async function open(
     ...(keyPrefix && { keyPrefix }),
     ...(fromReplicas && { readFrom: 'replica' }),
     ...(cacheBytes && { cache: true, cacheLimits: { maxBytes: cacheBytes, ttlMs: CACHE_TTL_MS } }),
+    // The types are those of text, which only the scans rely on.
+    ...(buffers && { buffers: true as false }),
     ...options,
   });
   await redis.ready();
   const swap = redis.defineScript(SWAP);
-
-  function run(
-    batch: ReturnType<typeof redis.pipeline | typeof redis.multi>,
-    steps: Step[],
-  ): Promise<unknown[]> {
-    for (const { key, value } of steps) {
-      if (value === undefined) batch.get(key);
-      else batch.set(key, value);
-    }
-    return batch.exec();
-  }
+  const nextSignal = signals(signal);
 
   return {
     call: (command, key, ...args) => redis.call(command, key, ...args),
     get: (key) => redis.get(key),
+    ...(signal && { get: (key) => redis.with({ signal: nextSignal() }).get(key) }),
+    ...(through === 'view' && { get: (key) => redis.with({ timeoutMs: 5000 }).get(key) }),
     set: (key, value) => redis.set(key, value),
     rpush: (key, item) => redis.rpush(key, item),
     hgetall: (key) => redis.hgetall(key),
     mget: (keys) => redis.mget(keys),
     mset: (entries) => redis.mset(entries),
-    pipeline: (steps) => run(redis.pipeline(), steps),
-    multi: (steps) => run(redis.multi(), steps),
+    del: (keys) => redis.del(keys),
+    pipeline: (steps) => queue(redis.pipeline(), steps).exec(),
+    multi: (steps) => queue(redis.multi(), steps).exec(),
     swap: (key, value) => swap([key], [value]),
     xadd: (key, maxLength, field, value) => redis.xadd(key, 'MAXLEN', '~', maxLength, '*', field, value),
     zrange: (key) => redis.zrange(key, 0, -1),
+    lrange: (key) => redis.lrange(key, 0, -1),
+    blpop: async (key) => (await redis.blpop(key, BLOCK_SECONDS))?.[1],
+    watchAndSwap: (key, value) =>
+      redis.watch(key, async (tx) => {
+        const old = await tx.get(key);
+        await tx.multi().set(key, value).exec();
+        return old;
+      }),
+    publish: (channel, message) => redis.publish(channel, message),
+    async scanHash(key, count, visit) {
+      for await (const [field, value] of redis.scanHash(key, { count })) visit(field, value);
+    },
     async scanKeys(count, visit) {
       for await (const key of redis.scanKeys({ count })) visit(key);
     },

@@ -38,7 +38,7 @@ async function readShards(cluster: TestCluster): Promise<[TestNode, Set<number>]
 }
 
 /** The last moment at which `condition` is known to have been false, so that no recovery is understated. */
-async function momentOf(event: string, condition: () => Promise<boolean>): Promise<number> {
+export async function momentOf(event: string, condition: () => Promise<boolean>): Promise<number> {
   const start = now();
   for (let lastFalse = start; lastFalse - start < LONGEST_OUTAGE_MS; await sleep(POLL_MS)) {
     const askedAt = now();
@@ -49,7 +49,7 @@ async function momentOf(event: string, condition: () => Promise<boolean>): Promi
 }
 
 /** A server appends a write to this log before it replies, and logs a script as the commands that it ran. */
-async function readAppendOnlyLog(folder: string): Promise<Set<string>> {
+export async function readAppendOnlyLog(folder: string): Promise<Set<string>> {
   const files = (await readdir(folder, { recursive: true })).filter((name) => name.endsWith('.aof'));
   const texts = await Promise.all(files.map((name) => readFile(join(folder, name), 'latin1')));
   const pushes = texts.join('').matchAll(/\nRPUSH\r\n\$\d+\r\n(.+)\r\n\$\d+\r\n(\d+)\r\n/gi);

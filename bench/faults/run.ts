@@ -32,7 +32,7 @@ const flags = readFlags(usage, (args) => {
   };
 });
 
-await compileWorkers();
+await compileWorkers(['faults/pusher']);
 console.log(
   `Each client pushes ${WRITES_PER_SECOND} items a second onto ${LISTS} lists, in bursts of ${BURST}.\n`,
 );
