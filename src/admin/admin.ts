@@ -7,7 +7,7 @@ import { keySlot } from '../protocol/slot';
 import { type BackupFile, backUp } from './backup';
 import type { Member } from './member';
 import { planRebalance, planReshard } from './move-plans';
-import { type FixResult, planAddNode, planCreate, planDelNode, planFailover, planFix } from './node-plans';
+import { planAddNode, planCreate, planDelNode, planFailover } from './node-plans';
 import {
   ADD_NODE_CHECKS,
   type AddNodeOptions,
@@ -23,6 +23,7 @@ import {
   type ReshardOptions,
 } from './options';
 import { type Plan, RUN_CHECKS, type RunOptions } from './plan';
+import { type FixResult, planFix } from './repair';
 import { checkCluster, type Report } from './report';
 import { type AdminOptions, type NodeName, nameOf, Roster } from './roster';
 import { newestClaim, readViews } from './view';

@@ -1,6 +1,6 @@
 import type { NodeList } from '../topology/node-list';
 import type { Member } from './member';
-import { readViews, type Views } from './view';
+import { countsAsFailing, readViews, type Views } from './view';
 import { type Obstacle, waitFor } from './wait';
 
 /** How long news between healthy nodes may take before it is worth looking for a fault. */
@@ -36,7 +36,7 @@ export function findStaleNews(views: Views): Obstacle {
     for (const [observer, view] of views) {
       const seen = view.entry(subject.id);
       if (!seen) return `${observer} does not know ${subject}`;
-      if (seen.flags.some((flag) => flag.startsWith('fail'))) return `${observer} thinks ${subject} is down`;
+      if (countsAsFailing(view, subject)) return `${observer} thinks ${subject} is down`;
       if (seen.primaryId !== self.primaryId) return `${observer} does not know the role of ${subject}`;
       if (!self.primaryId && seen.epoch !== self.epoch) return `${observer} has an old epoch for ${subject}`;
     }

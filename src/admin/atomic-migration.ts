@@ -1,29 +1,13 @@
 import { SlotwiseError } from '../base/errors';
 import type { Reply } from '../protocol/replies';
 import type { Member } from './member';
+import { identifyServer, type ServerKind } from './server-kind';
 import { type SlotRange, toRanges } from './slot-ranges';
 import { type Obstacle, stopIfAborted, waitFor } from './wait';
-
-export interface ServerKind {
-  name: 'redis' | 'valkey';
-  version: string;
-  /** Whether it can move slots atomically: Redis from 8.4, Valkey from 9. */
-  atomicMigration: boolean;
-}
-
-export async function identifyServer(member: Member): Promise<ServerKind> {
-  // Valkey reports a redis_version too, frozen at 7.2.4.
-  const { valkey_version: valkey, redis_version: redis = '' } = await member.fields('INFO', 'server');
-  const name = valkey ? 'valkey' : 'redis';
-  const version = valkey ?? redis;
-  const atomicMigration = version.localeCompare(DIALECTS[name].since, 'en', { numeric: true }) >= 0;
-  return { name, version, atomicMigration };
-}
 
 type Job = Record<string, Reply | undefined>;
 
 interface Dialect {
-  since: string;
   /** Starts the job, and gives a way to read its status. */
   start(source: Member, target: Member, ranges: SlotRange[]): Promise<() => Promise<Job | undefined>>;
   /** The `CLUSTER` subcommands that list a node's jobs, and cancel them. */
@@ -39,7 +23,6 @@ interface Dialect {
 
 const DIALECTS: Record<ServerKind['name'], Dialect> = {
   redis: {
-    since: '8.4',
     async start(_source, target, ranges) {
       const id = String(await target.call('CLUSTER', 'MIGRATION', 'IMPORT', ...ranges.flat()));
       return async () => (await readJobs(target, 'MIGRATION', 'STATUS', 'ID', id))[0];
@@ -51,7 +34,6 @@ const DIALECTS: Record<ServerKind['name'], Dialect> = {
     reason: 'last_error',
   },
   valkey: {
-    since: '9',
     async start(source, target, ranges) {
       // MIGRATESLOTS does not name its job, so it is the one that was not there before.
       const earlier = new Set((await readJobs(source, 'GETSLOTMIGRATIONS')).map(({ name }) => name));
@@ -114,8 +96,13 @@ async function runJob(
   await waitFor(`the migration from ${source} to ${target}`, check, Infinity, JOB_POLL_MS);
 }
 
-/** Whether the node takes part in an atomic migration that has not ended. */
-export async function hasRunningJob(member: Member): Promise<boolean> {
+/** Those that take part in an atomic migration that has not ended. */
+export async function withRunningJobs(members: readonly Member[]): Promise<Member[]> {
+  const running = await Promise.all(members.map(hasRunningJob));
+  return members.filter((_, i) => running[i]);
+}
+
+async function hasRunningJob(member: Member): Promise<boolean> {
   const { name, atomicMigration } = await identifyServer(member);
   if (!atomicMigration) return false;
   const { list, succeeded, cancelled, failed } = DIALECTS[name];

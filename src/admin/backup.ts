@@ -19,7 +19,7 @@ export async function backUp(members: readonly Member[], signal?: AbortSignal): 
   const owners = [...views].filter(([, { self }]) => self.ranges.length > 0);
   const files = await Promise.all(
     owners.map(async ([member, { self }]) => {
-      const path = posix.join(await setting(member, 'dir'), await setting(member, 'dbfilename'));
+      const path = posix.join(await member.config('dir'), await member.config('dbfilename'));
       await save(member, signal);
       const { ranges, migrating, importing } = (await readView(member)).self;
       if (String(ranges) !== String(self.ranges) || migrating.size + importing.size > 0)
@@ -51,10 +51,6 @@ async function save(member: Member, signal: AbortSignal | undefined): Promise<vo
   };
   await waitFor(`${member} to start saving`, start, Infinity);
   await waitFor(`${member} to save`, findSave, Infinity);
-}
-
-async function setting(member: Member, name: string): Promise<string> {
-  return ((await member.call('CONFIG', 'GET', name)) as string[])[1] ?? '';
 }
 
 function failure(member: Member, reason: string): SlotwiseError {

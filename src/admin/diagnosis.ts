@@ -1,7 +1,7 @@
 import type { Member } from './member';
 import { countSlots, describeSlots } from './slot-ranges';
 import type { SlotState, Survey } from './survey';
-import { primariesOf, type Views } from './view';
+import { countsAsFailing, primariesOf, type Views } from './view';
 
 /** What is to be done about some slots that are all in the same trouble. */
 export interface Repair {
@@ -77,8 +77,8 @@ function requireLost(views: Views, node: Member, slots: readonly number[], aband
   const [replica] = [...views].find(([, { self }]) => self.primaryId === node.id) ?? [];
   if (replica) throw node.refusal(`${holds}. Its replica ${replica} has them: let it take over first`);
   if (!abandon) throw node.refusal(`${holds}. Restart it, or give those keys up with the abandon option`);
-  const isMissed = [...views.values()].some((view) =>
-    view.entry(node.id)?.flags.some((flag) => flag.startsWith('fail') || flag === 'noaddr'),
+  const isMissed = [...views.values()].some(
+    (view) => countsAsFailing(view, node) || view.entry(node.id)?.flags.includes('noaddr'),
   );
   if (!isMissed) throw node.refusal('does not answer here, but the other nodes do not count it as failing');
 }

@@ -17,7 +17,7 @@ export interface Conflict {
   foundOn: string;
 }
 
-export interface Duplicate {
+interface Duplicate {
   /** The connection to the key's database on the node that does not own it. */
   holder: Member;
   key: Buffer;

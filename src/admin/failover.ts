@@ -47,6 +47,6 @@ export function requirePromotable(views: Views, replica: Member): Member {
 async function outlastPreviousElection(replica: Member): Promise<void> {
   const previous = promotedAt.get(replica);
   if (previous === undefined) return;
-  const [, nodeTimeoutMs] = (await replica.call('CONFIG', 'GET', 'cluster-node-timeout')) as string[];
-  await sleep(Math.max(0, previous + 4 * Math.max(Number(nodeTimeoutMs), 1000) - performance.now()));
+  const nodeTimeoutMs = Number(await replica.config('cluster-node-timeout'));
+  await sleep(Math.max(0, previous + 4 * Math.max(nodeTimeoutMs, 1000) - performance.now()));
 }

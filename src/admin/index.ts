@@ -1,7 +1,6 @@
 export { Admin } from './admin';
 export type { BackupFile } from './backup';
 export type { Conflict } from './duplicates';
-export type { FixResult } from './node-plans';
 export type {
   AddNodeOptions,
   CreateOptions,
@@ -12,6 +11,7 @@ export type {
   ReshardOptions,
 } from './options';
 export type { Plan, PlannedMove, RunOptions } from './plan';
+export type { FixResult } from './repair';
 export type { Problem, ReplicaReport, Report, ShardReport } from './report';
 export type { MoveProgress } from './reshard';
 export type { AdminOptions, NodeName } from './roster';

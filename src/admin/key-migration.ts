@@ -3,6 +3,7 @@ import type { Argument } from '../protocol/encode';
 import type { NodeEntry } from '../topology/node-list';
 import { databasesOf, keysInSlot } from './keyspace';
 import type { Member } from './member';
+import { identifyServer } from './server-kind';
 import { describeSlots } from './slot-ranges';
 import { readView } from './view';
 import { waitFor } from './wait';
@@ -13,7 +14,7 @@ const MIGRATES_AT_ONCE = 8;
 const MIGRATE_TIMEOUT_MS = 60_000;
 const SETSLOT_LANES = 32;
 
-export interface TransferOptions {
+interface TransferOptions {
   /** How long the source waits on a silent target, not a limit on the whole transfer. */
   timeoutMs?: number | undefined;
   /** Without it, a key that the target already holds stops the transfer with both copies intact. */
@@ -147,8 +148,7 @@ export async function setSlots(member: Member, slots: readonly number[], ...stat
 const isValkey = new WeakMap<Member, boolean>();
 
 async function waitsForReplicas(member: Member): Promise<boolean> {
-  if (!isValkey.has(member))
-    isValkey.set(member, 'valkey_version' in (await member.fields('INFO', 'server')));
+  if (!isValkey.has(member)) isValkey.set(member, (await identifyServer(member)).name === 'valkey');
   return (
     isValkey.get(member) === true && (await member.fields('INFO', 'replication')).connected_slaves !== '0'
   );

@@ -35,11 +35,11 @@ export class Member {
   }
 
   async call(...command: Argument[]): Promise<Reply> {
-    return this.watch((await this.connected()).call(...command));
+    return this.withPatience((await this.connected()).call(...command));
   }
 
   async callBuffers(...command: Argument[]): Promise<Reply> {
-    return this.watch((await this.connected()).callBuffers(...command));
+    return this.withPatience((await this.connected()).callBuffers(...command));
   }
 
   get database(): number {
@@ -63,6 +63,11 @@ export class Member {
     return Object.fromEntries(Array.from(lines, ([, name, value]) => [name, value]));
   }
 
+  /** The value of a server setting, or `''` if the server has none of that name. */
+  async config(name: string): Promise<string> {
+    return ((await this.call('CONFIG', 'GET', name)) as string[])[1] ?? '';
+  }
+
   disconnect(): void {
     for (const sibling of this.siblings.values()) sibling.disconnect();
     this.link?.close();
@@ -82,7 +87,7 @@ export class Member {
     return formatAddress(this.address);
   }
 
-  private async watch(reply: Promise<Reply>): Promise<Reply> {
+  private async withPatience(reply: Promise<Reply>): Promise<Reply> {
     if (this.patienceMs === undefined) return reply;
     if (this.owed++ === 0) this.silence = setTimeout(() => this.link?.close(), this.patienceMs);
     try {

@@ -1,11 +1,11 @@
 import { invalidArgument, SlotwiseError } from '../base/errors';
 import type { NodeList } from '../topology/node-list';
 import { awaitAgreement } from './agreement';
-import { identifyServer } from './atomic-migration';
 import { evenRanges } from './balance';
 import { awaitHealth, findBrokenReplication, findOutage } from './health';
 import { countKeys } from './keyspace';
 import type { Member } from './member';
+import { identifyServer } from './server-kind';
 import { type SlotRange, toSlots } from './slot-ranges';
 import { readView, readViews, type Views } from './view';
 import { waitFor } from './wait';

@@ -5,11 +5,11 @@ import { countInSlot, estimateBytes, measureSlots } from './keyspace';
 import type { Member } from './member';
 import type { MoveSettings, RebalanceOptions } from './options';
 import { makePlan, type Plan, stableViews } from './plan';
-import { findAtomicObstacle, holdingsOf, runMoves } from './reshard';
+import { findAtomicObstacle, runMoves } from './reshard';
 import { nameOf } from './roster';
 import { countSlots, describeSlots, toRanges } from './slot-ranges';
 import { findForeignKeys } from './strays';
-import { slotsOf, type Views } from './view';
+import { holdingsOf, slotsOf, type Views } from './view';
 
 /** Takes the slots from the sources in proportion to what each holds. */
 export async function planReshard(

@@ -1,26 +1,20 @@
 import { invalidArgument } from '../base/errors';
 import { SLOT_COUNT } from '../protocol/slot';
 import { awaitAgreement } from './agreement';
-import { evenRanges, placeReplicas } from './balance';
-import { describeRepair, diagnose } from './diagnosis';
-import type { Conflict } from './duplicates';
+import { evenRanges } from './balance';
 import { failover, requirePromotable } from './failover';
 import { countKeys } from './keyspace';
 import type { Member } from './member';
 import { createCluster, forgetNode, joinNode, requireEmpty, requirePrimary } from './membership';
 import { planDrain } from './move-plans';
-import type { CreateOptions, DelNodeOptions, FixOptions } from './options';
-import { makePlan, type Plan, stableViews } from './plan';
-import { type RepairOptions, repairCluster } from './repair';
+import type { CreateOptions, DelNodeOptions } from './options';
+import { placeReplicas } from './placement';
+import { makePlan, noteAbsent, type Plan, stableViews } from './plan';
+import { type FixResult, repairCluster } from './repair';
 import { describeSlots, toSlots } from './slot-ranges';
 import { surveyCluster } from './survey';
-import { readView, readViews, slotsOf } from './view';
+import { readView, slotsOf } from './view';
 import { stopIfAborted, waitFor } from './wait';
-
-export interface FixResult {
-  /** The keys of which both values were kept. */
-  conflicts: Conflict[];
-}
 
 export async function planCreate(
   members: readonly Member[],
@@ -115,7 +109,7 @@ export async function planDelNode(
 
   return makePlan({ steps, notes, moves: draining?.moves ?? [] }, async (options) => {
     const result = hasStrays
-      ? await collectConflicts(members, {
+      ? await repairCluster(members, {
           signal: options.signal,
           migrateTimeoutMs: settings.migrateTimeoutMs,
         })
@@ -144,38 +138,4 @@ export async function planFailover(members: readonly Member[], replica: Member):
   const steps = [`Promote ${replica}, and make its primary ${primary} its replica`];
   const notes = ['The shard pauses its writes until the replica has them all.'];
   return makePlan({ steps, notes }, () => failover(members, replica));
-}
-
-export async function planFix(
-  members: readonly Member[],
-  { abandon = false, migrateTimeoutMs }: FixOptions,
-): Promise<Plan<FixResult>> {
-  const survey = await surveyCluster(members, true);
-  const repairs = diagnose(survey, members, () => abandon);
-  const steps = repairs.map(describeRepair);
-  if (survey.busy.length > 0)
-    steps.unshift(`Let the atomic migration on ${survey.busy.join(' and ')} end, or cancel it after 30 s`);
-  const abandoned = repairs.flatMap(({ abandons }) => abandons ?? []);
-  const notes = await noteAbsent(members);
-  return makePlan({ steps, notes }, (options) =>
-    collectConflicts(members, { ...options, abandoned, migrateTimeoutMs }),
-  );
-}
-
-async function collectConflicts(
-  members: readonly Member[],
-  options: Omit<RepairOptions, 'onConflict'>,
-): Promise<FixResult> {
-  const conflicts = new Map<string, Conflict>();
-  const onConflict = (found: Conflict): unknown =>
-    conflicts.set(`${found.database} ${found.savedAs.toString('hex')}`, found);
-  await repairCluster(members, { ...options, onConflict });
-  return { conflicts: [...conflicts.values()] };
-}
-
-async function noteAbsent(members: readonly Member[]): Promise<string[]> {
-  const views = await readViews(members);
-  return members
-    .filter((member) => !views.has(member))
-    .map((member) => `${member} does not answer, and takes no part.`);
 }

@@ -46,13 +46,13 @@ export interface FixOptions extends Pick<MoveSettings, 'migrateTimeoutMs'> {
   abandon?: boolean | undefined;
 }
 
-const oneOf = <T>(...choices: T[]) =>
+export const oneOf = <T>(...choices: T[]) =>
   expecting<T>(`one of ${choices.join(', ')}`, (value) => choices.includes(value as T));
-const isListOf = (value: unknown, test: (item: unknown) => boolean): boolean =>
+export const isListOf = (value: unknown, test: (item: unknown) => boolean): boolean =>
   Array.isArray(value) && value.length > 0 && value.every(test);
-const isName = (value: unknown): boolean => typeof value === 'string' && value !== '';
+export const isName = (value: unknown): boolean => typeof value === 'string' && value !== '';
 const isCount = (value: unknown): value is number => Number.isInteger(value) && (value as number) >= 0;
-const isSlot = (value: unknown): boolean => isCount(value) && value < SLOT_COUNT;
+export const isSlot = (value: unknown): boolean => isCount(value) && value < SLOT_COUNT;
 const isRange = (value: unknown): boolean =>
   Array.isArray(value) && value.length === 2 && isListOf(value, isSlot) && value[0] <= value[1];
 const node = expecting<string>("a node's id, the start of it, or its host:port", isName);

@@ -1,7 +1,7 @@
 import { type Checks, callback, checkOptions, expecting } from '../base/checks';
 import { SLOT_COUNT } from '../protocol/slot';
 import { awaitAgreement, GOSSIP_MS } from './agreement';
-import { hasRunningJob } from './atomic-migration';
+import { withRunningJobs } from './atomic-migration';
 import { sum } from './balance';
 import type { Member } from './member';
 import type { MoveProgress } from './reshard';
@@ -63,14 +63,12 @@ export async function stableViews(members: readonly Member[]): Promise<Views> {
 
 /** Refuses a cluster in which a slot has no running owner or is on the move. */
 async function requireStable(views: Views): Promise<void> {
-  const primaries = primariesOf(views);
   for (const [member, { self }] of views) {
     const [open] = self.primaryId ? [] : [...self.migrating.keys(), ...self.importing.keys()];
     if (open !== undefined)
       throw member.refusal(`is in the middle of moving slot ${open}; fix finishes that`);
   }
-  const running = await Promise.all(primaries.map(hasRunningJob));
-  const busy = primaries.find((_, i) => running[i]);
+  const [busy] = await withRunningJobs(primariesOf(views));
   if (busy) throw busy.refusal('is in the middle of an atomic migration; fix waits for that');
   const unserved = SLOT_COUNT - sum(Array.from(views.values(), ({ self }) => countSlots(self.ranges)));
   const [witness] = views.keys();
@@ -78,4 +76,11 @@ async function requireStable(views: Views): Promise<void> {
     throw (witness as Member).refusal(
       `is in a cluster where no running primary serves ${unserved} of the slots; see check and fix`,
     );
+}
+
+export async function noteAbsent(members: readonly Member[]): Promise<string[]> {
+  const views = await readViews(members);
+  return members
+    .filter((member) => !views.has(member))
+    .map((member) => `${member} does not answer, and takes no part.`);
 }

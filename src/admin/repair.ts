@@ -1,19 +1,28 @@
 import { SlotwiseError } from '../base/errors';
 import { awaitAgreement } from './agreement';
-import { cancelJobs, hasRunningJob } from './atomic-migration';
+import { cancelJobs, withRunningJobs } from './atomic-migration';
 import { describeRepair, diagnose, type Repair } from './diagnosis';
 import { type Conflict, dropDuplicates, saveDuplicates } from './duplicates';
 import { findOutage } from './health';
 import { concede, KeyMigration, setSlots } from './key-migration';
 import type { Member } from './member';
-import type { RunMoveOptions } from './reshard';
+import type { FixOptions } from './options';
+import { makePlan, noteAbsent, type Plan, type RunOptions } from './plan';
 import { surveyCluster } from './survey';
 import { primariesOf, readView, type Views } from './view';
 import { type Obstacle, stopIfAborted, waitFor } from './wait';
 
-export interface RepairOptions extends Pick<RunMoveOptions, 'signal' | 'onProgress' | 'migrateTimeoutMs'> {
+export interface FixResult {
+  /** The keys of which both values were kept. */
+  conflicts: Conflict[];
+}
+
+interface RepairOptions extends RunOptions, Pick<FixOptions, 'migrateTimeoutMs'> {
   /** The dead nodes whose keys may be given up. */
   abandoned?: readonly Member[];
+}
+
+interface RoundOptions extends RepairOptions {
   onConflict(conflict: Conflict): void;
 }
 
@@ -21,8 +30,27 @@ export interface RepairOptions extends Pick<RunMoveOptions, 'signal' | 'onProgre
 const ROUNDS = 6;
 const JOB_PATIENCE_MS = 30_000;
 
+export async function planFix(
+  members: readonly Member[],
+  { abandon = false, migrateTimeoutMs }: FixOptions,
+): Promise<Plan<FixResult>> {
+  const survey = await surveyCluster(members, true);
+  const repairs = diagnose(survey, members, () => abandon);
+  const steps = repairs.map(describeRepair);
+  if (survey.busy.length > 0)
+    steps.unshift(`Let the atomic migration on ${survey.busy.join(' and ')} end, or cancel it after 30 s`);
+  const abandoned = repairs.flatMap(({ abandons }) => abandons ?? []);
+  const notes = await noteAbsent(members);
+  return makePlan({ steps, notes }, (options) =>
+    repairCluster(members, { ...options, abandoned, migrateTimeoutMs }),
+  );
+}
+
 /** Each state that this passes through is one that `diagnose` knows, so it may itself be killed at any point. */
-export async function repairCluster(members: readonly Member[], options: RepairOptions): Promise<void> {
+export async function repairCluster(members: readonly Member[], options: RepairOptions): Promise<FixResult> {
+  const conflicts = new Map<string, Conflict>();
+  const onConflict = (found: Conflict): unknown =>
+    conflicts.set(`${found.database} ${found.savedAs.toString('hex')}`, found);
   for (let round = 1; ; round++) {
     stopIfAborted(options.signal);
     const survey = await surveyCluster(members, true);
@@ -31,25 +59,23 @@ export async function repairCluster(members: readonly Member[], options: RepairO
       continue;
     }
     const repairs = diagnose(survey, members, (node) => options.abandoned?.includes(node) === true);
-    if (repairs.length === 0 && survey.busy.length === 0) return;
+    if (repairs.length === 0 && survey.busy.length === 0) return { conflicts: [...conflicts.values()] };
     if (round === ROUNDS) {
       const left = repairs.map(describeRepair).join('. ') || 'An atomic migration is running';
       const message = `New faults keep appearing; is something else moving slots? ${left}.`;
       throw new SlotwiseError('CLUSTER_STATE', message, { outcome: 'partial' });
     }
-    await runRepairs(survey.views, repairs, options);
+    await runRepairs(survey.views, repairs, { ...options, onConflict });
   }
 }
 
 async function endJobs(busy: readonly Member[], signal: AbortSignal | undefined): Promise<void> {
   const findJob = async (): Promise<Obstacle> =>
-    !signal?.aborted && (await Promise.all(busy.map(hasRunningJob))).includes(true)
-      ? 'it runs on'
-      : undefined;
+    !signal?.aborted && (await withRunningJobs(busy)).length > 0 ? 'it runs on' : undefined;
   await waitFor('an atomic migration', findJob, JOB_PATIENCE_MS).catch(() => cancelJobs(busy));
 }
 
-async function runRepairs(views: Views, repairs: readonly Repair[], options: RepairOptions): Promise<void> {
+async function runRepairs(views: Views, repairs: readonly Repair[], options: RoundOptions): Promise<void> {
   const members = [...views.keys()];
   await settleOwners(views, repairs);
 
@@ -106,7 +132,7 @@ async function gather(
   holder: Member,
   home: Member,
   slots: readonly number[],
-  options: RepairOptions,
+  options: RoundOptions,
 ): Promise<void> {
   if ((await readView(holder)).self.primaryId) return;
   // A node runs commands on a slot that it does not own only while it imports it.

@@ -6,7 +6,7 @@ import type { Member } from './member';
 import { type NodeName, nameOf } from './roster';
 import { countSlots, describeSlots, type SlotRange } from './slot-ranges';
 import { type SlotState, type Survey, surveyCluster } from './survey';
-import type { Views } from './view';
+import { countsAsFailing, type Views } from './view';
 
 export interface ReplicaReport extends NodeName {
   /** Whether it answers, and its link to its primary is up. */
@@ -96,8 +96,7 @@ async function readShards(members: readonly Member[], views: Views): Promise<Sha
 
 function findFailure(views: Views, member: Member): string | undefined {
   if (!views.has(member)) return `${member} (${member.id.slice(0, 8)}) does not answer`;
-  const [accuser] =
-    [...views].find(([, view]) => view.entry(member.id)?.flags.some((f) => f.startsWith('fail'))) ?? [];
+  const [accuser] = [...views].find(([, view]) => countsAsFailing(view, member)) ?? [];
   return accuser && `${accuser} counts ${member} as failing`;
 }
 

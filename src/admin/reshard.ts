@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SlotwiseError } from '../base/errors';
+import type { SlotwiseError } from '../base/errors';
 import { awaitAgreement } from './agreement';
-import { hasRunningJob, identifyServer, migrateAtomically } from './atomic-migration';
-import { balanceSlots, type Move } from './balance';
+import { migrateAtomically, withRunningJobs } from './atomic-migration';
+import type { Move } from './balance';
 import { KeyMigration } from './key-migration';
 import type { Member } from './member';
+import { identifyServer } from './server-kind';
 import { primariesOf, slotsOf, type Views } from './view';
 import { stopIfAborted } from './wait';
 
@@ -25,9 +26,9 @@ export interface MoveOptions {
   onProgress?: ((progress: MoveProgress) => void) | undefined;
 }
 
-export type Method = 'keys' | 'atomic';
+type Method = 'keys' | 'atomic';
 
-export interface RunMoveOptions extends MoveOptions {
+interface RunMoveOptions extends MoveOptions {
   /** Whether to go on key by key if the servers cannot complete an atomic migration. */
   fallsBack?: boolean | undefined;
   /** Whether more slots move together, key by key, for as long as the steps stay brief. */
@@ -41,67 +42,6 @@ const SLOTS_PER_STEP = { keys: 64, atomic: 1024 };
 /** Each step has the nodes rewrite their configuration files, so few steps are quicker than many. */
 const WIDE_STEP = 256;
 const BRIEF_MS_PER_SLOT = 1;
-
-/** Gives `slots` to `target`, whoever owns them now. */
-export async function moveSlots(
-  members: readonly Member[],
-  slots: readonly number[],
-  target: Member,
-  options: MoveOptions = {},
-): Promise<void> {
-  const views = await awaitAgreement(members);
-  await runMoves(views, planMoves(views, slots, target), options);
-}
-
-/** Evens out the slots over the reachable primaries, empty ones included. `drained` is left with none. */
-export async function rebalance(
-  members: readonly Member[],
-  options: MoveOptions = {},
-  drained?: Member,
-): Promise<void> {
-  const views = await awaitAgreement(members);
-  const holdings = holdingsOf(views);
-  if (drained && holdings.has(drained) && holdings.size === 1) throw drained.refusal('is the only primary');
-  await runMoves(
-    views,
-    balanceSlots(holdings, (member) => (member === drained ? 0 : 1)),
-    options,
-  );
-}
-
-/** Opens one slot for a key-by-key move and leaves the remaining steps to the caller. */
-export async function openSlot(
-  members: readonly Member[],
-  slot: number,
-  target: Member,
-): Promise<{ source: Member; migration: KeyMigration }> {
-  const views = await awaitAgreement(members);
-  const [move] = planMoves(views, [slot], target);
-  if (!move) throw target.refusal(`already owns slot ${slot}`);
-  await requireMovable(views, [move], 'keys');
-  return { source: move.from, migration: await KeyMigration.begin(move.from, target, [slot]) };
-}
-
-export function holdingsOf(views: Views): Map<Member, number[]> {
-  return new Map(primariesOf(views).map((member) => [member, slotsOf(views, member)]));
-}
-
-function planMoves(views: Views, slots: readonly number[], to: Member): Move<Member>[] {
-  const holdings = holdingsOf(views);
-  if (!holdings.has(to)) throw to.refusal('is not a running primary, so it cannot take slots');
-  const wanted = new Set(slots);
-  // Each slot is struck off as its owner is found, which leaves those that have none.
-  const moves = Array.from(holdings, ([from, held]) => ({
-    from,
-    to,
-    slots: held.filter((slot) => wanted.delete(slot)),
-  }));
-  for (const slot of wanted) {
-    const message = `No running primary owns slot ${slot}.`;
-    throw new SlotwiseError('CLUSTER_STATE', message, { outcome: 'not-applied' });
-  }
-  return moves.filter((move) => move.from !== to && move.slots.length > 0);
-}
 
 /** Why these moves cannot be atomic, if they cannot. Replicas count, since the job is replicated to them. */
 export async function findAtomicObstacle(
@@ -134,12 +74,11 @@ export async function requireMovable(
       if (open !== undefined) throw member.refusal(`is in the middle of moving slot ${open}`);
     }
   }
-  const [obstacle] = await Promise.all([
+  const [obstacle, [busy]] = await Promise.all([
     method === 'atomic' ? findAtomicObstacle(views, moves) : undefined,
-    ...Array.from(new Set(moves.flatMap(({ from, to }) => [from, to])), async (member) => {
-      if (await hasRunningJob(member)) throw member.refusal('is in the middle of an atomic migration');
-    }),
+    withRunningJobs([...new Set(moves.flatMap(({ from, to }) => [from, to]))]),
   ]);
+  if (busy) throw busy.refusal('is in the middle of an atomic migration');
   if (obstacle) throw obstacle;
 }
 

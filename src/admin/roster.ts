@@ -1,5 +1,6 @@
 import { type Address, formatAddress } from '../base/address';
 import { mapped } from '../base/address-mapping';
+import { LONGEST_TIMER_MS } from '../base/deadlines';
 import { invalidArgument, quote, SlotwiseError } from '../base/errors';
 import type { ClusterOptions } from '../base/options';
 import { parseSeeds } from '../base/seeds';
@@ -24,8 +25,6 @@ export interface NodeName {
 }
 
 export const nameOf = (member: Member): NodeName => ({ id: member.id, address: String(member) });
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Finds a cluster's nodes from its seeds, and owns the connections to them. */
 export class Roster {

@@ -2,10 +2,10 @@ import type { Argument } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
 import { SLOT_COUNT } from '../protocol/slot';
 import type { NodeEntry } from '../topology/node-list';
-import { identifyServer } from './atomic-migration';
 import { sum } from './balance';
 import { databasesOf, measureSlots } from './keyspace';
 import type { Member } from './member';
+import { identifyServer } from './server-kind';
 import { toRanges, toSlots } from './slot-ranges';
 
 export interface ForeignKeys {

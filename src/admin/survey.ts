@@ -1,7 +1,7 @@
 import { SLOT_COUNT } from '../protocol/slot';
 import type { NodeEntry, NodeList } from '../topology/node-list';
 import { findStaleNews, GOSSIP_MS } from './agreement';
-import { hasRunningJob } from './atomic-migration';
+import { withRunningJobs } from './atomic-migration';
 import type { Member } from './member';
 import { toSlots } from './slot-ranges';
 import { type ForeignKeys, findForeignKeys } from './strays';
@@ -40,8 +40,7 @@ export async function surveyCluster(members: readonly Member[], locate = false):
   await waitFor('gossip', reread, GOSSIP_MS).catch(reread);
   const primaries = primariesOf(views);
   const selfOf = (member: Member): NodeEntry => (views.get(member) as NodeList).self;
-  const running = await Promise.all(primaries.map(hasRunningJob));
-  const busy = primaries.filter((_, i) => running[i]);
+  const busy = await withRunningJobs(primaries);
   const foreign = new Map(
     await Promise.all(
       (busy.length > 0 ? [] : primaries).map(

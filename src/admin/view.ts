@@ -18,6 +18,15 @@ export function slotsOf(views: Views, member: Member): number[] {
   return toSlots(views.get(member)?.self.ranges ?? []);
 }
 
+export function holdingsOf(views: Views): Map<Member, number[]> {
+  return new Map(primariesOf(views).map((member) => [member, slotsOf(views, member)]));
+}
+
+/** Whether the node whose view this is suspects `member` to be down, or knows it. */
+export function countsAsFailing(view: NodeList, member: Member): boolean {
+  return view.entry(member.id)?.flags.some((flag) => flag.startsWith('fail')) ?? false;
+}
+
 const REACH_TIMEOUT_MS = 3000;
 
 /** The views of the members that can be reached, in the order given. There is at least one. */

@@ -3,7 +3,7 @@ import { invalidArgument } from '../base/errors';
 import type { ConnectionSettings } from '../connection/settings';
 import { type Certificates, makeCertificates } from './certificates';
 import { findServer } from './find-server';
-import { checkOptions, type StartOptions, TLS_RULES } from './options';
+import type { StartOptions } from './options';
 import { HARNESS_USER } from './server-config';
 import { Workspace } from './workspace';
 
@@ -21,7 +21,6 @@ export interface Blueprint {
 /** Opens a workspace, which the caller must close. */
 export async function drawBlueprint(options: StartOptions, clustered: boolean): Promise<Blueprint> {
   const tls = options.tls === true ? {} : options.tls || undefined;
-  if (tls) checkOptions('tls', tls, TLS_RULES);
   if (tls && options.proxy) {
     throw invalidArgument("tls and proxy do not go together: the relay must read who is a node's peer.");
   }

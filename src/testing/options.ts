@@ -1,6 +1,8 @@
 import { isIP } from 'node:net';
+import { isListOf, isName, oneOf } from '../admin/options';
 import type { MoveOptions } from '../admin/reshard';
-import { invalidArgument, kindOf, quote } from '../base/errors';
+import { type Check, type Checks, callback, expecting, flag, group, isObject } from '../base/checks';
+import { LONGEST_TIMER_MS } from '../base/deadlines';
 import { isArgument } from '../protocol/encode';
 import { SLOT_COUNT } from '../protocol/slot';
 import type { TlsSetup } from './certificates';
@@ -27,80 +29,49 @@ export interface StartOptions extends ServerOptions {
   proxy?: boolean | undefined;
 }
 
-export type Rule = readonly [expected: string, test: (value: unknown) => boolean];
-
-function integer(least: number, most: number): Rule {
-  return [
-    `an integer from ${least} to ${most}`,
-    (value) => Number.isInteger(value) && (value as number) >= least && (value as number) <= most,
-  ];
+function integer(least: number, most: number): Check<number> {
+  const isInRange = (value: unknown): boolean =>
+    Number.isInteger(value) && (value as number) >= least && (value as number) <= most;
+  return expecting(`an integer from ${least} to ${most}`, isInRange, true);
 }
 
-function listOf(expected: string, test: Rule[1]): Rule {
-  return [`an array of ${expected}`, (value) => Array.isArray(value) && Array.from(value).every(test)];
-}
+const name = expecting<string>('a string that is not empty', isName);
+const isHost = (value: unknown): boolean =>
+  typeof value === 'string' && (isIP(value) > 0 || /^[\w*.-]+$/.test(value));
 
-const isRecord = (value: unknown): value is object => kindOf(value) === 'an object';
+export const milliseconds = integer(0, LONGEST_TIMER_MS);
+export const keyList = expecting<readonly (string | Uint8Array)[]>(
+  'an array of keys',
+  (value) => Array.isArray(value) && Array.from(value).every(isArgument),
+);
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
-const TEXT: Rule = ['a string that is not empty', (value) => typeof value === 'string' && value !== ''];
-export const DURATION = integer(0, LONGEST_TIMER_MS);
-export const SLOT = integer(0, SLOT_COUNT - 1);
-export const SLOTS = listOf(`integers from 0 to ${SLOT_COUNT - 1}`, SLOT[1]);
-export const KEYS = listOf('keys', isArgument);
+const tlsSetup = group<TlsSetup>({
+  names: expecting('an array of one or more host names or addresses', (value) => isListOf(value, isHost)),
+  clientCertificates: flag,
+});
 
-const FLAG: Rule = ['true or false', (value) => typeof value === 'boolean'];
-
-export const SERVER_RULES: Record<keyof ServerOptions, Rule> = {
-  server: TEXT,
-  config: [
+export const SERVER_CHECKS: Checks<ServerOptions> = {
+  server: name,
+  config: expecting(
     'an object of strings and numbers',
     (value) =>
-      isRecord(value) && Object.values(value).every((v) => typeof v === 'string' || Number.isFinite(v)),
-  ],
-  password: TEXT,
-  tls: ['true, false or an object', (value) => typeof value === 'boolean' || isRecord(value)],
+      isObject(value) && Object.values(value).every((v) => typeof v === 'string' || Number.isFinite(v)),
+  ),
+  password: name,
+  tls: (value, option) => (typeof value === 'boolean' ? value : tlsSetup(value, option)),
 };
 
-export const START_RULES: Record<keyof StartOptions, Rule> = {
+export const START_CHECKS: Checks<StartOptions> = {
   primaries: integer(1, 100),
   replicas: integer(0, 10),
   nodeTimeoutMs: integer(100, LONGEST_TIMER_MS),
-  ...SERVER_RULES,
-  proxy: FLAG,
+  ...SERVER_CHECKS,
+  proxy: flag,
 };
 
-const [, areHosts] = listOf(
-  'hosts',
-  (name) => typeof name === 'string' && (isIP(name) > 0 || /^[\w*.-]+$/.test(name)),
-);
-
-export const TLS_RULES: Record<keyof TlsSetup, Rule> = {
-  names: [
-    'an array of one or more host names or addresses',
-    (value) => areHosts(value) && String(value) !== '',
-  ],
-  clientCertificates: FLAG,
-};
-
-export const MOVE_RULES: Record<keyof MoveOptions, Rule> = {
-  method: ["'keys' or 'atomic'", (value) => value === 'keys' || value === 'atomic'],
-  pauseMs: DURATION,
+export const MOVE_CHECKS: Checks<MoveOptions> = {
+  method: oneOf('keys', 'atomic'),
+  pauseMs: milliseconds,
   slotsPerStep: integer(1, SLOT_COUNT),
-  onProgress: ['a function', (value) => typeof value === 'function'],
+  onProgress: callback(),
 };
-
-export function check(name: string, value: unknown, [expected, test]: Rule): void {
-  if (!test(value)) throw invalidArgument(`${name} must be ${expected}.`);
-}
-
-export function checkOptions(method: string, options: unknown, rules: Record<string, Rule>): void {
-  check(`The options of ${method}`, options, ['an object', isRecord]);
-  for (const [name, value] of Object.entries(options as object)) {
-    if (!Object.hasOwn(rules, name))
-      throw invalidArgument(
-        `${method} has no option ${quote(name)}. It takes ${Object.keys(rules).join(', ')}.`,
-      );
-    if (value !== undefined) check(`The ${name} option of ${method}`, value, rules[name] as Rule);
-  }
-}

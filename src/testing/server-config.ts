@@ -12,7 +12,7 @@ export const HARNESS_USER = 'slotwise-testing';
 /** Redis 6.2 cannot be told its bus port. */
 export const BUS_OFFSET = 10_000;
 
-export interface Placement {
+interface Placement {
   folder: string;
   port: number;
   announcedPort: number;

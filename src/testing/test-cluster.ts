@@ -1,31 +1,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { awaitAgreement } from '../admin/agreement';
-import { identifyServer, type ServerKind } from '../admin/atomic-migration';
 import { failover } from '../admin/failover';
 import { awaitHealth } from '../admin/health';
-import { keysInSlot } from '../admin/keyspace';
+import { countInSlot, keysInSlot } from '../admin/keyspace';
 import type { Member } from '../admin/member';
 import { createCluster, forgetNode, joinNode } from '../admin/membership';
-import { type MoveOptions, moveSlots, openSlot, rebalance } from '../admin/reshard';
+import { isSlot } from '../admin/options';
+import type { MoveOptions } from '../admin/reshard';
+import { identifyServer, type ServerKind } from '../admin/server-kind';
 import { newestClaim, readViews } from '../admin/view';
+import { checkOptions } from '../base/checks';
 import { invalidArgument, quoteKeys, SlotwiseError } from '../base/errors';
-import { keySlot } from '../protocol/slot';
+import { keySlot, SLOT_COUNT } from '../protocol/slot';
 import type { NodeEntry } from '../topology/node-list';
 import { type Blueprint, drawBlueprint, urlOf } from './blueprint';
 import type { ClientTls } from './certificates';
 import { LocalNode, type TestNode } from './local-node';
-import {
-  check,
-  checkOptions,
-  DURATION,
-  KEYS,
-  MOVE_RULES,
-  type Rule,
-  SLOT,
-  SLOTS,
-  START_RULES,
-  type StartOptions,
-} from './options';
+import { moveSlots, openSlot, rebalance } from './moves';
+import { keyList, MOVE_CHECKS, milliseconds, START_CHECKS, type StartOptions } from './options';
 
 export interface HeldSlot {
   /** Moves the remaining keys and hands the slot over. May be called twice. */
@@ -37,7 +29,7 @@ const DEPARTURE_MS = 1000;
 
 /** Starts real servers on free loopback ports, and resolves once they are a healthy cluster. */
 export async function startCluster(options: StartOptions = {}): Promise<TestCluster> {
-  checkOptions('startCluster', options, START_RULES);
+  checkOptions(options, START_CHECKS);
   const { primaries = 3, replicas = 0 } = options;
   const blueprint = await drawBlueprint(options, true);
   const launches = Array.from({ length: primaries * (1 + replicas) }, () => LocalNode.launch(blueprint));
@@ -56,10 +48,6 @@ export async function startCluster(options: StartOptions = {}): Promise<TestClus
 
 export class TestCluster {
   private lastChange: Promise<unknown> = Promise.resolve();
-  private readonly nodeRule: Rule = [
-    'one of cluster.nodes',
-    (node) => this.localNodes.includes(node as LocalNode),
-  ];
 
   constructor(
     private readonly blueprint: Blueprint,
@@ -99,7 +87,7 @@ export class TestCluster {
   /** A number is taken as a slot. A dead primary is the owner until it has been replaced. */
   async ownerOf(slotOrKey: number | string | Uint8Array): Promise<TestNode> {
     const slot = typeof slotOrKey === 'number' ? slotOrKey : keySlot(slotOrKey);
-    check('The slot', slot, SLOT);
+    requireSlot(slot);
     const newest = newestClaim(await readViews(this.members()), slot);
     const owner = this.localNodes.find(({ id }) => id === newest?.id);
     if (owner) return owner;
@@ -107,8 +95,9 @@ export class TestCluster {
   }
 
   async moveSlots(slots: readonly number[], to: TestNode, options: MoveOptions = {}): Promise<void> {
-    check('The slots', slots, SLOTS);
-    checkOptions('moveSlots', options, MOVE_RULES);
+    if (!Array.isArray(slots)) throw invalidArgument('The slots must be an array.');
+    for (const slot of slots) requireSlot(slot);
+    checkOptions(options, MOVE_CHECKS);
     const { member } = this.own(to);
     await this.inTurn(() => moveSlots(this.members(), slots, member, options));
   }
@@ -119,15 +108,15 @@ export class TestCluster {
     to: TestNode,
     options: { move?: readonly (string | Uint8Array)[] | undefined } = {},
   ): Promise<HeldSlot> {
-    check('The slot', slot, SLOT);
-    checkOptions('holdSlot', options, { move: KEYS });
+    requireSlot(slot);
+    checkOptions(options, { move: keyList });
     const strays = options.move?.filter((key) => keySlot(key) !== slot) ?? [];
     if (strays.length > 0) throw invalidArgument(`Slot ${slot} is not the slot of ${quoteKeys(strays)}.`);
     const { member } = this.own(to);
 
     return this.inTurn(async () => {
       const { source, migration } = await openSlot(this.members(), slot, member);
-      const count = Number(await source.call('CLUSTER', 'COUNTKEYSINSLOT', slot));
+      const count = await countInSlot(source, slot);
       await migration.moveKeys(options.move ?? (await keysInSlot(source, slot, Math.ceil(count / 2))));
       let released: Promise<void> | undefined;
       const finish = async (): Promise<void> => {
@@ -141,8 +130,10 @@ export class TestCluster {
 
   /** Adds a replica, or else a primary that owns no slots. */
   async addNode(options: { replicaOf?: TestNode | undefined } = {}): Promise<TestNode> {
-    checkOptions('addNode', options, { replicaOf: this.nodeRule });
-    const primary = options.replicaOf && this.own(options.replicaOf).member;
+    const { replicaOf } = checkOptions<{ replicaOf: LocalNode }>(options, {
+      replicaOf: (node) => this.own(node),
+    });
+    const primary = replicaOf?.member;
     const node = await LocalNode.launch(this.blueprint);
     try {
       return await this.inTurn(async () => {
@@ -158,13 +149,13 @@ export class TestCluster {
 
   /** Evens out the slots over the running primaries. */
   async rebalance(options: MoveOptions = {}): Promise<void> {
-    checkOptions('rebalance', options, MOVE_RULES);
+    checkOptions(options, MOVE_CHECKS);
     await this.inTurn(() => rebalance(this.members(), options));
   }
 
   /** Moves the node's slots and replicas to other primaries, has the cluster forget it, and stops it. */
   async removeNode(node: TestNode, options: MoveOptions = {}): Promise<void> {
-    checkOptions('removeNode', options, MOVE_RULES);
+    checkOptions(options, MOVE_CHECKS);
     const leaver = this.own(node);
     await this.inTurn(async () => {
       const owners = await this.select(({ ranges }) => ranges.length > 0);
@@ -202,13 +193,13 @@ export class TestCluster {
 
   /** Waits until the running nodes agree, say `cluster_state:ok`, and have replaced any lost primary. */
   async healthy(options: { timeoutMs?: number | undefined } = {}): Promise<void> {
-    checkOptions('healthy', options, { timeoutMs: DURATION });
+    checkOptions(options, { timeoutMs: milliseconds });
     await awaitHealth(this.members(), options.timeoutMs);
   }
 
   /** Requests of the next `afterMs` run but get no reply; then the clients' connections close. */
   async cutConnections(node: TestNode, options: { afterMs?: number | undefined } = {}): Promise<void> {
-    checkOptions('cutConnections', options, { afterMs: DURATION });
+    checkOptions(options, { afterMs: milliseconds });
     await this.own(node).cut(options.afterMs ?? DEFAULT_CUT_MS);
   }
 
@@ -227,10 +218,11 @@ export class TestCluster {
     return this.stop();
   }
 
-  private own(node: TestNode): LocalNode {
+  private own(node: unknown): LocalNode {
     this.blueprint.workspace.requireOpen();
-    check('The node', node, this.nodeRule);
-    return node as LocalNode;
+    const local = this.localNodes.find((other) => other === node);
+    if (!local) throw invalidArgument('The node must be one of cluster.nodes.');
+    return local;
   }
 
   private members(): Member[] {
@@ -253,4 +245,8 @@ export class TestCluster {
     this.lastChange = result.catch(() => {});
     return result;
   }
+}
+
+function requireSlot(slot: unknown): void {
+  if (!isSlot(slot)) throw invalidArgument(`A slot must be an integer from 0 to ${SLOT_COUNT - 1}.`);
 }

@@ -1,7 +1,8 @@
+import { checkOptions } from '../base/checks';
 import { drawBlueprint, urlOf } from './blueprint';
 import type { ClientTls } from './certificates';
 import { LocalNode, type TestNode } from './local-node';
-import { checkOptions, SERVER_RULES, type ServerOptions } from './options';
+import { SERVER_CHECKS, type ServerOptions } from './options';
 
 export interface TestServer extends Pick<TestNode, 'host' | 'port' | 'address' | 'call'> {
   /** With the password, if there is one. */
@@ -18,7 +19,7 @@ export interface TestServer extends Pick<TestNode, 'host' | 'port' | 'address' |
 
 /** Starts one real server, with cluster mode off, on a free loopback port. */
 export async function startServer(options: ServerOptions = {}): Promise<TestServer> {
-  checkOptions('startServer', options, SERVER_RULES);
+  checkOptions(options, SERVER_CHECKS);
   const blueprint = await drawBlueprint(options, false);
   const node = await LocalNode.launch(blueprint).catch(async (error) => {
     await blueprint.workspace.close();

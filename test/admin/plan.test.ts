@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { balanceLoad, balanceSlots, placeReplicas } from '../../src/admin/balance';
+import { balanceLoad, balanceSlots } from '../../src/admin/balance';
 import { Member } from '../../src/admin/member';
+import { placeReplicas } from '../../src/admin/placement';
 import { Roster } from '../../src/admin/roster';
 import { toRanges, toSlots } from '../../src/admin/slot-ranges';
 

@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Member } from '../../src/admin/member';
 import { createCluster, forgetNode, joinNode } from '../../src/admin/membership';
-import { moveSlots, rebalance } from '../../src/admin/reshard';
 import { readView, readViews } from '../../src/admin/view';
 import { keySlot } from '../../src/protocol/slot';
 import { startCluster, type TestCluster } from '../../src/testing';
+import { moveSlots, rebalance } from '../../src/testing/moves';
 
 let cluster: TestCluster;
 let members: Member[];

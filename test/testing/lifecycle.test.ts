@@ -85,11 +85,12 @@ test('says where it looked for a missing server', async () => {
 });
 
 test.each([
-  [3, /options of startCluster must be an object/],
-  [{ masters: 3 }, /no option "masters". It takes primaries, /],
-  [{ primaries: 0 }, /primaries option of startCluster must be an integer from 1/],
-  [{ replicas: '1' }, /replicas option/],
-  [{ config: { appendonly: true } }, /config option .* strings and numbers/],
+  [3, /Options must be an object/],
+  [{ masters: 3 }, /Unknown option "masters".* of primaries, /],
+  [{ primaries: 0 }, /option primaries must be an integer from 1/],
+  [{ replicas: '1' }, /option replicas must be/],
+  [{ config: { appendonly: true } }, /option config .* strings and numbers/],
+  [{ tls: { name: ['a'] } }, /Did you mean "tls.names"/],
   [{ config: { Port: 7000 } }, /cannot set port/],
   [{ config: { requirepass: 'x' } }, /use the password option/],
   [{ config: { 'a\nport': 1 } }, /not the name of a setting/],

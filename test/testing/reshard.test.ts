@@ -127,14 +127,14 @@ test('scales out and in without losing a key', async () => {
 });
 
 test.each([
-  [(node) => cluster.moveSlots([16_384], node), /slots must be an array of integers from 0 to 16383/],
-  [(node) => cluster.moveSlots([1], node, { method: 'fast' }), /must be 'keys' or 'atomic'/],
+  [(node) => cluster.moveSlots([16_384], node), /slot must be an integer from 0 to 16383/],
+  [(node) => cluster.moveSlots([1], node, { method: 'fast' }), /must be one of keys, atomic/],
   [(node) => cluster.moveSlots([1], node.address), /must be one of cluster.nodes/],
   [(node) => cluster.holdSlot(1, node, { move: ['a'] }), /Slot 1 is not the slot of "a"/],
   [async () => cluster.holdSlot(1, await cluster.ownerOf(1)), /already owns slot 1/],
   [(node) => cluster.failover(node), /not a running replica/],
   [(node) => cluster.silenceConnections(node), /proxy: true/],
-  [() => cluster.rebalance({ pause: 1 }), /no option "pause"/],
+  [() => cluster.rebalance({ pause: 1 }), /Did you mean "pauseMs"/],
 ])('explains a mistaken call (%#)', async (call, message) => {
   await expect(call(cluster.nodes[0])).rejects.toThrow(message);
 });
