@@ -34,6 +34,7 @@ export const FLAGS = {
   key: text('FILE', 'Its private key'),
   sni: text('NAME', "The name in the servers' certificates"),
   help: { ...toggle('Show help, with examples'), short: 'h' },
+  version: toggle('Show the version of slotwise'),
 } as const;
 
 export type FlagName = keyof typeof FLAGS;

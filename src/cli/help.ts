@@ -1,5 +1,5 @@
 import { COMMANDS, type Command } from './commands';
-import { COMMON_FLAGS, FLAGS, type FlagName } from './flags';
+import { COMMON_FLAGS, FLAGS, type FlagName, PLAN_FLAGS } from './flags';
 import { say, sayTable } from './terminal';
 
 export const usageOf = (name: string, { takes }: Command): string => `slotwise ${name} ${takes.join(' ')}`;
@@ -30,7 +30,7 @@ export function showOverview(): void {
     commands.map(([name, { takes, about }]) => [`  ${name} ${takes.join(' ')}`, about]),
   );
   say();
-  showFlags(['yes', 'dry-run', ...COMMON_FLAGS]);
+  showFlags([...PLAN_FLAGS, ...COMMON_FLAGS, 'version']);
   for (const [name, { examples }] of commands) say(`  slotwise ${name} ${examples[0]}`);
   say('  slotwise rebalance --help');
 }

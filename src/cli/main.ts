@@ -1,14 +1,19 @@
 #!/usr/bin/env node
+import { version } from 'slotwise/package.json';
 import { Admin } from '../admin';
 import { invalidArgument, SlotwiseError } from '../base/errors';
 import { COMMANDS, type Command } from './commands';
 import { COMMON_FLAGS, connectionOptions, type FlagName, parseFlags } from './flags';
 import { showHelp, showOverview, usageOf } from './help';
 import { EXIT } from './perform';
-import { sayJson, warn } from './terminal';
+import { say, sayJson, warn } from './terminal';
 
 async function main(argv: string[]): Promise<number> {
   const { values: flags, positionals } = parseFlags(argv);
+  if (flags.version) {
+    say(version);
+    return EXIT.ok;
+  }
   const saysHelp = positionals[0] === 'help';
   const wantsHelp = saysHelp || flags.help;
   const [name, ...args] = positionals.slice(saysHelp ? 1 : 0);

@@ -14,7 +14,7 @@ export function printable(text: string): string {
 export type Span = string | readonly [style: Style, text: string];
 
 /** All output passes through here, so no text from a server reaches a terminal unescaped. */
-export function printLine(stream: NodeJS.WriteStream, ...spans: Span[]): void {
+function printLine(stream: NodeJS.WriteStream, ...spans: Span[]): void {
   // Node has styleText from 20.12 on.
   const isStyled = stream.isTTY && stream.hasColors() && util.styleText !== undefined;
   const render = (span: Span): string => {

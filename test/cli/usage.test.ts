@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { version } from '../../package.json';
 import { describeProgress } from '../../src/cli/progress';
 import { printable } from '../../src/cli/terminal';
 import type { TestCluster } from '../../src/testing';
@@ -93,6 +94,10 @@ test.each(['del-node --help', 'help del-node'])('%s helps with examples', async 
     status: 0,
     stdout: expect.stringMatching(/--drain.*Examples\n {2}slotwise del-node/s),
   });
+});
+
+test('gives its version', async () => {
+  expect(await run('--version')).toMatchObject({ status: 0, stdout: `${version}\n` });
 });
 
 test('shows the rate and the time left', () => {
