@@ -59,6 +59,10 @@ const FAILS_MIDWAY = new Set(['EVAL', 'EVALSHA', 'FCALL', 'MIGRATE']);
 /** Commands that only servers send to each other, or that test the server itself. */
 const INTERNAL = new Set(['PFDEBUG', 'PFSELFTEST', 'RESTORE-ASKING', 'XIDMPRECORD']);
 
+/** The servers' documentation of these does not say that the vector is a list. */
+const VECTOR: readonly ListSpec[] = [{ at: 1, after: 'VALUES' }];
+const UNDOCUMENTED_LISTS: Readonly<Record<string, readonly ListSpec[]>> = { VADD: VECTOR, VSIM: VECTOR };
+
 /** The lower-case names that get a method: every command that is neither refused nor internal. */
 export const commandNames: readonly string[] = Object.keys(table)
   .filter((word) => !INTERNAL.has(word) && (table[word]?.subcommands || !refusalOf(word)))
@@ -120,7 +124,7 @@ function derive(word: string, subcommand: string | undefined, row: Row): Command
     namesKeys: POPS.test(name) ? 'first' : name.startsWith('XREAD') ? 'each' : undefined,
     keys,
     findKeys,
-    lists: row.lists ?? [],
+    lists: row.lists ?? UNDOCUMENTED_LISTS[name] ?? [],
     subcommands: children.length > 0 ? new Map(children) : undefined,
   };
 }

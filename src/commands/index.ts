@@ -4,5 +4,5 @@ export { expand } from './expand';
 export { assumedFacts, type CommandFacts, commandNames, factsFromServer, lookup, resolve } from './facts';
 export { keyPositions, sortPatterns } from './keys';
 export type { Commands } from './signatures/commands';
-export type { Key, Mode, Result, Value } from './signatures/vocabulary';
+export type { AnyReply, Key, Mode, Result, Value } from './signatures/vocabulary';
 export type { Merge, Spread } from './spread';

@@ -157,6 +157,7 @@ export const redis88 = (r: Redis) => [
   r.vemb('v', 'e', 'RAW'), r.vemb('v', 'none'), r.vinfo('v'), r.vismember('v', 'e'),
   r.vlinks('v', 'e', 'WITHSCORES'), r.vrandmember('v'), r.vrandmember('v', 2), r.vrange('v', '-', '+'),
   r.vsim('v', 'VALUES', 2, 1, 2, 'WITHSCORES'), r.vsim('v', 'ELE', 'e', 'WITHATTRIBS'), r.vrem('v', 'e'),
+  r.vadd('v', 'VALUES', 2, [1, 3], 'g'), r.vsim('v', 'VALUES', 2, [1, 3], 'COUNT', 1),
 ];
 
 /** Valkey 9.1 alone. */

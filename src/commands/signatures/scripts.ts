@@ -1,16 +1,15 @@
 import type {
+  AnyReply,
   Flag,
   Integer,
   Key,
   List,
   Mode,
-  Nested,
   Options,
   Report,
   Result,
   Token,
   Value,
-  Wide,
 } from './vocabulary';
 
 type KeysAndArguments =
@@ -18,20 +17,19 @@ type KeysAndArguments =
   | [numkeys: Integer, ...keys: Key[], args: readonly Value[]]
   | [numkeys: Integer, ...keysAndArgs: Value[]];
 
-type Returned<M extends Mode> = Nested<string | M['bulk'] | Wide<M> | null>;
 type When = Options<Flag<'ASYNC' | 'SYNC'>>;
 
 /** The keys of one call must be in one slot. Functions and the `…_ro` forms need Redis 7 or Valkey. */
 export interface ScriptCommands<M extends Mode> {
   /** Sends the whole script each time, which `defineScript` does not. */
-  eval(lua: Value, ...args: KeysAndArguments): Result<M, Returned<M>>;
+  eval(lua: Value, ...args: KeysAndArguments): Result<M, AnyReply<M>>;
   /** `eval` for a script that only reads, so it can be resent after a lost reply. */
-  eval_ro(lua: Value, ...args: KeysAndArguments): Result<M, Returned<M>>;
-  evalsha(sha1: Value, ...args: KeysAndArguments): Result<M, Returned<M>>;
-  evalsha_ro(sha1: Value, ...args: KeysAndArguments): Result<M, Returned<M>>;
-  fcall(name: Value, ...args: KeysAndArguments): Result<M, Returned<M>>;
+  eval_ro(lua: Value, ...args: KeysAndArguments): Result<M, AnyReply<M>>;
+  evalsha(sha1: Value, ...args: KeysAndArguments): Result<M, AnyReply<M>>;
+  evalsha_ro(sha1: Value, ...args: KeysAndArguments): Result<M, AnyReply<M>>;
+  fcall(name: Value, ...args: KeysAndArguments): Result<M, AnyReply<M>>;
   /** `fcall` for a function with the `no-writes` flag. */
-  fcall_ro(name: Value, ...args: KeysAndArguments): Result<M, Returned<M>>;
+  fcall_ro(name: Value, ...args: KeysAndArguments): Result<M, AnyReply<M>>;
   /** Loads a library on every primary, and gives its name. */
   function(
     subcommand: Token<'LOAD'>,

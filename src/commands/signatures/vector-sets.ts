@@ -1,7 +1,22 @@
-import type { Flag, IfGiven, Integer, Key, Mode, Options, Report, Result, Token, Value } from './vocabulary';
+import type {
+  Decimal,
+  Flag,
+  IfGiven,
+  Integer,
+  Key,
+  Mode,
+  Options,
+  Report,
+  Result,
+  Token,
+  Value,
+} from './vocabulary';
 
-/** 32-bit little-endian floats in one buffer, or the number of values and then each of them. */
-type Vector = [format: Token<'FP32'>, floats: Uint8Array] | [format: Token<'VALUES'>, dimensions: Integer];
+/** 32-bit little-endian floats in one buffer, or the number of values and then the values, singly or in one array. */
+type Vector =
+  | [format: Token<'FP32'>, floats: Uint8Array]
+  | [format: Token<'VALUES'>, dimensions: Integer]
+  | [format: Token<'VALUES'>, dimensions: Integer, values: readonly Decimal[]];
 type Query = Vector | [format: Token<'ELE'>, element: Value];
 type SimilarityOption = Token<'WITHSCORES' | 'WITHATTRIBS' | 'COUNT' | 'EPSILON' | 'EF' | 'FILTER'> | Value;
 type RawVector<Bulk> = [quantization: string, bytes: Bulk, norm: Bulk, range?: Bulk];

@@ -76,6 +76,9 @@ export type Report<M extends Mode> = Nested<string | M['bulk'] | number | null>[
 /** An integer of 64 bits. With `bigints` it is a `bigint` where a number would round it. */
 export type Wide<M extends Mode> = number | M['counter'];
 
+/** A reply in the server's shape, whatever the command. */
+export type AnyReply<M extends Mode> = Nested<string | M['bulk'] | Wide<M> | null>;
+
 /** `Yes` if the keyword is among the arguments, `No` if it is not, and either if the compiler cannot tell. */
 export type IfGiven<Args extends unknown[], Word extends string, Yes, No> = true extends {
   [I in keyof Args]: [Args[I]] extends [Token<Word>] ? true : false;
