@@ -8,6 +8,7 @@ import { Connection } from '../connection/connection';
 import { handshake, isRejection } from '../connection/handshake';
 import type { ConnectionSettings } from '../connection/settings';
 import type { Reply } from '../protocol/replies';
+import { Waitlist } from './waitlist';
 
 export interface PoolSettings {
   max: number;
@@ -35,7 +36,7 @@ export class Leases {
   private readonly pool: Pool<Lease>;
   private readonly open = new Set<Connection>();
   /** generic-pool cannot withdraw a request, so borrowers wait here and it is asked only when it has room. */
-  private readonly waiting = { blocking: new Set<Borrower>(), other: new Set<Borrower>() };
+  private readonly waiting = { blocking: new Waitlist<Borrower>(), other: new Waitlist<Borrower>() };
   private readonly holders = new Set<Borrower>();
   private expired = new Set<Connection>();
   private blockingHolders = 0;
@@ -113,8 +114,7 @@ export class Leases {
     const mostBlocking = Math.max(1, Math.floor((max * 7) / 8));
     while (this.holders.size < max && !this.closed) {
       const mayBlock = this.blockingHolders < mostBlocking;
-      const [borrower] =
-        this.waiting.other.size > 0 || !mayBlock ? this.waiting.other : this.waiting.blocking;
+      const borrower = this.waiting.other.first ?? (mayBlock ? this.waiting.blocking.first : undefined);
       if (borrower === undefined) return;
       if (this.failures > 0 && this.open.size <= this.holders.size) {
         if (this.pause !== undefined) return;
