@@ -1,16 +1,12 @@
 import { type Address, formatAddress } from '../base/address';
 import { type MapAddress, mapped } from '../base/address-mapping';
 import type { SlotwiseError } from '../base/errors';
-import { isRejection } from '../connection/handshake';
 import { Counters } from '../nodes/counters';
 import { Node, type NodeContext } from '../nodes/node';
 import { SLOT_COUNT } from '../protocol/slot';
-import { fetchMap, noMap, withPortCheck } from './fetch-map';
-import { Lookout, type Succession } from './lookout';
-import { Reachability } from './reachability';
-import { type MapSource, Refresher } from './refresher';
+import { MapLoader } from './map-loader';
 import { groupShards, labels, type Shard, traceShards } from './shards';
-import { isStandalone, type SlotRange } from './slot-map';
+import { isStandalone, type Member, type SlotRange } from './slot-map';
 
 export interface TopologyListener {
   /** Called before the slot is given another owner. */
@@ -27,8 +23,8 @@ export interface TopologySettings {
   mapAddress: MapAddress | undefined;
 }
 
-/** Which node owns each slot, and the set of nodes. */
-export class Topology implements MapSource, Succession {
+/** Which node owns each slot, and the set of nodes. Its `MapLoader` brings the maps. */
+export class Topology {
   readonly owners: (Node | undefined)[] = new Array(SLOT_COUNT).fill(undefined);
   /** How many times each slot has changed hands. */
   readonly moves = new Uint32Array(SLOT_COUNT);
@@ -43,22 +39,14 @@ export class Topology implements MapSource, Succession {
   readonly unattributed = new Counters();
 
   readonly nodes = new Map<string, Node>();
-  private readonly seeds: Node[];
-  private readonly refresher: Refresher;
-  private readonly lookout = new Lookout(this);
-  private readonly reachability = new Reachability((node, error) => this.listener.onHopeless(node, error));
-  /** Why each node gave no map when it was last asked. */
-  private readonly mapFailures = new Map<Node, SlotwiseError>();
-  /** Requests for the map are numbered. These hold the latest number at the time of each event. */
-  private version = 0;
-  private appliedVersion = 0;
-  private readonly askedAt = new WeakMap<Node, number>();
+  readonly seeds: readonly Node[];
+  private readonly loader: MapLoader;
+  private nodesById = new Map<string, Node>();
+  /** For each slot, the number of the latest request for the map when a `MOVED` last changed its owner. */
   private readonly repointedAt = new Uint32Array(SLOT_COUNT);
   private readonly changeListeners: (() => void)[] = [];
   private lastAnyPrimary: Node | undefined = undefined;
-  private summary = '';
   private closed = false;
-  private rejection: SlotwiseError | undefined = undefined;
 
   constructor(
     private readonly settings: TopologySettings,
@@ -66,7 +54,7 @@ export class Topology implements MapSource, Succession {
     private readonly listener: TopologyListener,
   ) {
     this.seeds = settings.seeds.map((seed) => this.nodeAt(seed));
-    this.refresher = new Refresher(this, settings.refreshIntervalMs);
+    this.loader = new MapLoader(this, listener, settings.refreshIntervalMs);
     this.refresh();
   }
 
@@ -76,7 +64,7 @@ export class Topology implements MapSource, Succession {
 
   /** Why there is no map yet. */
   get failures(): SlotwiseError[] {
-    return this.seeds.map((seed) => this.mapFailures.get(seed) ?? noMap(seed, 'has not answered'));
+    return this.seeds.map((seed) => this.loader.failureOf(seed));
   }
 
   /** The address to dial for one that a server announced. Throws if `mapAddress` fails. */
@@ -91,6 +79,11 @@ export class Topology implements MapSource, Succession {
     if (this.closed) node.close();
     else this.nodes.set(label, node);
     return node;
+  }
+
+  /** The node that the map lists under the cluster's id. */
+  nodeWithId(id: string): Node | undefined {
+    return this.nodesById.get(id);
   }
 
   /**
@@ -113,7 +106,7 @@ export class Topology implements MapSource, Succession {
 
   /** Follows a `MOVED`. */
   repoint(slot: number, owner: Node): void {
-    this.repointedAt[slot] = this.version;
+    this.repointedAt[slot] = this.loader.version;
     this.assign(slot, owner);
     this.refresh();
   }
@@ -133,94 +126,63 @@ export class Topology implements MapSource, Succession {
   }
 
   refresh(): void {
-    this.refresher.request();
+    this.loader.refresh();
+  }
+
+  /** The nodes worth asking for the map, best first. */
+  candidates(): Node[] {
+    return this.loader.candidates();
+  }
+
+  /** Asks this node for the map, without waiting for a refresh. */
+  load(node: Node): Promise<void> {
+    return this.loader.load(node);
   }
 
   close(): void {
     this.closed = true;
-    this.refresher.stop();
-    this.lookout.stop();
+    this.loader.stop();
     for (const node of this.nodes.values()) node.close();
   }
 
-  /**
-   * Nodes take turns, so that one with an old map cannot mislead for long. While all is well only those
-   * already connected are asked. The seeds are always among the candidates, for when every other is gone.
-   */
-  candidates(): Node[] {
-    const troubled = this.isTroubled();
-    const rank = (node: Node): number =>
-      node.failure || this.mapFailures.has(node) ? 2 : node.open || troubled ? 0 : 1;
-    const turn = (node: Node): number => this.askedAt.get(node) ?? 0;
-    return [...this.nodes.values()].sort((a, b) => rank(a) - rank(b) || turn(a) - turn(b));
-  }
-
-  async load(node: Node): Promise<void> {
-    const version = ++this.version;
-    const dialled = node.open === undefined && [...this.nodes.values()].some(({ open }) => open);
-    this.askedAt.set(node, version);
-    try {
-      const answer = fetchMap(node, (announced) => this.reach(announced));
-      const ranges = await (this.loaded ? answer : withPortCheck(node, this.context.connection, answer));
-      if (isStandalone(ranges) && (this.seeds.length > 1 || node !== this.seeds[0])) {
-        throw noMap(node, 'is not in a cluster. A standalone server must be the only seed', 'HANDSHAKE');
-      }
-      this.mapFailures.delete(node);
-      if (version > this.appliedVersion) this.apply(ranges, version);
-    } catch (error) {
-      const failure = error as SlotwiseError;
-      this.mapFailures.set(node, failure);
-      // A name may have come to stand for another server.
-      if (!node.busy && !this.shards.has(node)) node.hangUp();
-      if (isRejection(failure) || failure.code === 'NOPERM') this.rejection = failure;
-      throw failure;
-    } finally {
-      if (dialled && !node.busy && !this.listener.isWaitingFor(node) && !this.heirs().includes(node))
-        node.hangUp();
-    }
-  }
-
-  onRefreshed(): boolean {
-    if (this.rejection && !this.loaded) this.listener.onHopeless(undefined, this.rejection);
-    this.rejection = undefined;
-    const troubled = this.isTroubled();
-    if (troubled) {
-      this.lookout.start();
-      const neverReached = [...this.ids].filter(
-        ([node]) => node.failure && !node.wasReached && this.listener.isWaitingFor(node),
-      );
-      const witness = [...this.nodes.values()].find(({ open }) => open);
-      if (witness && neverReached.length > 0) void this.reachability.look(new Map(neverReached), witness);
-    }
-    return !this.loaded || troubled;
-  }
-
-  heirs(): Node[] {
-    const isMissed = (node: Node): boolean =>
-      node.stuck || (!!node.failure && this.listener.isWaitingFor(node));
-    return [...this.shards.values()].flatMap(({ primary, replicas }) => (isMissed(primary) ? replicas : []));
-  }
-
-  onPromoted(node: Node): Promise<void> {
-    return this.load(node);
-  }
-
-  private isTroubled(): boolean {
-    return this.listener.isWaitingFor() || [...this.nodes.values()].some(({ stuck }) => stuck);
-  }
-
-  private apply(ranges: SlotRange[], version: number): void {
-    this.appliedVersion = version;
-    this.standalone = isStandalone(ranges);
-    const known = new Map([...this.ids].map(([node, id]) => [id, node]));
+  /** Takes in the map that the loader's request of this number has brought. */
+  apply(ranges: SlotRange[], version: number): void {
     const before = { ids: this.ids, shards: this.shards };
-    this.ids = new Map();
-    this.shards = groupShards(ranges, ({ id, address, zone }) => {
-      const node = address ? this.nodeAt(address) : known.get(id);
-      if (node) this.ids.set(node, id);
-      if (node && zone) node.profile.zone = zone;
+    this.standalone = isStandalone(ranges);
+    this.enrol(ranges);
+    const changed = this.assignAll(version);
+    traceShards(this.shards, before.shards);
+    const owning = new Set(this.owners);
+    for (const node of this.nodes.values()) {
+      const hasJustLostPlace = before.shards.has(node) || (before.ids.has(node) && !this.ids.has(node));
+      const isBack = this.ids.has(node) && !node.failure;
+      if (!this.ids.has(node) || this.shards.has(node)) node.dropReader();
+      node.setDeposed(!owning.has(node) && (hasJustLostPlace || (node.deposed && !isBack)));
+    }
+    if (this.announce(before.shards) || changed) for (const listener of this.changeListeners) listener();
+    this.prune(owning);
+  }
+
+  /** Finds or makes the node for each member of a map. One with no address keeps the node that it had. */
+  private enrol(ranges: SlotRange[]): void {
+    const enrolled = new Map<Member, Node>();
+    this.shards = groupShards(ranges, (member) => {
+      const { id, address } = member;
+      const node = enrolled.get(member) ?? (address ? this.nodeAt(address) : this.nodeWithId(id));
+      if (node) enrolled.set(member, node);
       return node;
     });
+    this.ids = new Map();
+    this.nodesById = new Map();
+    for (const [{ id, zone }, node] of enrolled) {
+      this.ids.set(node, id);
+      this.nodesById.set(id, node);
+      if (zone) node.profile.zone = zone;
+    }
+  }
+
+  /** Gives each slot to its shard's primary, and returns whether any changed hands. */
+  private assignAll(version: number): boolean {
     const owners = new Array<Node | undefined>(SLOT_COUNT).fill(undefined);
     for (const { primary, slots } of this.shards.values()) {
       for (const [first, last] of slots) owners.fill(primary, first, last + 1);
@@ -230,16 +192,7 @@ export class Topology implements MapSource, Succession {
       // A map that was asked for before a MOVED arrived cannot undo it.
       if ((this.repointedAt[slot] as number) < version && this.assign(slot, owners[slot])) changed = true;
     }
-    traceShards(this.shards, before.shards);
-    const owning = new Set(this.owners);
-    for (const node of this.nodes.values()) {
-      const hasJustLostPlace = before.shards.has(node) || (before.ids.has(node) && !this.ids.has(node));
-      const isBack = this.ids.has(node) && !node.failure;
-      if (!this.ids.has(node) || this.shards.has(node)) node.dropReader();
-      node.setDeposed(!owning.has(node) && (hasJustLostPlace || (node.deposed && !isBack)));
-    }
-    if (this.announce() || changed) for (const listener of this.changeListeners) listener();
-    this.prune(owning);
+    return changed;
   }
 
   private assign(slot: number, owner: Node | undefined): boolean {
@@ -250,14 +203,11 @@ export class Topology implements MapSource, Succession {
     return true;
   }
 
-  /** Emits `topology` if the shards differ from those last emitted, and returns whether they did. */
-  private announce(): boolean {
+  /** Emits `topology` if the shards have changed, and returns whether they have. */
+  private announce(before: Map<Node, Shard>): boolean {
     const shards = [...this.shards.values()];
-    const summary = shards
-      .map(({ primary, replicas, slots }) => [primary.label, labels(replicas), slots])
-      .join();
-    if (summary === this.summary) return false;
-    this.summary = summary;
+    if (shards.length === before.size && shards.every((shard) => isSame(shard, before.get(shard.primary))))
+      return false;
     this.context.events.announce('topology', {
       primaries: labels([...this.shards.keys()]),
       replicas: labels(shards.flatMap(({ replicas }) => replicas)),
@@ -271,7 +221,6 @@ export class Topology implements MapSource, Succession {
       if (this.ids.has(node) || owning.has(node) || node.busy || this.listener.isWaitingFor(node)) continue;
       if (!this.seeds.includes(node)) {
         this.nodes.delete(label);
-        this.mapFailures.delete(node);
         this.unattributed.add(node.counters);
         node.close();
       } else if (node.open && [...this.ids.keys()].some(({ open }) => open)) {
@@ -279,4 +228,12 @@ export class Topology implements MapSource, Succession {
       }
     }
   }
+}
+
+function isSame({ replicas, slots }: Shard, other: Shard | undefined): boolean {
+  return (
+    slots.length === other?.slots.length &&
+    slots.every(([first, last], i) => first === other.slots[i]?.[0] && last === other.slots[i]?.[1]) &&
+    labels(replicas).join() === labels(other.replicas).join()
+  );
 }
