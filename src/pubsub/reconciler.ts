@@ -2,12 +2,13 @@ import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import { ask } from '../connection/ask';
 import { isRejection } from '../connection/handshake';
-import type { Node } from '../nodes/node';
+import type { Hotline } from '../nodes/hotline';
 import type { Field } from '../protocol/encode';
 import { serverError } from '../protocol/replies';
 import { refusalIn } from '../routing/refusal';
 import type { Topology } from '../topology/topology';
-import { Subscriber, type SubscriberListener } from './subscriber';
+import { Placement } from './placement';
+import type { Subscriber, SubscriberListener } from './subscriber';
 import { channelId, isLocalChannel, type Kind, type Topic } from './topic';
 
 /** How often connections are pinged, and topics that are not live are tried again. */
@@ -26,12 +27,12 @@ export class Reconciler implements SubscriberListener {
     PSUBSCRIBE: new Map(),
     SSUBSCRIBE: new Map(),
   };
-  /** Once any name or listener needs bytes, messages are read as bytes. */
-  needsBuffers = false;
-  private readonly subscribers = new Map<Node, Subscriber>();
+  private readonly placement: Placement;
   private readonly unsettled = new Set<Topic>();
-  /** The node whose copy of broadcast messages is delivered. */
-  private home: Node | undefined = undefined;
+  private needsBuffers = false;
+  private review: NodeJS.Immediate | undefined = undefined;
+  /** The topics that the next review looks at, or all that a change of connection can concern. */
+  private toReview: Set<Topic> | 'all' = new Set();
   private timer: NodeJS.Timeout | undefined = undefined;
   /** Topics that have left one home, and wait for the next to catch up. */
   private readonly moving = new Set<Topic>();
@@ -40,31 +41,41 @@ export class Reconciler implements SubscriberListener {
   private closed = false;
 
   constructor(private readonly topology: Topology) {
+    this.placement = new Placement(topology, this);
     topology.onChange(() => this.reconcileAll());
   }
 
   /** What holds up a topic, for an error's message. */
   get failure(): SlotwiseError | undefined {
-    return [...this.subscribers.values()].find(({ hotline }) => hotline.failure)?.hotline.failure;
+    return this.hotlines.find(({ failure }) => failure)?.failure;
   }
 
-  /** Call it whenever a topic's subscriptions change. Resolves once the servers have dropped what they should. */
-  update(topic: Topic): Promise<unknown> {
-    if (this.closed) return Promise.resolve();
+  private get hotlines(): Hotline[] {
+    return Array.from(this.placement.subscribers.values(), ({ hotline }) => hotline);
+  }
+
+  /** Once any name or listener needs bytes, all messages are read as bytes. */
+  readBuffers(): void {
+    if (this.needsBuffers) return;
+    this.needsBuffers = true;
+    for (const { connection } of this.hotlines) connection?.readBuffers();
+  }
+
+  /** Call it whenever a topic's subscriptions change. Each promise is a server's dropping it. */
+  update(topic: Topic): Promise<void>[] {
+    if (this.closed) return [];
     const isWanted = topic.subscriptions.size > 0;
     if (isWanted) this.topics[topic.kind].set(topic.id, topic);
     else this.topics[topic.kind].delete(topic.id);
     this.timer ??= setInterval(() => this.tick(), TICK_MS).unref();
-    if (this.needsBuffers)
-      for (const { hotline } of this.subscribers.values()) hotline.connection?.readBuffers();
-    return Promise.all(this.reconcile(topic));
+    return this.reconcile(topic);
   }
 
   close(): void {
     this.closed = true;
     clearInterval(this.timer);
     clearTimeout(this.handover);
-    for (const { hotline } of this.subscribers.values()) hotline.close();
+    for (const hotline of this.hotlines) hotline.close();
     for (const topics of Object.values(this.topics)) topics.clear();
   }
 
@@ -91,29 +102,47 @@ export class Reconciler implements SubscriberListener {
     if (wasLost) for (const topic of subscriber.topics) this.forget(topic, subscriber);
     if (this.needsBuffers) subscriber.hotline.connection?.readBuffers();
     if (error && isRejection(error)) {
-      for (const topic of this.unsettled) if (this.placesOf(topic).includes(subscriber)) refuse(topic, error);
+      for (const topic of this.unsettled)
+        if (this.placement.placesOf(topic).has(subscriber)) refuse(topic, error);
     }
     if (subscriber.hotline.failure) this.topology.refresh();
-    this.reconcileAll();
+    this.reviewSoon('all');
   }
 
   private tick(): void {
     for (const topic of this.unsettled) this.reconcile(topic);
-    const wanted = new Set([...this.unsettled].flatMap((topic) => this.placesOf(topic)));
-    for (const [node, subscriber] of this.subscribers) {
-      const { hotline, topics } = subscriber;
-      if (topics.size > 0 || wanted.has(subscriber)) {
-        hotline.keepAlive();
-        if (hotline.failure) this.topology.refresh();
-      } else {
-        hotline.close();
-        this.subscribers.delete(node);
-      }
+    this.placement.closeUnused(this.unsettled);
+    const { hotlines } = this;
+    for (const hotline of hotlines) {
+      hotline.keepAlive();
+      if (hotline.failure) this.topology.refresh();
     }
     if (this.unsettled.size > 0 || ++this.ticks % POLL_TICKS === 0) this.topology.refresh();
-    if (this.subscribers.size > 0 || this.unsettled.size > 0) return;
+    if (hotlines.length > 0 || this.unsettled.size > 0) return;
     clearInterval(this.timer);
     this.timer = undefined;
+  }
+
+  /** What many nodes say in one turn of the event loop is dealt with once, or the work would be their square. */
+  private reviewSoon(topic: Topic | 'all'): void {
+    if (topic === 'all') this.toReview = topic;
+    else if (this.toReview !== 'all') this.toReview.add(topic);
+    this.review ??= setImmediate(() => {
+      const topics = this.toReview === 'all' ? [...this.unsettled, ...this.awayFromHome()] : this.toReview;
+      this.review = undefined;
+      this.toReview = new Set();
+      if (!this.closed) for (const topic of topics) this.reconcile(topic);
+    });
+  }
+
+  /** The live topics that are heard through another node than they should be. */
+  private awayFromHome(): Topic[] {
+    const { SUBSCRIBE, PSUBSCRIBE } = this.topics;
+    const broadcasts = [...SUBSCRIBE.values(), ...PSUBSCRIBE.values()].filter(
+      ({ isBroadcast }) => isBroadcast,
+    );
+    const home = broadcasts.length > 0 && this.placement.home();
+    return broadcasts.filter((topic) => topic.live && topic.home !== home);
   }
 
   private reconcileAll(): void {
@@ -123,23 +152,26 @@ export class Reconciler implements SubscriberListener {
 
   /** It stops listening in one place before it starts in another, so that nothing is delivered twice. */
   private reconcile(topic: Topic): Promise<void>[] {
-    const places = this.placesOf(topic);
-    const home = topic.isBroadcast ? places[0] : undefined;
+    const places = this.placement.placesOf(topic);
+    const [home] = topic.isBroadcast ? places : [];
     const leaving: Promise<void>[] = [];
     for (const holder of topic.holders.keys()) {
-      const isLeaving = !places.includes(holder);
+      const isLeaving = !places.has(holder);
       // A new home may still be sending what the old one has delivered, until it confirms again.
       if (isLeaving || (holder === home && home !== topic.home)) this.forget(topic, holder);
       if (isLeaving) leaving.push(holder.unsubscribe(topic));
     }
     if (home && topic.home && home !== topic.home) this.awaitHandover(topic, home);
     topic.home = home;
+    let live = places.size > 0;
     for (const place of places) {
-      if (topic.holders.has(place)) continue;
+      const holding = topic.holders.get(place);
+      live &&= holding?.confirmed === true;
+      if (holding) continue;
       if (!place.hotline.working) place.hotline.keepAlive();
       else if (topic.retryAt <= now() && !this.moving.has(topic)) this.request(topic, place);
     }
-    this.setLive(topic, places.length > 0 && places.every((place) => topic.holders.get(place)?.confirmed));
+    this.setLive(topic, live);
     return leaving;
   }
 
@@ -165,33 +197,6 @@ export class Reconciler implements SubscriberListener {
     if (live) for (const subscription of topic.subscriptions) subscription.onLive(topic);
   }
 
-  /** Where a topic should be held. Its home comes first. */
-  private placesOf({ subscriptions, slot, isEverywhere, isBroadcast }: Topic): Subscriber[] {
-    if (subscriptions.size === 0) return [];
-    const { owners, shards } = this.topology;
-    const nodes = slot !== undefined ? [owners[slot]] : [isBroadcast ? this.chooseHome() : undefined];
-    if (isEverywhere) nodes.push(...[...shards.keys()].filter((node) => node !== nodes[0]));
-    return nodes.flatMap((node) => (node ? this.subscriberAt(node) : []));
-  }
-
-  /** Every node hears a broadcast, so the home moves as soon as it is silent or cannot be dialled again. */
-  private chooseHome(): Node | undefined {
-    const { shards } = this.topology;
-    const isSound = (node: Node): boolean => shards.has(node) && !this.subscribers.get(node)?.hotline.isDown;
-    if (this.home && isSound(this.home)) return this.home;
-    const choices = [this.topology.anyPrimary(), ...shards.keys()].filter((node) => node && isSound(node));
-    const stays = this.home && shards.has(this.home) ? this.home : undefined;
-    this.home = choices.find((node) => !node?.failure) ?? choices[0] ?? stays ?? this.topology.anyPrimary();
-    return this.home;
-  }
-
-  private subscriberAt(node: Node): Subscriber {
-    const subscriber =
-      this.subscribers.get(node) ?? new Subscriber(node.address, this.topology.context, this);
-    this.subscribers.set(node, subscriber);
-    return subscriber;
-  }
-
   private request(topic: Topic, place: Subscriber): void {
     const holding = { confirmed: false };
     topic.holders.set(place, holding);
@@ -200,7 +205,8 @@ export class Reconciler implements SubscriberListener {
       if (topic.holders.get(place) !== holding) return;
       if (error) this.onRefused(topic, place, error);
       else holding.confirmed = true;
-      this.reconcile(topic);
+      if (topic.isEverywhere) this.reviewSoon(topic);
+      else this.reconcile(topic);
     });
   }
 

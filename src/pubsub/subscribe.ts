@@ -1,5 +1,4 @@
 import { isUtf8 } from 'node:buffer';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../base/deadlines';
 import { invalidArgument, SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
@@ -67,24 +66,30 @@ export class Subscriptions {
 
   private add(subscription: Subscription, kind: Kind, names: Buffer[]): void {
     const { reconciler } = this;
-    reconciler.needsBuffers ||= subscription.listeners.buffers || !names.every((name) => isUtf8(name));
+    if (subscription.listeners.buffers || !names.every((name) => isUtf8(name))) reconciler.readBuffers();
     for (const name of names) {
       const topic = reconciler.topics[kind].get(channelId(name)) ?? new Topic(kind, name);
       if (topic.subscriptions.has(subscription)) continue;
       topic.subscriptions.add(subscription);
       subscription.topics.push(topic);
       if (!topic.live) subscription.awaited.add(topic);
-      void reconciler.update(topic);
+      reconciler.update(topic);
     }
     if (subscription.awaited.size === 0) subscription.settle?.();
   }
 
-  private async remove(subscription: Subscription): Promise<void> {
-    const dropped = subscription.topics.map((topic) => {
+  private remove(subscription: Subscription): Promise<void> {
+    const dropped = subscription.topics.flatMap((topic) => {
       topic.subscriptions.delete(subscription);
       return this.reconciler.update(topic);
     });
-    await Promise.race([Promise.all(dropped), sleep(UNSUBSCRIBE_MS, undefined, { ref: false })]);
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, UNSUBSCRIBE_MS).unref();
+      Promise.all(dropped).then(() => {
+        clearTimeout(timer);
+        resolve();
+      });
+    });
   }
 
   private explain(error: SlotwiseError, command: Kind): SlotwiseError {

@@ -1,0 +1,66 @@
+import type { Node } from '../nodes/node';
+import type { Topology } from '../topology/topology';
+import { Subscriber, type SubscriberListener } from './subscriber';
+import type { Topic } from './topic';
+
+/** Says on which nodes each topic belongs, and keeps a subscriber for each such node. */
+export class Placement {
+  readonly subscribers = new Map<Node, Subscriber>();
+  /** The node whose copy of broadcast messages is delivered. */
+  private homeNode: Node | undefined = undefined;
+
+  constructor(
+    private readonly topology: Topology,
+    private readonly listener: SubscriberListener,
+  ) {}
+
+  /** Where broadcasts are to be heard, whether or not any topic is held there yet. */
+  home(): Subscriber | undefined {
+    const node = this.chooseHome();
+    return node && this.subscriberAt(node);
+  }
+
+  /** Where a topic should be held. Its home comes first. */
+  placesOf({ subscriptions, slot, isEverywhere, isBroadcast }: Topic): Set<Subscriber> {
+    const places = new Set<Subscriber>();
+    if (subscriptions.size === 0) return places;
+    const { owners, shards } = this.topology;
+    const first = slot !== undefined ? owners[slot] : isBroadcast ? this.chooseHome() : undefined;
+    if (first) places.add(this.subscriberAt(first));
+    if (isEverywhere) for (const primary of shards.keys()) places.add(this.subscriberAt(primary));
+    return places;
+  }
+
+  /** Closes the subscribers that hold nothing, unless one of these topics is on its way there. */
+  closeUnused(awaited: Iterable<Topic>): void {
+    const unused = new Set([...this.subscribers.values()].filter(({ topics }) => topics.size === 0));
+    for (const topic of awaited) {
+      if (unused.size === 0) return;
+      for (const place of this.placesOf(topic)) unused.delete(place);
+    }
+    for (const [node, subscriber] of this.subscribers) {
+      if (!unused.has(subscriber)) continue;
+      subscriber.hotline.close();
+      this.subscribers.delete(node);
+    }
+  }
+
+  /** Every node hears a broadcast, so the home moves as soon as it is silent or cannot be dialled again. */
+  private chooseHome(): Node | undefined {
+    const { topology, homeNode } = this;
+    const { shards } = topology;
+    const isSound = (node: Node): boolean => shards.has(node) && !this.subscribers.get(node)?.hotline.isDown;
+    if (homeNode && isSound(homeNode)) return homeNode;
+    const choices = [topology.anyPrimary(), ...shards.keys()].filter((node) => node && isSound(node));
+    const stays = homeNode && shards.has(homeNode) ? homeNode : undefined;
+    this.homeNode = choices.find((node) => !node?.failure) ?? choices[0] ?? stays ?? topology.anyPrimary();
+    return this.homeNode;
+  }
+
+  private subscriberAt(node: Node): Subscriber {
+    const subscriber =
+      this.subscribers.get(node) ?? new Subscriber(node.address, this.topology.context, this.listener);
+    this.subscribers.set(node, subscriber);
+    return subscriber;
+  }
+}
