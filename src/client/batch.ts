@@ -1,15 +1,8 @@
 import { invalidArgument } from '../base/errors';
-import type { CommandFacts, Key, Value } from '../commands';
+import type { AnyReply, CommandFacts, Key, Value } from '../commands';
 import type { BatchPlan, Results } from '../operations/results';
 import type { Scope } from '../operations/scope';
-import {
-  type AnyReply,
-  type CallArgument,
-  CommandMethods,
-  type Decoding,
-  type Issuer,
-  issue,
-} from './methods';
+import { type CallArgument, CommandMethods, type Decoding, type Issuer, issue } from './methods';
 import { type ScriptFunction, scriptBehind } from './script-function';
 import { traced } from './tracing';
 

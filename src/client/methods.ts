@@ -5,9 +5,6 @@ import type { Argument } from '../protocol/encode';
 export type CallArgument =
   Argument | readonly Argument[] | ReadonlyMap<Argument, Argument> | Readonly<Record<string, Argument>>;
 
-/** A reply in the server's shape. */
-export type AnyReply<M extends Mode> = string | M['bulk'] | M['counter'] | number | null | AnyReply<M>[];
-
 /** The types that `buffers` and `bigints` choose. */
 export interface Decoding<Buffers extends boolean, Bigints extends boolean> extends Mode {
   bulk: Buffers extends true ? Buffer : string;

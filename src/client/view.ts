@@ -2,7 +2,7 @@ import { callback, checkOptions, limit } from '../base/checks';
 import { invalidArgument } from '../base/errors';
 import { checkViewOptions, type ViewOptions } from '../base/options';
 import { cachedCall } from '../cache/reads';
-import type { CommandFacts, Key } from '../commands';
+import type { AnyReply, CommandFacts, Key } from '../commands';
 import { call } from '../operations/call';
 import { callNode, mapLoaded } from '../operations/node-call';
 import { type KeyScanOptions, PageIterator, type ScanOptions, scanValue } from '../operations/scan';
@@ -17,7 +17,6 @@ import { clientClosed } from '../routing/failures';
 import { type Batch, newBatch } from './batch';
 import type { Features } from './features';
 import {
-  type AnyReply,
   type CallArgument,
   CommandMethods,
   type Decoding,

@@ -1,11 +1,10 @@
-import { type CommandFacts, resolve } from '../commands';
+import { type AnyReply, type CommandFacts, resolve } from '../commands';
 import { call } from '../operations/call';
 import { unsupported } from '../operations/command';
 import type { Scope } from '../operations/scope';
 import { type Committer, Transaction } from '../operations/transaction';
 import { type Batch, newBatch } from './batch';
 import {
-  type AnyReply,
   type CallArgument,
   CommandMethods,
   type Decoding,

@@ -50,8 +50,9 @@ const EARLY_FLUSH = 128;
 const FRESH_MS = 50;
 const STALE_MS = 30_000;
 
-/** A reply that nobody awaits any more may hold up the others for this long. Its length may be a lie. */
-const LONGEST_UNWANTED_MS = 5000;
+/** A reply that only trickles, or that nobody awaits any more, may hold up the others for this long. */
+const LONGEST_HOLDUP_MS = 5000;
+const TRICKLE_BYTES_IN_A_MS = 0.25;
 
 const writer = new Writer();
 
@@ -208,11 +209,12 @@ export class Connection implements ReplySink, SocketReader {
     } catch (cause) {
       this.failOnReply(this.awaited.shift(), cause as Error);
     }
-    if (this.reader.isMidReply) this.checkReplyUnderWay();
+    if (this.reader.underWay > 0) this.checkReplyUnderWay();
     if (this.finishing) this.finish();
   }
 
   onReply(reply: RawReply, wide: bigint | undefined): void {
+    this.begunAt = 0;
     if (this.failure !== undefined || this.divert?.(reply)) return;
     const exchange = this.awaited.peekFront();
     if (exchange === undefined) {
@@ -233,7 +235,6 @@ export class Connection implements ReplySink, SocketReader {
 
   private complete(exchange: Exchange, reply: RawReply, wide: bigint | undefined): void {
     this.awaited.shift();
-    this.begunAt = 0;
     this.expectReply();
     try {
       if (exchange === ASKING)
@@ -255,11 +256,13 @@ export class Connection implements ReplySink, SocketReader {
     culprit?.onLost(error);
   }
 
+  /** A length that was a lie swallows every later reply, and that looks like progress. */
   private checkReplyUnderWay(): void {
-    if (this.divert !== undefined) return;
     this.begunAt ||= this.heardAt;
-    if (this.heardAt - this.begunAt > LONGEST_UNWANTED_MS && this.awaited.peekFront()?.settled)
-      this.destroy(this.lost('a reply that nobody awaited any more did not come to an end'));
+    const ms = this.heardAt - this.begunAt;
+    if (ms <= LONGEST_HOLDUP_MS) return;
+    if (this.oldest?.settled || this.reader.underWay < ms * TRICKLE_BYTES_IN_A_MS)
+      this.destroy(this.lost('a reply did not come to an end'));
   }
 
   private expectReply(): void {

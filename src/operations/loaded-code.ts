@@ -1,9 +1,9 @@
 import { ask } from '../connection/ask';
 import type { Connection } from '../connection/connection';
-import type { Field } from '../protocol/encode';
+import type { Field, Frame } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
 import { type Request, Resend } from '../routing/request';
-import { Script } from './script';
+import { runScript, Script } from './script';
 
 const MOST_SCRIPTS = 1000;
 
@@ -12,8 +12,17 @@ export class LoadedCode {
   private readonly scripts = new Map<string, Script>();
   private readonly libraries = new Map<string, Field>();
 
-  script(sha: Field | undefined): Script | undefined {
-    return this.scripts.get(String(sha).toLowerCase());
+  /** Sees to it that a node has the script or function that the request names, if the client loaded it. */
+  supply(request: Request): void {
+    const { frame } = request;
+    if (callsFunction(frame)) this.supplyLibraries(request);
+    const script = this.scriptNamedBy(frame);
+    if (script) runScript(request, script, frame.fields.slice(1), suffixOf(frame));
+  }
+
+  /** `NOSCRIPT` would come when it is too late to take a transaction's other commands back, so a script goes whole. */
+  inTransaction(frame: Frame): Frame {
+    return this.scriptNamedBy(frame)?.inTransaction(frame.fields.slice(1), suffixOf(frame)) ?? frame;
   }
 
   /** Takes note of a whole-cluster command as it is issued. */
@@ -33,7 +42,7 @@ export class LoadedCode {
   }
 
   /** Has an `FCALL` find its library, in the way that `runScript` has an `EVALSHA` find its script. */
-  supplyLibraries(request: Request): void {
+  private supplyLibraries(request: Request): void {
     if (this.libraries.size === 0) return;
     const keys = request.keyList;
     if (keys.length > 0) request.claim = { keys, lane: this, optional: true };
@@ -58,4 +67,16 @@ export class LoadedCode {
     for (const source of this.libraries.values())
       ask(connection, ['FUNCTION', 'LOAD', source]).catch(() => {});
   }
+
+  private scriptNamedBy({ word, fields }: Frame): Script | undefined {
+    return word.startsWith('EVALSHA') ? this.scripts.get(String(fields[0]).toLowerCase()) : undefined;
+  }
+}
+
+export function callsFunction({ word }: Frame): boolean {
+  return word === 'FCALL' || word === 'FCALL_RO';
+}
+
+function suffixOf({ word }: Frame): string {
+  return word.slice('EVALSHA'.length);
 }

@@ -1,13 +1,22 @@
 import { type CommandFacts, resolve } from '../commands';
 import { toFields } from '../protocol/encode';
+import { recycle, SHORTEST_RECYCLED } from '../protocol/snapshots';
 import { allowReplica } from '../routing/replica-reads';
-import type { Receiver, Request } from '../routing/request';
+import type { Envelope, Receiver, Request } from '../routing/request';
 import { checkNotRefused, commandRequest } from './command';
 import type { DefinedScript } from './defined-script';
 import { protect } from './exactly-once';
 import { forward, type Scope } from './scope';
-import { runScript } from './script';
 import { wholeClusterCall } from './whole-cluster';
+
+/** Once a command has run it is never sent again, and only its key is still of use. */
+const RECYCLING: Envelope = {
+  open(reply, { frame }) {
+    if (reply instanceof Error) return reply;
+    for (const field of frame.fields.slice(1)) if (typeof field !== 'string') recycle(field);
+    return reply;
+  },
+};
 
 /**
  * The request for a command that goes whole to one node, with all that its kind and the settings ask for.
@@ -24,8 +33,10 @@ export function planCommand(
   if (facts.assumed) return provisionalRequest(scope, facts, args, receiver, index);
   const request = commandRequest(facts, args, scope.settings, receiver, index);
   if (typed) request.shape = facts.shape;
-  if (!facts.singleKey) supplyCode(scope, request);
-  return withSettings(request, scope);
+  if (!facts.singleKey) scope.state.code.supply(request);
+  applySettings(request, scope);
+  if (request.size >= SHORTEST_RECYCLED && facts.singleKey) request.envelope ??= RECYCLING;
+  return request;
 }
 
 export function planScript(
@@ -37,21 +48,13 @@ export function planScript(
   index: number,
 ): Request {
   const request = script.request(scope, keys, args, receiver, index);
-  return withSettings(request, scope);
-}
-
-function withSettings(request: Request, scope: Scope): Request {
-  if (scope.settings.exactlyOnce) protect(request, scope);
-  if (scope.settings.readFrom !== 'primary') allowReplica(request);
+  applySettings(request, scope);
   return request;
 }
 
-/** Sees to it that a node has the script or function that the command names, if the client loaded it. */
-function supplyCode({ state: { code } }: Scope, request: Request): void {
-  const { word, fields } = request.frame;
-  if (word === 'FCALL' || word === 'FCALL_RO') code.supplyLibraries(request);
-  const script = word === 'EVALSHA' || word === 'EVALSHA_RO' ? code.script(fields[0]) : undefined;
-  if (script) runScript(request, script, fields.slice(1), word.slice('EVALSHA'.length));
+function applySettings(request: Request, scope: Scope): void {
+  if (scope.settings.exactlyOnce) protect(request, scope);
+  if (scope.settings.readFrom !== 'primary') allowReplica(request);
 }
 
 function provisionalRequest(

@@ -10,6 +10,7 @@ import { checkNotRefused, commonSlot, distinctKeys, unsupported } from './comman
 import { DefinedScript } from './defined-script';
 import { protect } from './exactly-once';
 import { execReply, inTransaction } from './exec-reply';
+import { callsFunction } from './loaded-code';
 import { addPrefix } from './prefix';
 import { type BatchPlan, Results } from './results';
 import { Deferred, type Scope } from './scope';
@@ -105,14 +106,12 @@ export class Transaction implements BatchPlan {
     const ttlMs = split?.ttlMs;
     let frames: Frame[];
     if (ttlMs !== undefined) frames = keys.map((_, i) => expiringSet(fields, 2 * i, ttlMs));
-    else frames = split && fields.length === 0 ? [] : [this.frameFor(facts, fields)];
+    else
+      frames =
+        split && fields.length === 0
+          ? []
+          : [this.scope.state.code.inTransaction(new Frame(facts.word, fields))];
     return { facts, keys, frames, shape: typed ? facts.shape : undefined, script: undefined };
-  }
-
-  private frameFor({ word }: CommandFacts, fields: Field[]): Frame {
-    const script =
-      word === 'EVALSHA' || word === 'EVALSHA_RO' ? this.scope.state.code.script(fields[0]) : undefined;
-    return script?.inTransaction(fields.slice(1), word.slice('EVALSHA'.length)) ?? new Frame(word, fields);
   }
 
   private provisional(receiver: Receiver, lookUp: () => Promise<unknown>): Request {
@@ -159,9 +158,7 @@ export class Transaction implements BatchPlan {
       0,
     );
     request.replies = frames.length + 2;
-    request.envelope = this.envelope(
-      entries.some((entry) => entry.facts.word === 'FCALL' || entry.facts.word === 'FCALL_RO'),
-    );
+    request.envelope = this.envelope(frames.some(callsFunction));
     if (settings.exactlyOnce) protect(request, scope);
     return request;
   }

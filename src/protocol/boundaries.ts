@@ -13,6 +13,8 @@ export const LONGEST_REPLY = 2 ** 32;
 const LONGEST_LINE = 1024 * 1024;
 /** As many as 2^63 has. */
 const MOST_DIGITS = 19;
+/** The parser goes down the stack for each level. */
+const DEEPEST_NESTING = 1000;
 const SHORTEST_VALUE = '+\r\n'.length;
 
 /**
@@ -29,6 +31,9 @@ export class Boundaries {
   /** Where the next value starts, and how many values, at any depth, the reply under way still owes. */
   private at = 0;
   private owed = 1;
+  /** For each array that may be open, from the outermost: what will be owed when it has ended. */
+  private readonly endsAt: number[] = [];
+  private depth = 0;
 
   /** Goes on as far as `end`. Returns what is wrong with the reply after the whole ones, if anything is. */
   advance(bytes: Buffer, end: number): string | undefined {
@@ -71,13 +76,14 @@ export class Boundaries {
         if (cursor > end) return this.awaitString(cursor);
         if (bytes[cursor - 2] !== CR || bytes[cursor - 1] !== LF) return 'a string is not as long as it says';
       } else if (type === ARRAY && size > 0) {
-        this.owed += size;
-        if (this.owed * SHORTEST_VALUE > LONGEST_REPLY) return 'an array is longer than a reply can be';
+        const fault = this.openArray(size);
+        if (fault !== undefined) return fault;
       }
       this.at = cursor;
       if (--this.owed === 0) {
         this.whole = cursor;
         this.owed = 1;
+        this.depth = 0;
       }
     }
     return undefined;
@@ -88,6 +94,15 @@ export class Boundaries {
     this.at -= this.whole;
     if (this.promised > 0) this.promised -= this.whole;
     this.whole = 0;
+  }
+
+  private openArray(size: number): string | undefined {
+    const { endsAt } = this;
+    while (this.depth > 0 && (endsAt[this.depth - 1] as number) >= this.owed) this.depth--;
+    endsAt[this.depth++] = this.owed - 1;
+    this.owed += size;
+    if (this.depth > DEEPEST_NESTING) return `arrays are nested over ${DEEPEST_NESTING} deep`;
+    return this.owed * SHORTEST_VALUE > LONGEST_REPLY ? 'an array is longer than a reply can be' : undefined;
   }
 
   private awaitString(end: number): string | undefined {

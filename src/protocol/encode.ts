@@ -1,5 +1,6 @@
 import { types } from 'node:util';
 import { invalidArgument, kindOf, type SlotwiseError } from '../base/errors';
+import { snapshot } from './snapshots';
 
 export type Argument = string | number | bigint | Uint8Array;
 
@@ -48,7 +49,7 @@ export function toFields(command: string, args: unknown[], unnumbered = 0): Fiel
     const arg = args[i];
     if (typeof arg === 'string') continue;
     if (!isArgument(arg)) throw notAnArgument(command, i - unnumbered, arg);
-    args[i] = typeof arg === 'object' ? Buffer.from(arg) : String(arg);
+    args[i] = typeof arg === 'object' ? snapshot(arg) : String(arg);
   }
   return args as Field[];
 }

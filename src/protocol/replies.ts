@@ -39,9 +39,9 @@ export class ReplyReader {
     return this.inbox.free;
   }
 
-  /** Whether part of a reply has come. */
-  get isMidReply(): boolean {
-    return this.inbox.filled > 0;
+  /** How many bytes have come of the reply under way. */
+  get underWay(): number {
+    return this.inbox.filled;
   }
 
   /** Takes `size` bytes that were put in `free`. At one that is not RESP2 it throws, after the replies before it. */
@@ -97,8 +97,8 @@ export function errorCode(error: Error): string {
 
 /** The parts of a server's error that repeat the caller's arguments, which may be secret. */
 const ECHOES =
-  /(?<=^ERR unknown command .*), with args beginning with.*|(?<=modifier|Invalid argument) '.*'/s;
+  /^(ERR unknown command .*?), with args beginning with.*|(modifier|Invalid argument) '(?:.*'|.*)/s;
 
 export function serverError(error: Error, details: ErrorDetails): SlotwiseError {
-  return new SlotwiseError(errorCode(error), error.message.replace(ECHOES, ''), details);
+  return new SlotwiseError(errorCode(error), error.message.replace(ECHOES, '$1$2'), details);
 }

@@ -66,7 +66,7 @@ function read(text, sizes, modes) {
     reader.read(size);
     start += size;
   }
-  expect(reader.isMidReply).toBe(false);
+  expect(reader.underWay).toBe(0);
   reader.free.fill('#');
   return replies;
 }
@@ -126,6 +126,11 @@ test.each([
   ['*2147483647\r\n', /array is longer than a reply can be/],
 ])('throws on %j', (text, reason) => {
   for (const size of [1, 100]) expect(() => read(text, [size], [])).toThrow(reason);
+});
+
+test('throws on arrays nested too deep, but not on as many side by side', () => {
+  expect(() => read('*2\r\n:1\r\n'.repeat(1001), [500], [])).toThrow(/nested over 1000 deep/);
+  expect(read(`*2000\r\n${'*1\r\n*1\r\n:1\r\n'.repeat(2000)}`, [500], [])[0].value).toHaveLength(2000);
 });
 
 test('throws on a line that never ends', () => {

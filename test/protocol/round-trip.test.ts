@@ -3,8 +3,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { keySlot } from '../../src';
 import type { TestCluster } from '../../src/testing';
-import { record } from '../support/observe';
-import { connect, shareCluster } from '../support/real-cluster';
+import { record, watchSettling } from '../support/observe';
+import { connect, endsOfAMove, shareCluster } from '../support/real-cluster';
 
 let cluster: TestCluster;
 shareCluster((started) => (cluster = started));
@@ -105,4 +105,19 @@ test('a caller may reuse its Buffer as soon as the call returns', async () => {
     const stored = await redis.mget('reused:1', 'reused:2', 'reused:3');
     expect(stored.map((text) => text === 'a'.repeat(size))).toEqual([true, true, true]);
   }
+});
+
+test('large Buffers in flight together keep their own bytes, also when they are sent again', async () => {
+  const redis = (await connect(cluster)).with({ buffers: true });
+  const { slot, target } = await endsOfAMove(cluster, '{recycled}');
+  const move = cluster.moveSlots([slot], target, { method: 'keys' });
+  const isOver = watchSettling(move);
+  const write = async (_, caller) => {
+    for (let turn = 0; turn < 20 || !isOver(); turn++) {
+      const value = randomBytes(20_000 + ((turn * 7919) % 200_000));
+      await redis.set(`{recycled}:${caller}`, value);
+      expect((await redis.getdel(`{recycled}:${caller}`)).equals(value)).toBe(true);
+    }
+  };
+  await Promise.all([move, ...Array.from({ length: 8 }, write)]);
 });
