@@ -1,3 +1,4 @@
+import { type Address, formatAddress } from '../base/address';
 import { now } from '../base/deadlines';
 import { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
@@ -16,14 +17,21 @@ const PROMPT_ATTEMPTS = 3;
 /** How long a replica that cannot serve reads is left alone. */
 const SHUN_MS = 1000;
 
+/** The most nodes outside the slot map that redirects may have the client hold at once. */
+const MOST_STRANGERS = 64;
+
 /** The only code that sends a request a second time. */
 export class Retries {
+  private readonly seeds: number;
+
   constructor(
     private readonly topology: Topology,
     private readonly dispatcher: Dispatcher,
     private readonly admission: Admission,
     private readonly events: Events,
-  ) {}
+  ) {
+    this.seeds = topology.nodes.size;
+  }
 
   /** Sends a request again after its connection failed, if that is safe, and returns whether it was. */
   afterLoss(request: Request, error: SlotwiseError): boolean {
@@ -82,7 +90,6 @@ export class Retries {
     const backlog = request.backlog ?? (request.node as Node).backlog;
     for (const part of parts) {
       part.settlement = request.settlement;
-      part.session = request.session;
       part.mayUseReplica = false;
       part.detour = new Detour();
       part.detour.inDoubt = request.detour?.inDoubt ?? false;
@@ -95,6 +102,13 @@ export class Retries {
   private redirect(request: Request, redirect: Redirect, detour: Detour): void {
     const { kind, slot } = redirect;
     const to = this.topology.reach(redirect.to);
+    if (!this.hasRoomFor(to)) {
+      // A refresh lets go of those that are idle, and takes in those that have slots.
+      this.topology.refresh();
+      this.announceRetry(request, kind);
+      this.resend(request, detour.attempts);
+      return;
+    }
     const from = request.node as Node;
     const target = this.topology.nodeAt(to);
     this.events.announce('redirect', {
@@ -119,6 +133,11 @@ export class Retries {
     const isFirstTry = target !== from && detour.attempts <= PROMPT_ATTEMPTS;
     // An ASK that follows a backoff is the same attempt going on.
     this.resend(request, isFirstTry || (kind === 'ASK' && !detour.wasAsked) ? 0 : detour.attempts);
+  }
+
+  private hasRoomFor(address: Address): boolean {
+    const { nodes, ids } = this.topology;
+    return nodes.size < ids.size + this.seeds + MOST_STRANGERS || nodes.has(formatAddress(address));
   }
 
   private note(request: Request, setback: Error | undefined): Detour {
