@@ -96,7 +96,10 @@ export class Witnessed implements Exchange {
 
   onReply(replies: RawReply, wide: bigint | undefined): void {
     const [reply = null, count] = replies as RawReply[];
-    this.request.onReply(count === this.request.keyList.length ? reply : null, wide);
+    const { request } = this;
+    // What the node knows may have been learned since. An empty reply would then be believed.
+    const stands = count === request.keyList.length || request.node?.profile.knowsMigrations;
+    request.onReply(stands ? reply : null, wide);
   }
 
   onLost(error: SlotwiseError): void {
