@@ -5,6 +5,7 @@ import { Hotline, type HotlineOwner } from '../nodes/hotline';
 import type { Node, NodeContext } from '../nodes/node';
 import type { Field } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
+import { isText, misfit } from '../routing/forms';
 
 /** How long the first read from a node waits for tracking, before it goes uncached. */
 const FIRST_DIAL_MS = 250;
@@ -103,7 +104,8 @@ export class Tracker implements HotlineOwner {
     if (!Array.isArray(reply) || String(reply[0]) !== 'message') return false;
     // Anyone can publish on this channel; the server's own messages are lists, or nil for a flush.
     const keys = reply[2];
-    if (keys === null || Array.isArray(keys)) this.invalidate(keys as Field[] | null);
+    if (keys === null || (Array.isArray(keys) && keys.every(isText))) this.invalidate(keys);
+    else if (!isText(keys)) throw misfit('CLIENT TRACKING');
     return true;
   }
 
@@ -112,8 +114,9 @@ export class Tracker implements HotlineOwner {
     connection.readBuffers();
     try {
       const id = await ask(connection, ['CLIENT', 'ID']);
-      await ask(connection, ['SUBSCRIBE', '__redis__:invalidate']);
-      listening.id = id as number;
+      const confirmation = await ask(connection, ['SUBSCRIBE', '__redis__:invalidate']);
+      if (typeof id !== 'number' || !Array.isArray(confirmation)) throw misfit('SUBSCRIBE');
+      listening.id = id;
     } catch {
       // Reads go uncached meanwhile.
       setTimeout(

@@ -3,6 +3,8 @@ import type { KeySpec, Row } from './row';
 
 const FLAGS = { readonly: 'readOnly', admin: 'admin', blocking: 'blocking' } as const;
 
+const POLICY = /^(\w+):(special|[a-z]+_\w+)$/;
+
 export function itemsOf(reply: Reply | undefined): Reply[] {
   return Array.isArray(reply) ? reply : [];
 }
@@ -15,7 +17,7 @@ export function fieldsOf(reply: Reply | undefined): Map<string, Reply> {
   return fields;
 }
 
-/** Reads one entry of `COMMAND` or `COMMAND INFO`. Before Redis 7, an entry ends ahead of the tips. */
+/** Reads one entry of `COMMAND` or `COMMAND INFO`. Before Redis 7, an entry ends ahead of the tips. Throws if it is not one. */
 export function parseCommandInfo(entry: Reply): [name: string, row: Row] {
   const [fullName, , flags, first, last, step, , tips, specs, children] = itemsOf(entry);
   const row: { -readonly [Field in keyof Row]: Row[Field] } = {};
@@ -24,13 +26,13 @@ export function parseCommandInfo(entry: Reply): [name: string, row: Row] {
   for (const [flag, field] of Object.entries(FLAGS)) if (flagged.includes(flag)) row[field] = true;
 
   const keys = itemsOf(specs).flatMap(parseKeySpec);
-  if (keys.length === 0 && Number(first) > 0)
-    keys.push(plainRange(Number(first), Number(last), Number(step)));
+  if (keys.length === 0 && integer(first) > 0)
+    keys.push(plainRange(integer(first), integer(last), integer(step)));
 
   if (keys.length > 0) row.keys = keys;
   else {
     for (const tip of itemsOf(tips)) {
-      const [kind, policy] = String(tip).toLowerCase().split(':');
+      const [, kind, policy] = POLICY.exec(String(tip).toLowerCase()) ?? [];
       if (kind === 'request_policy') row.request = policy;
       if (kind === 'response_policy') row.response = policy;
     }
@@ -41,6 +43,11 @@ export function parseCommandInfo(entry: Reply): [name: string, row: Row] {
 
   const name = String(fullName).toUpperCase();
   return [name.slice(name.indexOf('|') + 1), row];
+}
+
+function integer(reply: Reply | undefined, least = -Infinity): number {
+  if (typeof reply !== 'number' || reply < least) throw new Error('COMMAND gave no position for a key');
+  return reply;
 }
 
 function plainRange(first: number, last: number, step: number): KeySpec {
@@ -65,9 +72,9 @@ function parseBeginning(search: Map<string, Reply>): KeySpec | undefined {
   const spec = fieldsOf(search.get('spec'));
   switch (String(search.get('type'))) {
     case 'index':
-      return { at: Number(spec.get('index')) - 1 };
+      return { at: integer(spec.get('index')) - 1 };
     case 'keyword': {
-      const from = Number(spec.get('startfrom'));
+      const from = integer(spec.get('startfrom'));
       return { at: from > 0 ? from - 1 : from, after: String(spec.get('keyword')).toUpperCase() };
     }
     default:
@@ -77,15 +84,15 @@ function parseBeginning(search: Map<string, Reply>): KeySpec | undefined {
 
 function parseExtent(find: Map<string, Reply>): Partial<KeySpec> | undefined {
   const spec = fieldsOf(find.get('spec'));
-  const step = stride(Number(spec.get('keystep')));
+  const step = stride(integer(spec.get('keystep') ?? 1));
   switch (String(find.get('type'))) {
     case 'range': {
-      const last = Number(spec.get('lastkey'));
-      const share = Number(spec.get('limit'));
+      const last = integer(spec.get('lastkey'));
+      const share = integer(spec.get('limit'));
       return { ...(last !== 0 && { last }), ...step, ...(share > 1 && { share }) };
     }
     case 'keynum':
-      return { counted: [Number(spec.get('keynumidx')), Number(spec.get('firstkey'))], ...step };
+      return { counted: [integer(spec.get('keynumidx'), 0), integer(spec.get('firstkey'), 0)], ...step };
     default:
       return undefined;
   }

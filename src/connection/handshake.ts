@@ -47,10 +47,16 @@ export function loginCommand({ username, password }: Credentials): Argument[] {
 
 async function greet(connection: Connection, settings: ConnectionSettings): Promise<void> {
   const step = (what: string, command: Argument[], tolerated: string[] = []): Promise<unknown> =>
-    ask(connection, command).catch((error: SlotwiseError) => {
-      if (error === connection.failure) throw error;
-      if (!tolerated.includes(error.code)) throw refused(connection, what, error);
-    });
+    ask(connection, command).then(
+      (reply) => {
+        // Anything else may be a greeting, which would put every later reply out of step.
+        if (reply !== (command[0] === 'PING' ? 'PONG' : 'OK')) throw notAServer(connection, command);
+      },
+      (error: SlotwiseError) => {
+        if (error === connection.failure) throw error;
+        if (!tolerated.includes(error.code)) throw refused(connection, what, error);
+      },
+    );
   const optional = (...command: Argument[]): Promise<unknown> => ask(connection, command).catch(() => {});
   const { credentials, database, name, readsFromReplica } = settings;
   let first: Promise<unknown>;
@@ -88,6 +94,13 @@ export async function obtain(
   if (typeof credentials?.password === 'string' && typeof (credentials.username ?? '') === 'string')
     return credentials;
   throw failed('must give { username?, password }, as strings');
+}
+
+function notAServer({ label }: Connection, [word]: Argument[]): SlotwiseError {
+  return new SlotwiseError('PROTOCOL', `${label} does not answer ${word} as a Redis or Valkey server does.`, {
+    outcome: 'not-applied',
+    node: label,
+  });
 }
 
 function refused(connection: Connection, what: string, cause: SlotwiseError): SlotwiseError {

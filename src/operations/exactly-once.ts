@@ -4,10 +4,21 @@ import type { Connection } from '../connection/connection';
 import type { Node } from '../nodes/node';
 import type { Field, Frame } from '../protocol/encode';
 import { errorCode, type RawReply, serverError } from '../protocol/replies';
+import { misfit } from '../routing/forms';
 import { refusalIn } from '../routing/refusal';
 import { Detour, type Envelope, type Request, Resend } from '../routing/request';
 import type { Ledger, Ledgers } from './ledger';
-import { KIND_ERROR, KIND_WIDE, LEDGER_MISSING, LOOK, NO_RECEIPT, OPEN, OUT_OF_TURN } from './ledger-script';
+import {
+  KIND_ERROR,
+  KIND_REPLY,
+  KIND_WIDE,
+  LEDGER_MISSING,
+  LOOK,
+  NO_RECEIPT,
+  OPEN,
+  OUT_OF_TURN,
+  UNKNOWABLE,
+} from './ledger-script';
 import { type Work, workOf } from './ledger-work';
 import type { Scope } from './scope';
 import type { Script } from './script';
@@ -16,6 +27,8 @@ import type { Script } from './script';
 const MOST_RECEIPTS = 1024;
 /** Errors by which the server stops the script before it writes. Any other may have come after the command. */
 const BEFORE_THE_CLAIM = /^(OOM|NOREPLICAS|MISCONF) |^NOPERM (?!.*script)/;
+
+const LEDGER_SCRIPT = "exactlyOnce's script";
 
 /** Makes a request exactly-once, if it is a write. Throws if it cannot be. */
 export function protect(request: Request, { state: { ledgers } }: Scope): void {
@@ -33,6 +46,18 @@ function unwrapped(error: Error): Error {
   const [, reason] =
     /^ERR Error running script .*? -((?:OOM|NOREPLICAS|MISCONF|READONLY) .*)/s.exec(error.message) ?? [];
   return reason ? new Error(reason.trim()) : error;
+}
+
+function repliesIn(receipt: RawReply[]): RawReply[] {
+  const replies: RawReply[] = [];
+  for (let i = 0; i < receipt.length; i += 2) {
+    const [kind, value = null] = [receipt[i], receipt[i + 1]];
+    if (kind === KIND_REPLY) replies.push(value);
+    else if (kind === KIND_ERROR) replies.push(new Error(String(value)));
+    else if (kind === KIND_WIDE && /^-?\d+$/.test(String(value))) replies.push(BigInt(String(value)));
+    else throw misfit(LEDGER_SCRIPT);
+  }
+  return replies;
 }
 
 type Step = 'open' | 'write' | 'look' | 'plain';
@@ -111,6 +136,7 @@ class OnceEnvelope implements Envelope {
     if (reply instanceof Error) return this.onError(unwrapped(reply));
     const ledger = this.ledger as Ledger;
     if (this.step === 'open') {
+      if (reply !== 1) throw misfit('PEXPIRE');
       ledger.noteRenewal(this.renewsUntil);
       this.ledgers.current.set(request.slot, ledger);
       return Resend.Now;
@@ -120,6 +146,7 @@ class OnceEnvelope implements Envelope {
       if (this.shard === undefined) ledger.noteRenewal(this.renewsUntil);
       return this.fromReceipt(reply);
     }
+    if (reply !== LEDGER_MISSING && reply !== NO_RECEIPT && reply !== UNKNOWABLE) throw misfit(LEDGER_SCRIPT);
     if (reply === LEDGER_MISSING && this.ledgers.current.get(request.slot) === ledger) {
       this.ledgers.current.delete(request.slot);
     }
@@ -193,22 +220,22 @@ class OnceEnvelope implements Envelope {
     this.dropNumber();
     this.ledgers.countUnprotected(request.slot, 1);
     (request.node as Node).counters.unprotectedWrites++;
-    request.frame = this.plain.frame;
-    request.replies = this.plain.replies;
+    this.unwrap();
     return Resend.Now;
+  }
+
+  private unwrap(): void {
+    this.request.frame = this.plain.frame;
+    this.request.replies = this.plain.replies;
   }
 
   private fromReceipt(receipt: RawReply[]): RawReply | Resend {
     const { request, plain } = this;
     if (request.detour) request.detour.inDoubt = false;
-    const replies: RawReply[] = [];
-    for (let i = 0; i < receipt.length; i += 2) {
-      const [kind, value = null] = [receipt[i], receipt[i + 1]];
-      replies.push(
-        kind === KIND_ERROR ? new Error(String(value)) : kind === KIND_WIDE ? BigInt(String(value)) : value,
-      );
-    }
+    const replies = repliesIn(receipt);
+    if (plain.replies === 1 && replies.length !== 1) throw misfit(LEDGER_SCRIPT);
     const [only = null] = replies;
+    this.unwrap();
     const reply = plain.replies > 1 ? (plain.envelope as Envelope).open(['OK', replies], request) : only;
     if (!(reply instanceof Error)) return reply;
     // It is the stored answer, whatever it reads like.

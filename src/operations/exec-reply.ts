@@ -1,6 +1,7 @@
 import { SlotwiseError } from '../base/errors';
 import { chain, Frame } from '../protocol/encode';
 import { errorCode, type RawReply, serverError } from '../protocol/replies';
+import { checkForm, misfit } from '../routing/forms';
 import type { Request } from '../routing/request';
 
 export function inTransaction(commands: readonly Frame[]): Frame {
@@ -20,9 +21,23 @@ export function execReply(sealed: RawReply, request: Request): RawReply {
     const message = `MULTI was refused, so the commands after it ran one by one: ${cause.message}`;
     return new SlotwiseError(cause.code, message, { ...details, cause });
   }
-  if (!(exec instanceof Error) || errorCode(exec) !== 'EXECABORT') return exec;
+  if (multi !== 'OK') throw misfit('MULTI');
+  if (!(exec instanceof Error)) return checkResults(exec, request);
+  if (errorCode(exec) !== 'EXECABORT') return exec;
   const cause = replies.find((reply) => reply instanceof Error) as Error;
   // Where EXEC itself is refused, its own text holds the reason.
   const reason = cause === exec ? /because of: -?([A-Z]+ .*)/.exec(exec.message)?.[1] : undefined;
   return reason ? new Error(reason) : cause;
+}
+
+/** `EXEC` gives a result for each command. Only after `WATCH`, which binds it to a connection, may it give nil. */
+function checkResults(exec: RawReply, { frame: multi, replies, detour }: Request): RawReply {
+  if (exec === null && detour?.isBound) return exec;
+  if (!Array.isArray(exec) || exec.length !== replies - 2) throw misfit('EXEC');
+  let frame = multi;
+  for (const result of exec) {
+    frame = frame.next as Frame;
+    if (!(result instanceof Error)) checkForm(frame.word, frame, result);
+  }
+  return exec;
 }

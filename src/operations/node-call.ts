@@ -30,10 +30,12 @@ export function askNode(
   node: Address | undefined,
   facts: CommandFacts,
   frame: Frame,
+  envelope?: Envelope,
 ): Promise<Reply> {
   const deferred = new Deferred<Reply>();
   const request = new Request(facts, NO_SLOT, undefined, frame, scope.settings, deferred, 0);
   request.pinned = node;
+  request.envelope = envelope;
   scope.router.submit(request);
   return deferred.promise;
 }

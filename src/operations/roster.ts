@@ -5,6 +5,7 @@ import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import { type CommandFacts, lookup, resolve } from '../commands';
 import { Frame } from '../protocol/encode';
+import type { RawReply } from '../protocol/replies';
 import { type NodeEntry, NodeList } from '../topology/node-list';
 import { askNode } from './node-call';
 import { type Scope, until } from './scope';
@@ -20,8 +21,15 @@ export async function readNodeList(
   node?: Address,
 ): Promise<NodeList | undefined> {
   const facts = { ...resolve(lookup('CLUSTER') as CommandFacts, ['NODES']), name: command };
+  let list: NodeList | undefined;
+  // Read as it arrives, so that what is no list fails the call as any unreadable reply does.
+  const open = (reply: RawReply): RawReply => {
+    if (!(reply instanceof Error)) list = new NodeList(String(reply));
+    return reply;
+  };
   try {
-    return new NodeList(String(await askNode(scope, node, facts, new Frame('CLUSTER', ['NODES']))));
+    await askNode(scope, node, facts, new Frame('CLUSTER', ['NODES']), { open });
+    return list;
   } catch (error) {
     if ((error as SlotwiseError).code === 'ERR' && scope.router.topology.loaded) return undefined;
     throw error;

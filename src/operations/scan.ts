@@ -3,6 +3,8 @@ import { type Checks, checkOptions, expecting, text, wholeNumber } from '../base
 import { type CommandFacts, lookup } from '../commands';
 import type { Connection } from '../connection/connection';
 import { type Argument, type Field, isArgument } from '../protocol/encode';
+import type { RawReply } from '../protocol/replies';
+import { isText, misfit } from '../routing/forms';
 import { commandRequest } from './command';
 import { Deferred, type Scope } from './scope';
 
@@ -62,7 +64,10 @@ export class Cursor {
         used = connection;
         return false;
       },
-      open: (reply) => reply,
+      open: (reply) => {
+        if (reply instanceof Error || this.isStep(reply, used)) return reply;
+        throw misfit(this.word);
+      },
     };
     scope.router.submit(request);
     const [next, items] = await deferred.promise;
@@ -71,6 +76,14 @@ export class Cursor {
     this.position = holds ? String(next) : '0';
     this.done = holds && this.position === '0';
     return items;
+  }
+
+  /** A step that neither gives anything nor moves on would be taken again for ever. */
+  private isStep(reply: RawReply, from: Connection | undefined): boolean {
+    const [next, items] = Array.isArray(reply) ? reply : [];
+    if (!isText(next) || !Array.isArray(items) || !items.every(isText)) return false;
+    if (items.length > 0) return items.length % 2 === 0 || this.word === 'SCAN' || this.word === 'SSCAN';
+    return this.position === '0' || String(next) !== this.position || from !== this.connection;
   }
 }
 

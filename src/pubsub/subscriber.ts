@@ -5,6 +5,7 @@ import { Hotline, type HotlineOwner } from '../nodes/hotline';
 import type { NodeContext } from '../nodes/node';
 import { type Field, Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
+import { isText, misfit } from '../routing/forms';
 import { refusalIn } from '../routing/refusal';
 import { channelId, type Kind, type Topic } from './topic';
 
@@ -71,23 +72,23 @@ export class Subscriber implements HotlineOwner {
   }
 
   onPush(reply: RawReply, connection: Connection): boolean {
-    if (!Array.isArray(reply)) return reply instanceof Error && this.isStray(reply, connection);
-    const [type, first, second, third] = reply as [Field, Field, Field, Field];
-    switch (typeof type === 'string' ? type : type.toString('latin1')) {
-      case 'message':
-        this.listener.onMessage(this, 'SUBSCRIBE', first, first, second);
-        return true;
-      case 'smessage':
-        this.listener.onMessage(this, 'SSUBSCRIBE', first, first, second);
-        return true;
-      case 'pmessage':
+    if (reply instanceof Error) return this.isStray(reply, connection);
+    const [type, first, second, third] = Array.isArray(reply) ? reply : [];
+    const word = typeof type === 'string' ? type : String(type);
+    if (isText(first) && isText(second)) {
+      if (word === 'message') this.listener.onMessage(this, 'SUBSCRIBE', first, first, second);
+      else if (word === 'smessage') this.listener.onMessage(this, 'SSUBSCRIBE', first, first, second);
+      else if (word === 'pmessage' && isText(third))
         this.listener.onMessage(this, 'PSUBSCRIBE', first, second, third);
-        return true;
-      case 'pong':
-        return false;
-      default:
-        return !this.answersOldest(String(type).toUpperCase(), first, connection);
+      else throw misfit('a subscription');
+      return true;
     }
+    if (isText(first) && typeof second === 'number')
+      return !this.answersOldest(word.toUpperCase(), first, connection);
+    // What is left answers a PING or a login.
+    if (connection.oldest instanceof Change || (Array.isArray(reply) && word !== 'pong'))
+      throw misfit('a subscription');
+    return false;
   }
 
   private answersOldest(word: string, name: Field, connection: Connection): boolean {

@@ -6,6 +6,7 @@ import type { Topology } from '../topology/topology';
 import type { Admission, Interruption } from './admission';
 import type { Dispatcher } from './dispatcher';
 import * as failures from './failures';
+import { checkForm } from './forms';
 import type { Gate } from './gate';
 import type { KeyLocks } from './key-locks';
 import { type Refusal, refusalIn } from './refusal';
@@ -105,8 +106,14 @@ export class Settlement {
 
   private answer(request: Request, reply: RawReply, wide: bigint | undefined): void {
     const { shape, settings, facts } = request;
-    if (typeof reply === 'object' && reply instanceof Error) this.onError(request, reply);
-    else if (wide !== undefined && !settings.bigints) {
+    if (typeof reply === 'object' && reply instanceof Error) {
+      this.onError(request, reply);
+      return;
+    }
+    // The reply to a plain command on one key goes to its caller unread.
+    if (!facts.singleKey || shape !== undefined || request.envelope !== undefined)
+      checkForm(facts.word, request.frame, reply, facts.spread);
+    if (wide !== undefined && !settings.bigints) {
       this.fail(request, failures.integerTooWide(facts.name, wide, request.node?.label));
     } else {
       if (request.detour !== undefined) this.dispatcher.waiting.hurry();

@@ -2,6 +2,7 @@ import { keyPositions } from '../commands';
 import { ask } from '../connection/ask';
 import type { Connection } from '../connection/connection';
 import type { Field } from '../protocol/encode';
+import type { Reply } from '../protocol/replies';
 import type { Request } from './request';
 
 /**
@@ -14,8 +15,9 @@ export function pinStreamEnds(request: Request, connection: Connection, fields: 
     const idAt = at + keys.length;
     if (String(fields[idAt]) !== '$') continue;
     if (request.asking) ask(connection, ['ASKING']).catch(() => {});
-    const note = (entries: unknown): void => {
-      fields[idAt] = (entries as [string][])[0]?.[0] ?? '0-0';
+    const note = (entries: Reply): void => {
+      const [last = ['0-0']] = Array.isArray(entries) ? entries : [null];
+      if (Array.isArray(last) && typeof last[0] === 'string') fields[idAt] = last[0];
     };
     ask(connection, ['XREVRANGE', fields[at] as Field, '+', '-', 'COUNT', 1]).then(note, () => {});
   }

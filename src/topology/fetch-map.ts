@@ -3,7 +3,7 @@ import { SlotwiseError } from '../base/errors';
 import type { ConnectionSettings } from '../connection/settings';
 import { findWrongPort } from '../connection/wrong-port';
 import type { Node } from '../nodes/node';
-import { parseSlotMap, type SlotRange, standaloneMap } from './slot-map';
+import { type Member, parseSlotMap, type SlotRange, standaloneMap } from './slot-map';
 
 /** How long a TLS handshake may take before the port is suspected of being a plain one. */
 const SUSPICION_MS = 300;
@@ -24,9 +24,12 @@ export async function fetchMap(node: Node, reach: (announced: Address) => Addres
   if (ranges.length === 0) throw noMap(node, 'serves no slots: it is not part of a cluster yet');
   if (!ranges.some(({ primary }) => primary.address))
     throw noMap(node, 'announces no address for any primary');
-  for (const member of ranges.flatMap(({ primary, replicas }) => [primary, ...replicas])) {
-    member.address &&= reach(member.address);
+  const members = new Set<Member>();
+  for (const { primary, replicas } of ranges) {
+    members.add(primary);
+    for (const replica of replicas) members.add(replica);
   }
+  for (const member of members) member.address &&= reach(member.address);
   return ranges;
 }
 

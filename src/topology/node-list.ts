@@ -1,4 +1,5 @@
-import { type Address, parseAddress } from '../base/address';
+import { type Address, isPort, parseAddress } from '../base/address';
+import { isHost, isSlot } from './slot-map';
 
 /** One line of `CLUSTER NODES`. */
 export interface NodeEntry {
@@ -26,13 +27,15 @@ export interface NodeEntry {
  */
 export class NodeList {
   readonly entries: NodeEntry[];
+  readonly self: NodeEntry;
 
+  /** Throws if the text is not a reply to `CLUSTER NODES`. */
   constructor(clusterNodes: string) {
     this.entries = clusterNodes.trim().split('\n').map(parseEntry);
-  }
-
-  get self(): NodeEntry {
-    return this.entries.find(({ flags }) => flags.includes('myself')) as NodeEntry;
+    const self = this.entries.find(({ flags }) => flags.includes('myself'));
+    if (self === undefined || !this.entries.every(isSound))
+      throw new Error('it is not of the form that CLUSTER NODES gives');
+    this.self = self;
   }
 
   /** Whether the slot is migrating from or to the node whose list this is. */
@@ -73,6 +76,12 @@ function parseEntry(line: string): NodeEntry {
     migrating: openSlots(slots, '->-'),
     importing: openSlots(slots, '-<-'),
   };
+}
+
+/** A node whose address is not known has port 0. */
+function isSound({ address: { host, port }, hostname = '', epoch, ranges }: NodeEntry): boolean {
+  const hasSlots = ranges.every(([first, last]) => isSlot(first) && isSlot(last) && first <= last);
+  return hasSlots && epoch >= 0 && isHost(host) && isHost(hostname) && (port === 0 || isPort(port));
 }
 
 function parseRange(text: string): [number, number] {

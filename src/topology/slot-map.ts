@@ -18,18 +18,27 @@ export interface SlotRange {
   replicas: Member[];
 }
 
+/** No cluster has this many nodes, and each costs the client memory. */
+const MOST_NODES = SLOT_COUNT;
+
+/** Whether it is fit to be looked up, and to be shown in a message. */
+export function isHost(host: string): boolean {
+  return /^[!-~]{0,255}$/.test(host);
+}
+
 /** Reads an announced endpoint. An empty host stands for that of the node which was asked; `?` for an unknown one. */
 export function endpoint(host: string | null, port: number, asked: Address): Address | undefined {
-  return host === '?' || !isPort(port)
+  return host === '?' || !isHost(host ?? '') || !isPort(port)
     ? undefined
     : { host: host || (asked.announcedHost ?? asked.host), port };
 }
 
-/** Reads a reply to `CLUSTER SLOTS`, or throws if it is not one. */
+/** Reads a reply to `CLUSTER SLOTS`, or throws if it is not one. A node's ranges share one `Member`. */
 export function parseSlotMap(reply: Reply, asked: Address): SlotRange[] {
+  const members = new Map<string, Member>();
   const ranges = list(reply).map((entry): SlotRange => {
     const [first, last, ...nodes] = list(entry);
-    const [primary, ...replicas] = nodes.map((node) => parseMember(node, asked));
+    const [primary, ...replicas] = nodes.map((node) => parseMember(node, asked, members));
     if (!isSlot(first) || !isSlot(last) || first > last) throw new Error('a range of slots is out of bounds');
     if (primary === undefined) throw new Error('a range of slots has no primary');
     return { first, last, primary, replicas };
@@ -55,17 +64,24 @@ export function isSlot(slot: unknown): slot is number {
   return Number.isInteger(slot) && (slot as number) >= 0 && (slot as number) < SLOT_COUNT;
 }
 
-function parseMember(entry: Reply, asked: Address): Member {
-  const [host, port, id, details] = list(entry);
-  const zone = fieldsOf(details).get('availability-zone');
+function parseMember(entry: Reply, asked: Address, members: Map<string, Member>): Member {
+  const [host, port, givenId, details] = list(entry);
   if ((host !== null && typeof host !== 'string') || typeof port !== 'number') {
     throw new Error('a node has no host and port');
   }
-  return {
-    id: typeof id === 'string' ? id : '',
+  const id = typeof givenId === 'string' ? givenId : '';
+  const name = `${id} ${host} ${port}`;
+  const known = members.get(name);
+  if (known) return known;
+  if (members.size === MOST_NODES) throw new Error(`it has more than ${MOST_NODES} nodes`);
+  const zone = fieldsOf(details).get('availability-zone');
+  const member = {
+    id,
     address: endpoint(host, port, asked),
     zone: typeof zone === 'string' ? zone : undefined,
   };
+  members.set(name, member);
+  return member;
 }
 
 function list(reply: Reply): Reply[] {

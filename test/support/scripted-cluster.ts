@@ -58,6 +58,10 @@ export class ScriptedNode {
     this.port = (this.server.address() as AddressInfo).port;
   }
 
+  get listening(): boolean {
+    return this.server.listening;
+  }
+
   get openConnections(): number {
     return this.sockets.size;
   }
@@ -136,8 +140,8 @@ export class ScriptedCluster {
   }
 
   /** The reply to `CLUSTER SLOTS`. */
-  slotMap(): Resp {
-    const ranges: [number, number, Resp][] = [];
+  slotMap(): [number, number, Resp[]][] {
+    const ranges: [number, number, Resp[]][] = [];
     this.owners.forEach((node, slot) => {
       if (node === undefined) return;
       const last = ranges.at(-1);
@@ -147,10 +151,25 @@ export class ScriptedCluster {
     return ranges;
   }
 
-  /** Takes a command's first argument as its key. `GET` gives that key back; the rest say OK. */
+  /** The reply of `asked` to `CLUSTER NODES`. Every node is a primary. */
+  nodeList(asked: ScriptedNode): string {
+    const map = this.slotMap();
+    const lines = this.nodes.map((node) => {
+      const ranges = map.flatMap(([first, last, [, port]]) =>
+        port === node.port ? ` ${first}-${last}` : [],
+      );
+      const flags = node === asked ? 'myself,master' : node.listening ? 'master' : 'master,fail';
+      const link = node.listening ? 'connected' : 'disconnected';
+      return `id-${node.port} ${node.address}@0 ${flags} - 0 0 1 ${link}${ranges.join('')}\n`;
+    });
+    return lines.join('');
+  }
+
+  /** Takes a command's first argument as its key. `GET` and `MGET` give their keys back, `DEL` counts them, and the rest say OK. */
   usualAnswer(command: Command): Resp {
     const { name, args, node, asking } = command;
-    if (name === 'CLUSTER') return this.slotMap();
+    if (name === 'CLUSTER') return args[0] === 'NODES' ? this.nodeList(node) : this.slotMap();
+    if (name === 'PING') return new Status('PONG');
     if (name === 'EVAL' && args[1] === '0') return 1;
     const [key] = args;
     if (key === undefined || ['AUTH', 'CLIENT', 'SELECT'].includes(name)) return OK;
@@ -158,7 +177,7 @@ export class ScriptedCluster {
     if (owner === undefined) return new Error('CLUSTERDOWN Hash slot not served');
     if (owner !== node && !asking) return redirect('MOVED', key, owner);
     this.executed.push(command);
-    return name === 'GET' ? key : OK;
+    return { GET: key, MGET: args, DEL: args.length }[name] ?? OK;
   }
 }
 

@@ -1,0 +1,84 @@
+import type { Merge, Spread } from '../commands';
+import type { Field, Frame } from '../protocol/encode';
+import type { RawReply } from '../protocol/replies';
+
+/** Whether a reply is of the kind that its command gives. */
+type Form = (reply: RawReply | undefined, frame: Frame) => boolean;
+
+export function isText(reply: unknown): reply is Field {
+  return typeof reply === 'string' || Buffer.isBuffer(reply);
+}
+
+const ok: Form = (reply) => reply === 'OK';
+const count: Form = (reply) => typeof reply === 'number';
+const counter: Form = (reply) => typeof reply === 'number' || typeof reply === 'bigint';
+const value: Form = (reply) => reply === null || isText(reply);
+const keyed: Form = (reply) => Array.isArray(reply) && isText(reply[0]);
+
+function orNil(form: Form): Form {
+  return (reply, frame) => reply === null || form(reply, frame);
+}
+
+function listOf(form: Form): Form {
+  return (reply, frame) => Array.isArray(reply) && reply.every((item) => form(item, frame));
+}
+
+function pairsOf(form: Form): Form {
+  return (reply, frame) =>
+    Array.isArray(reply) &&
+    reply.length % 2 === 0 &&
+    reply.every((item, i) => (i % 2 === 0 ? isText(item) : form(item, frame)));
+}
+
+function sized(form: Form, size: (frame: Frame) => number): Form {
+  return (reply, frame) => form(reply, frame) && (reply as RawReply[]).length === size(frame);
+}
+
+/** Spelled out, since an `mget` has a piece for each slot. */
+const values: Form = (reply, { fields }) => {
+  if (!Array.isArray(reply) || reply.length !== fields.length) return false;
+  for (const item of reply) if (item !== null && !isText(item)) return false;
+  return true;
+};
+
+const COMMANDS: [words: string, form: Form][] = [
+  ['GET', value],
+  ['MGET', values],
+  ['MSET WATCH', ok],
+  ['DEL UNLINK EXISTS TOUCH WAIT', count],
+  ['WAITAOF', sized(listOf(count), () => 2)],
+  ['INCR INCRBY DECR DECRBY HINCRBY', counter],
+  ['BITFIELD', listOf(orNil(counter))],
+  ['HGETALL', pairsOf(isText)],
+  ['BLPOP BRPOP BZPOPMIN BZPOPMAX LMPOP BLMPOP ZMPOP BZMPOP', orNil(keyed)],
+  ['XREAD XREADGROUP', orNil(listOf(keyed))],
+];
+
+const BY_WORD = new Map(COMMANDS.flatMap(([words, form]) => words.split(' ').map((word) => [word, form])));
+
+const BY_MERGE: Record<Merge, Form | undefined> = {
+  same: undefined,
+  anySuccess: undefined,
+  sum: count,
+  min: count,
+  concat: listOf(isText),
+  union: listOf(isText),
+  random: value,
+  // The first field is the subcommand.
+  every: sized(listOf(count), ({ fields }) => fields.length - 1),
+  sumPairs: sized(pairsOf(count), ({ fields }) => 2 * (fields.length - 1)),
+};
+
+/** Throws if the client goes on to take this reply apart, or to merge it, and it is not what that needs. */
+export function checkForm(word: string, frame: Frame, reply: RawReply, spread?: Spread): void {
+  const form = spread === undefined || spread.to === 'one' ? BY_WORD.get(word) : BY_MERGE[spread.merge];
+  if (form !== undefined && !form(reply, frame)) throw misfit(word);
+}
+
+/**
+ * To be thrown while a connection hands over a reply. The call fails with `PROTOCOL` and the connection
+ * is ended, since the reply may be that of another command, and then so would the next be.
+ */
+export function misfit(word: string): Error {
+  return new Error(`it is not of the form that ${word} gives`);
+}
