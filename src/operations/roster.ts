@@ -43,12 +43,13 @@ export function isPresent({ ranges, flags, address }: NodeEntry): boolean {
 
 /** How to reach a listed node: as the slot map says or, if it is not there, in the manner of those that are. */
 export function addressOf({ router: { topology } }: Scope, { id, address, hostname }: NodeEntry): Address {
-  const known = [...topology.ids];
-  const usesNames = known.some(([node]) => !isIP(node.address.announcedHost ?? node.address.host));
-  const host = hostname && (usesNames || address.host === '') ? hostname : address.host;
-  return (
-    known.find(([, knownId]) => knownId === id)?.[0].address ?? topology.reach({ host, port: address.port })
+  const known = topology.nodeWithId(id);
+  if (known) return known.address;
+  const usesNames = [...topology.ids.keys()].some(
+    (node) => !isIP(node.address.announcedHost ?? node.address.host),
   );
+  const host = hostname && (usesNames || address.host === '') ? hostname : address.host;
+  return topology.reach({ host, port: address.port });
 }
 
 const errands = new AbortWatch<Errand>((errand) => errand.end());
