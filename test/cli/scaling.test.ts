@@ -1,11 +1,12 @@
 import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import type { TestCluster } from '../../src/testing';
+import type { TestCluster, TestNode } from '../../src/testing';
 import { CLEAN, WriteLoad } from '../support/load';
 import { numbered, open, shareCluster } from '../support/real-cluster';
 import { disband, expectRedisCliToApprove, useCommand } from './command';
 
+const NODE_TIMEOUT_MS = 5000;
 const password = 'open sesame';
 const { folder, run, slotwise } = useCommand({ SLOTWISE_PASSWORD: password });
 const keys = numbered('kept', 20_000);
@@ -18,15 +19,29 @@ shareCluster(
     [seed] = cluster.seeds;
   },
   // The server's own default, under which a primary that loses its last slot turns replica.
-  { primaries: 7, password, nodeTimeoutMs: 5000, config: { 'cluster-allow-replica-migration': 'yes' } },
+  {
+    primaries: 7,
+    password,
+    nodeTimeoutMs: NODE_TIMEOUT_MS,
+    config: { 'cluster-allow-replica-migration': 'yes' },
+  },
 );
 
 const shards = async () => (await slotwise('check', seed)).shards;
 const slotCounts = async () => (await shards()).map(({ slots }) => slots).sort();
 
+/** A node that has been alone waits out a node timeout before it serves. It gets a short one until it has joined. */
+async function enlist(nodes: TestNode[], ...args: unknown[]): Promise<void> {
+  const setTimeouts = (ms: number) =>
+    Promise.all(nodes.map((node) => node.call('CONFIG', 'SET', 'cluster-node-timeout', ms)));
+  await setTimeouts(1000);
+  await slotwise(...args, '--yes');
+  await setTimeouts(NODE_TIMEOUT_MS);
+}
+
 test('goes from 3 primaries to 6 and back, while a client writes with no error and loses nothing', async () => {
   await disband(cluster);
-  await slotwise('create', ...cluster.seeds.slice(0, 3), '--yes');
+  await enlist(cluster.nodes.slice(0, 3), 'create', ...cluster.seeds.slice(0, 3));
   const redis = open(seed, { password, timeoutMs: 30_000 });
   await redis.mset(new Map(keys.map((key) => [key, key])));
   const hasFunctions = !cluster.server.version.startsWith('6.');
@@ -40,11 +55,11 @@ test('goes from 3 primaries to 6 and back, while a client writes with no error a
   const added = cluster.nodes.slice(3, 6);
   const replica = cluster.nodes[6];
 
-  for (const node of added) await slotwise('add-node', seed, node.address, '--yes');
+  for (const node of added) await enlist([node], 'add-node', seed, node.address);
   if (hasFunctions) expect(await added[0].call('FCALL', 'one', 0)).toBe(1);
   await slotwise('rebalance', seed, '--yes');
   expect(await slotCounts()).toEqual([2730, 2730, 2731, 2731, 2731, 2731]);
-  await slotwise('add-node', seed, replica.address, '--replica-of', added[2].id.slice(0, 10), '--yes');
+  await enlist([replica], 'add-node', seed, replica.address, '--replica-of', added[2].id.slice(0, 10));
 
   expect(await run('del-node', seed, added[0].id, '--yes')).toMatchObject({
     status: 1,
@@ -77,7 +92,7 @@ test('restores a backup into a new cluster', async () => {
   expect(readFileSync(join(folder, '0.rdb'), 'latin1')).toMatch(/^(REDIS|VALKEY)/);
 
   const fresh = cluster.nodes.slice(3, 6);
-  await slotwise('create', ...fresh.map(({ address }) => address), '--slots-from', manifest, '--yes');
+  await enlist(fresh, 'create', ...fresh.map(({ address }) => address), '--slots-from', manifest);
   for (const [i, node] of fresh.entries()) {
     const [, dir] = (await node.call('CONFIG', 'GET', 'dir')) as string[];
     await cluster.kill(node);
