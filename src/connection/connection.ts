@@ -1,42 +1,14 @@
 import type { Socket } from 'node:net';
 import Denque from 'denque';
 import { type Address, formatAddress } from '../base/address';
-import { SlotwiseError } from '../base/errors';
+import type { SlotwiseError } from '../base/errors';
 import { Frame } from '../protocol/encode';
-import { errorCode, type RawReply, ReplyReader, type ReplySink } from '../protocol/replies';
+import type { RawReply } from '../protocol/replies';
 import { Writer } from '../protocol/writer';
+import { ASKING, type Exchange } from './exchange';
+import { Matcher } from './matcher';
 import type { ConnectionSettings } from './settings';
 import { connectionLost, openSocket, resetSocket, type SocketReader, socketFailure } from './socket';
-
-/** Bytes to send, and whom to tell of the reply. */
-export interface Exchange extends ReplySink {
-  readonly frame: Frame;
-  /** How many replies its frames earn. More than one arrive as an array. */
-  readonly replies: number;
-  readonly buffers: boolean;
-  /** Whether `ASKING` goes just before it. */
-  readonly asking: boolean;
-  /** Whether the server may keep it waiting while it serves other connections. */
-  readonly mayLinger: boolean;
-  /** One that has settled before its turn is never written. */
-  readonly settled: boolean;
-  /** Set by the connection once the server may have seen it. */
-  written: boolean;
-  /** No reply will come on this connection. */
-  onLost(error: SlotwiseError): void;
-}
-
-const ASKING: Exchange = {
-  frame: new Frame('ASKING', []),
-  replies: 1,
-  buffers: false,
-  asking: false,
-  mayLinger: false,
-  settled: false,
-  written: true,
-  onReply: () => {},
-  onLost: () => {},
-};
 
 /** A flush takes no more commands past this, so that what the socket cannot take stays provably unsent. */
 const BATCH_SIZE = 256 * 1024;
@@ -50,14 +22,10 @@ const EARLY_FLUSH = 128;
 const FRESH_MS = 50;
 const STALE_MS = 30_000;
 
-/** A reply that only trickles, or that nobody awaits any more, may hold up the others for this long. */
-const LONGEST_HOLDUP_MS = 5000;
-const TRICKLE_BYTES_IN_A_MS = 0.25;
-
 const writer = new Writer();
 
-/** One socket: it batches writes and matches replies to them in order. It never retries. */
-export class Connection implements ReplySink, SocketReader {
+/** One socket: it batches writes, and has `Matcher` give out the replies. It never retries. */
+export class Connection implements SocketReader {
   readonly label: string;
   /** Why it ended, once it has. */
   failure: SlotwiseError | undefined = undefined;
@@ -75,9 +43,9 @@ export class Connection implements ReplySink, SocketReader {
   progress = 0;
 
   private readonly socket: Socket;
-  private readonly reader = new ReplyReader(this);
+  private readonly matcher = new Matcher(this);
   private readonly unsent = new Denque<Exchange>();
-  private readonly awaited = new Denque<Exchange>();
+  private readonly awaited = this.matcher.awaited;
   /** What the socket has yet to be given of the exchanges that count as written. */
   private readonly upload = new Denque<Buffer>();
   /** Whether the last write carried one command, as it does for a lone caller. */
@@ -85,21 +53,14 @@ export class Connection implements ReplySink, SocketReader {
   private flushDue = false;
   private finishing = false;
   private paused = false;
-  private alwaysBuffers = false;
   /** By the wall clock, which runs on while a serverless function is frozen. */
   private heardAt = Date.now();
-  /** When the reply under way began to arrive, or 0. */
-  private begunAt = 0;
   /** While a `PING` is out to show that the socket still works. */
   private checking = false;
-  private askingRefusal: Error | undefined = undefined;
   private onEnded = (): void => {};
   readonly ended = new Promise<void>((resolve) => {
     this.onEnded = resolve;
   });
-  /** The replies so far to an exchange that earns several. */
-  private collected: RawReply[] = [];
-  private collectedWide: bigint | undefined = undefined;
 
   constructor(address: Address, settings: ConnectionSettings) {
     this.label = formatAddress(address);
@@ -126,8 +87,7 @@ export class Connection implements ReplySink, SocketReader {
 
   /** The exchange whose reply is due next. */
   get oldest(): Exchange | undefined {
-    const exchange = this.awaited.peekFront();
-    return exchange === ASKING ? this.awaited.peekAt(1) : exchange;
+    return this.matcher.oldest;
   }
 
   /** Unless `eager`, nothing is written before the caller's turn ends, so it may still withdraw the exchange. */
@@ -142,7 +102,7 @@ export class Connection implements ReplySink, SocketReader {
 
   /** From now on, bulk strings are read as bytes, in pushes too. */
   readBuffers(): void {
-    this.alwaysBuffers = true;
+    this.matcher.alwaysBuffers = true;
   }
 
   /** Lets the process end while it is open. */
@@ -197,76 +157,14 @@ export class Connection implements ReplySink, SocketReader {
   }
 
   free(): Buffer {
-    return this.reader.free;
+    return this.matcher.reader.free;
   }
 
   onRead(size: number): void {
     this.progress++;
     this.heardAt = Date.now();
-    try {
-      this.expectReply();
-      this.reader.read(size);
-    } catch (cause) {
-      this.failOnReply(this.awaited.shift(), cause as Error);
-    }
-    if (this.reader.underWay > 0) this.checkReplyUnderWay();
+    this.matcher.read(size, this.heardAt);
     if (this.finishing) this.finish();
-  }
-
-  onReply(reply: RawReply, wide: bigint | undefined): void {
-    this.begunAt = 0;
-    if (this.failure !== undefined || this.divert?.(reply)) return;
-    const exchange = this.awaited.peekFront();
-    if (exchange === undefined) {
-      const said = reply instanceof Error ? `the server said "${reply.message}"` : 'a reply came unasked';
-      this.destroy(this.lost(said));
-    } else if (exchange.replies === 1) {
-      this.complete(exchange, reply, wide);
-    } else {
-      const replies = this.collected;
-      const firstWide = this.collectedWide ?? wide;
-      const whole = replies.push(reply) === exchange.replies;
-      this.collectedWide = whole ? undefined : firstWide;
-      if (!whole) return;
-      this.collected = [];
-      this.complete(exchange, replies, firstWide);
-    }
-  }
-
-  private complete(exchange: Exchange, reply: RawReply, wide: bigint | undefined): void {
-    this.awaited.shift();
-    this.expectReply();
-    try {
-      if (exchange === ASKING)
-        this.askingRefusal = reply instanceof Error && errorCode(reply) === 'NOPERM' ? reply : undefined;
-      // Without the permission to ask, the command is sent back and forth until its deadline.
-      else if (this.askingRefusal !== undefined && exchange.asking)
-        exchange.onReply(exchange.replies === 1 && reply instanceof Error ? this.askingRefusal : reply, wide);
-      else exchange.onReply(reply, wide);
-    } catch (cause) {
-      this.failOnReply(exchange, cause as Error);
-    }
-  }
-
-  /** After a reply that makes no sense, no later one can be trusted. Their exchanges are merely lost. */
-  private failOnReply(culprit: Exchange | undefined, cause: Error): void {
-    const message = `${this.label} sent what cannot be read as a reply: ${cause.message}.`;
-    const error = new SlotwiseError('PROTOCOL', message, { outcome: 'unknown', node: this.label, cause });
-    this.destroy(this.lost('it carried a reply that cannot be read', error));
-    culprit?.onLost(error);
-  }
-
-  /** A length that was a lie swallows every later reply, and that looks like progress. */
-  private checkReplyUnderWay(): void {
-    this.begunAt ||= this.heardAt;
-    const ms = this.heardAt - this.begunAt;
-    if (ms <= LONGEST_HOLDUP_MS) return;
-    if (this.oldest?.settled || this.reader.underWay < ms * TRICKLE_BYTES_IN_A_MS)
-      this.destroy(this.lost('a reply did not come to an end'));
-  }
-
-  private expectReply(): void {
-    this.reader.buffers = this.alwaysBuffers || this.awaited.peekFront()?.buffers === true;
   }
 
   private onDrain(): void {

@@ -1,5 +1,6 @@
 import type { SlotwiseError } from '../base/errors';
-import type { Connection, Exchange } from '../connection/connection';
+import type { Connection } from '../connection/connection';
+import type { Exchange } from '../connection/exchange';
 import type { Borrower, Lease } from './leases';
 import type { Node } from './node';
 

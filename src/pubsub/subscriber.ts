@@ -1,6 +1,7 @@
 import type { Address } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
-import type { Connection, Exchange } from '../connection/connection';
+import type { Connection } from '../connection/connection';
+import type { Exchange } from '../connection/exchange';
 import { Hotline, type HotlineOwner } from '../nodes/hotline';
 import type { NodeContext } from '../nodes/node';
 import { type Field, Frame } from '../protocol/encode';

@@ -2,7 +2,7 @@ import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import type { ReadFrom } from '../base/options';
 import type { CommandFacts } from '../commands';
-import type { Exchange } from '../connection/connection';
+import type { Exchange } from '../connection/exchange';
 import type { Node } from '../nodes/node';
 import { Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';

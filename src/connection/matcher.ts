@@ -1,0 +1,101 @@
+import Denque from 'denque';
+import { SlotwiseError } from '../base/errors';
+import { errorCode, type RawReply, ReplyReader, type ReplySink } from '../protocol/replies';
+import type { Connection } from './connection';
+import { ASKING, type Exchange } from './exchange';
+
+/** A reply that only trickles, or that nobody awaits any more, may hold up the others for this long. */
+const LONGEST_HOLDUP_MS = 5000;
+const TRICKLE_BYTES_IN_A_MS = 0.25;
+
+/** Gives each reply on a connection to the oldest exchange that was written, and ends it if they get out of step. */
+export class Matcher implements ReplySink {
+  readonly awaited = new Denque<Exchange>();
+  readonly reader = new ReplyReader(this);
+  /** Whether bulk strings are read as bytes whatever the exchange asks for. */
+  alwaysBuffers = false;
+  /** When the reply under way began to arrive, or 0. */
+  private begunAt = 0;
+  private askingRefusal: Error | undefined = undefined;
+  /** The replies so far to an exchange that earns several. */
+  private collected: RawReply[] = [];
+  private collectedWide: bigint | undefined = undefined;
+
+  constructor(private readonly connection: Connection) {}
+
+  /** The exchange whose reply is due next. */
+  get oldest(): Exchange | undefined {
+    const exchange = this.awaited.peekFront();
+    return exchange === ASKING ? this.awaited.peekAt(1) : exchange;
+  }
+
+  /** Takes the bytes that have just been put in `reader.free`. */
+  read(size: number, time: number): void {
+    try {
+      this.expectReply();
+      this.reader.read(size);
+    } catch (cause) {
+      this.fail(this.awaited.shift(), cause as Error);
+    }
+    if (this.reader.underWay > 0) this.checkReplyUnderWay(time);
+  }
+
+  onReply(reply: RawReply, wide: bigint | undefined): void {
+    const { connection } = this;
+    this.begunAt = 0;
+    if (connection.failure !== undefined || connection.divert?.(reply)) return;
+    const exchange = this.awaited.peekFront();
+    if (exchange === undefined) {
+      const said = reply instanceof Error ? `the server said "${reply.message}"` : 'a reply came unasked';
+      connection.destroy(connection.lost(said));
+    } else if (exchange.replies === 1) {
+      this.complete(exchange, reply, wide);
+    } else {
+      const replies = this.collected;
+      const firstWide = this.collectedWide ?? wide;
+      const whole = replies.push(reply) === exchange.replies;
+      this.collectedWide = whole ? undefined : firstWide;
+      if (!whole) return;
+      this.collected = [];
+      this.complete(exchange, replies, firstWide);
+    }
+  }
+
+  private complete(exchange: Exchange, reply: RawReply, wide: bigint | undefined): void {
+    this.awaited.shift();
+    this.expectReply();
+    try {
+      if (exchange === ASKING)
+        this.askingRefusal = reply instanceof Error && errorCode(reply) === 'NOPERM' ? reply : undefined;
+      // Without the permission to ask, the command is sent back and forth until its deadline.
+      else if (this.askingRefusal !== undefined && exchange.asking)
+        exchange.onReply(exchange.replies === 1 && reply instanceof Error ? this.askingRefusal : reply, wide);
+      else exchange.onReply(reply, wide);
+    } catch (cause) {
+      this.fail(exchange, cause as Error);
+    }
+  }
+
+  private expectReply(): void {
+    this.reader.buffers = this.alwaysBuffers || this.awaited.peekFront()?.buffers === true;
+  }
+
+  /** After a reply that makes no sense, no later one can be trusted. Their exchanges are merely lost. */
+  private fail(culprit: Exchange | undefined, cause: Error): void {
+    const { connection } = this;
+    const node = connection.label;
+    const message = `${node} sent what cannot be read as a reply: ${cause.message}.`;
+    const error = new SlotwiseError('PROTOCOL', message, { outcome: 'unknown', node, cause });
+    connection.destroy(connection.lost('it carried a reply that cannot be read', error));
+    culprit?.onLost(error);
+  }
+
+  /** A length that was a lie swallows every later reply, and that looks like progress. */
+  private checkReplyUnderWay(time: number): void {
+    this.begunAt ||= time;
+    const ms = time - this.begunAt;
+    if (ms <= LONGEST_HOLDUP_MS) return;
+    if (this.oldest?.settled || this.reader.underWay < ms * TRICKLE_BYTES_IN_A_MS)
+      this.connection.destroy(this.connection.lost('a reply did not come to an end'));
+  }
+}
