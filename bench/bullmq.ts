@@ -2,26 +2,26 @@
 import { parseArgs } from 'node:util';
 import { type ConnectionOptions, Queue, Worker } from 'bullmq';
 import { Cluster as Original } from 'ioredis';
-import { startCluster } from '../src/testing';
 import { parseSeed } from './clients/client';
-import { count, readFlags } from './flags';
+import { median } from './figures';
+import { count, HELP, ROUNDS, readFlags } from './flags';
 import { chooseCores, pin } from './pinning';
-import { readTotals, readVersion } from './servers';
+import { readTotals, readVersion, Stage } from './servers';
 import { table, whole } from './table';
 
 const CONCURRENCY = 50;
 const BULK = 100;
 
-const usage = `Usage: npx tsx bench/bullmq.ts [flags]
+const usage = `Usage: npm run bench:bullmq -- [flags]
 
   -r, --rounds N  timed rounds for each client (5)
   -j, --jobs N    jobs in a round (5000)`;
 
 const { rounds, jobs } = readFlags(usage, (args) => {
   const options = {
-    rounds: { type: 'string', short: 'r', default: '5' },
+    ...ROUNDS,
     jobs: { type: 'string', short: 'j', default: '5000' },
-    help: { type: 'boolean', short: 'h', default: false },
+    ...HELP,
   } as const;
   const { values } = parseArgs({ args, options });
   return { ...values, rounds: count('rounds', values.rounds), jobs: count('jobs', values.jobs) };
@@ -47,12 +47,10 @@ async function workOff(queue: Queue, worker: Worker): Promise<void> {
 const built = new URL('../dist/ioredis.js', import.meta.url).href;
 const { Cluster }: typeof import('slotwise/ioredis') = await import(built);
 
-const cluster = await startCluster();
 const cores = chooseCores();
-if (cores) {
-  for (const { pid } of cluster.nodes) pin(pid, cores.servers);
-  pin(process.pid, cores.client);
-}
+const stage = new Stage(cores?.servers);
+const { cluster } = await stage.serversFor({});
+if (cores) pin(process.pid, cores.client);
 const seeds = cluster.seeds.map(parseSeed);
 const entrants = Object.entries({
   'slotwise/ioredis': new Cluster(seeds),
@@ -79,8 +77,7 @@ for (let round = 0; round < rounds; round++) {
 
 console.log(`${await readVersion(cluster)}; the median rate of ${rounds} rounds of ${jobs} jobs.\n`);
 const rows = entrants.map(({ name, rates, clientUs, serverUs }) => {
-  const rate = rates.toSorted((a, b) => a - b)[rounds >> 1] as number;
-  return [name, ...[rate, clientUs / rounds / jobs, serverUs / rounds / jobs].map(whole.format)];
+  return [name, ...[median(rates), clientUs / rounds / jobs, serverUs / rounds / jobs].map(whole.format)];
 });
 console.log(table(['client', 'jobs/s', 'client µs/job', 'server µs/job'], rows));
 
@@ -89,4 +86,4 @@ for (const { worker, queue, redis } of entrants) {
   await queue.close();
   redis.disconnect();
 }
-await cluster.stop();
+await stage.stop();

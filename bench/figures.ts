@@ -1,5 +1,6 @@
-import { type ClientName, peerNames } from './clients';
+import { builtInNames, type ClientName, peerNames } from './clients';
 import type { Round } from './driver';
+import { fieldOf } from './workloads';
 
 export interface MeasuredRound extends Round {
   readonly serverCpuUs: number;
@@ -33,9 +34,10 @@ export function quantile(values: number[], fraction: number): number {
   return below + (above - below) * (position % 1);
 }
 
+export const median = (values: number[]): number => quantile(values, 0.5);
+
 /** Rates and CPU are medians of the rounds. Latencies are pooled, since one round has few samples past its p99. */
 export function summarise(rounds: MeasuredRound[]): Figures {
-  const median = (values: number[]): number => quantile(values, 0.5);
   const perSecondByRound = rounds.map((round) => (round.operations / round.elapsedMs) * 1000);
   const latenciesUs = rounds.flatMap((round) => round.latenciesUs);
   return {
@@ -59,6 +61,17 @@ export function ratio({ figures }: Result, of: ClientName, to: ClientName | unde
   return top && bottom && top.perSecond / bottom.perSecond;
 }
 
+/** slotwise's throughput over the best peer's. */
+export const lead = (result: Result): number | undefined => ratio(result, 'slotwise', bestPeer(result));
+
+/** The same, but only if every peer was measured: the missing one may have been the best. */
+export function provenLead(result: Result): number | undefined {
+  const rivals = fieldOf(result.workload).filter(
+    (name) => peerNames.includes(name) && !builtInNames.includes(name),
+  );
+  return rivals.every((name) => result.figures[name]) ? lead(result) : undefined;
+}
+
 /** How many times slotwise's client CPU the thriftiest peer spends. It hardly depends on what limits the rate. */
 export function cpuLead({ figures }: Result): number | undefined {
   const peers = peerNames.flatMap((name) => figures[name]?.clientCpuUs ?? []);
@@ -75,3 +88,8 @@ export function clientLoad({ figures }: Result, client: ClientName | undefined):
 export function serverLoad({ figures: { slotwise }, pinned }: Result): number | undefined {
   return slotwise && pinned ? (slotwise.perSecond * slotwise.serverCpuUs) / 1e6 : undefined;
 }
+
+/** From this share of their core, the servers or a client are taken to be the limit. */
+export const SATURATED = 0.9;
+
+export const isServerBound = (result: Result): boolean => (serverLoad(result) ?? 0) >= SATURATED;

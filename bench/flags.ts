@@ -10,15 +10,18 @@ export interface Flags {
   readonly help: boolean;
 }
 
+export const HELP = { help: { type: 'boolean', short: 'h', default: false } } as const;
+export const ROUNDS = { rounds: { type: 'string', short: 'r', default: '5' } } as const;
+
 const options = {
   workloads: { type: 'string', short: 'w' },
   clients: { type: 'string', short: 'c' },
-  rounds: { type: 'string', short: 'r', default: '5' },
+  ...ROUNDS,
   duration: { type: 'string', short: 'd' },
   'warm-up': { type: 'string' },
   json: { type: 'string' },
   profile: { type: 'boolean', default: false },
-  help: { type: 'boolean', short: 'h', default: false },
+  ...HELP,
 } as const;
 
 const groupLines = Array.from(groups, ([group, names]) => `${' '.repeat(25)}${group}: ${names.join(', ')}`);

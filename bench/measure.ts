@@ -20,6 +20,8 @@ export interface Plan {
 export const PACES = {
   usual: { durationMs: 300, warmUpMs: 1000 },
   width: { durationMs: 150, warmUpMs: 500 },
+  /** A round must span a reshard's busy and quiet phases alike. */
+  resharding: { durationMs: 600, warmUpMs: 1000 },
 };
 
 interface Entrant {
@@ -47,7 +49,7 @@ export async function measure(
 ): Promise<Result> {
   const { task: makeTask, setup: wanted, servers } = workloadOf(workload);
   const isWidth = widthNames.includes(workload);
-  const pace = isWidth ? PACES.width : PACES.usual;
+  const pace = PACES[servers?.resharding ? 'resharding' : isWidth ? 'width' : 'usual'];
   const { durationMs = pace.durationMs, warmUpMs = pace.warmUpMs } = plan;
   const work = makeTask();
   const task: Partial<Task> = 'channel' in work ? {} : work;

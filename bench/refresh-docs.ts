@@ -1,16 +1,18 @@
-// Rewrites the tables of docs/benchmarks.md from the files that the benchmarks' `--json` wrote.
+// Rewrites the measured tables and the chart from the files that the benchmarks' `--json` wrote.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { faultEntrants } from './clients';
 import { faultNames } from './faults/faults';
-import { formatSummary } from './faults/report';
+import { formatForReadme, formatSummary } from './faults/report';
 import type { Trial } from './faults/trial';
 import type { Result } from './figures';
-import { readFlags } from './flags';
-import { formatSummaries } from './report';
-import { fieldOf, groups } from './workloads';
+import { HELP, readFlags } from './flags';
+import { drawChart } from './report/chart';
+import { resultsOf, sections } from './report/summary';
+import { fieldOf, headlineNames, widthNames } from './workloads';
 
-const PAGE = new URL('../docs/benchmarks.md', import.meta.url);
+const PAGE = 'docs/benchmarks.md';
+const CHART = 'docs/headline.svg';
 
 const usage = `Usage: npx tsx bench/refresh-docs.ts FILE...
 
@@ -18,38 +20,52 @@ Each FILE is from --json, of either benchmark. Where two have the same row, the 
 A table is rewritten only if the files have all of it.`;
 
 const { runs } = readFlags(usage, (args) => {
-  const options = { help: { type: 'boolean', short: 'h', default: false } } as const;
-  const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
+  const { values, positionals } = parseArgs({ args, options: HELP, allowPositionals: true });
   if (!values.help && positionals.length === 0) throw new Error('Name at least one file');
   const read = (path: string): { results?: Result[]; trials?: Trial[] } =>
     JSON.parse(readFileSync(path, 'utf8'));
   return { ...values, runs: positionals.map(read) };
 });
 
-const results = runs
-  .flatMap((run) => run.results ?? [])
-  .filter(({ workload, figures }) => fieldOf(workload).every((client) => figures[client]));
-const tables = formatSummaries(results);
-for (const [group, names] of groups) {
-  if (!names.every((name) => results.some(({ workload }) => workload === name))) tables.delete(group);
-}
+const inRoot = (path: string): URL => new URL(`../${path}`, import.meta.url);
 
-const allTrials = runs.flatMap((run) => run.trials ?? []);
-const trials = faultNames.flatMap((name) => allTrials.findLast(({ fault }) => fault === name) ?? []);
-if (
-  trials.length === faultNames.length &&
-  trials.every(({ tallies }) => tallies.length === faultEntrants.length)
-)
-  tables.set('faults', formatSummary(trials, faultEntrants));
-
-let page = readFileSync(PAGE, 'utf8');
-for (const name of [...groups.keys(), 'faults']) {
-  const table = tables.get(name);
-  console.log(`${name}: ${table ? 'rewritten' : 'kept, as the files lack some of its rows or clients'}`);
-  if (!table) continue;
+function rewrite(path: string, name: string, content: string): void {
+  const page = readFileSync(inRoot(path), 'utf8');
   const place = new RegExp(`(?<=<!-- ${name} -->).*(?=<!-- /${name} -->)`, 's');
-  if (!place.test(page)) throw new Error(`docs/benchmarks.md has no <!-- ${name} --> section`);
+  if (!place.test(page)) throw new Error(`${path} has no <!-- ${name} --> section`);
   // Without its padding, a changed figure changes only its own line.
-  page = page.replace(place, () => `\n\n${table.replace(/ +/g, ' ').replace(/-{3,}/g, '---')}\n\n`);
+  const unpadded = content.replace(/ +/g, ' ').replace(/-{3,}/g, '---');
+  writeFileSync(
+    inRoot(path),
+    page.replace(place, () => `\n\n${unpadded}\n\n`),
+  );
 }
-writeFileSync(PAGE, page);
+
+function update(what: string, isComplete: boolean, write: () => void): void {
+  if (isComplete) write();
+  console.log(`${what}: ${isComplete ? 'rewritten' : 'kept, as the files lack some of its rows or clients'}`);
+}
+
+/** In a width cell, that a client dropped out is itself a result. */
+const hasEveryClient = ({ workload, figures, failures }: Result): boolean =>
+  fieldOf(workload).every((client) => figures[client] || (widthNames.includes(workload) && failures[client]));
+
+const results = runs.flatMap((run) => run.results ?? []).filter(hasEveryClient);
+for (const { name, workloads, format } of sections) {
+  const own = resultsOf(workloads, results);
+  update(name, own.length === workloads.length, () => rewrite(PAGE, name, format(own)));
+}
+
+const headline = resultsOf(headlineNames, results);
+update(CHART, headline.length === headlineNames.length, () =>
+  writeFileSync(inRoot(CHART), drawChart(headline)),
+);
+
+const allTrials = runs
+  .flatMap((run) => run.trials ?? [])
+  .filter(({ tallies }) => tallies.length === faultEntrants.length);
+const trials = faultNames.flatMap((name) => allTrials.findLast(({ fault }) => fault === name) ?? []);
+update('faults', trials.length === faultNames.length, () => {
+  rewrite(PAGE, 'faults', formatSummary(trials, faultEntrants));
+  rewrite('README.md', 'faults', formatForReadme(trials));
+});

@@ -1,34 +1,41 @@
 // Times `slotwise reshard` against `redis-cli --cluster reshard`, as whole commands, beside a client.
 import { execFile } from 'node:child_process';
 import { cpus, loadavg } from 'node:os';
-import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
 import { parseArgs, promisify } from 'node:util';
 import { Cluster } from '../src';
 import { Admin } from '../src/admin';
 import { startCluster, type TestNode } from '../src/testing';
-import { findServer } from '../src/testing/find-server';
+import { median, quantile } from './figures';
+import { count, HELP, ROUNDS, readFlags } from './flags';
 import { table, whole } from './table';
+import { programPaths } from './worker-process';
 
 const KEYS = 300_000;
 const SLOTS = 1000;
 const VALUE = 'x'.repeat(100);
 const CALL_GAP_MS = 1;
 
-const { values } = parseArgs({ options: { rounds: { type: 'string', default: '5' } } });
-const rounds = Number(values.rounds);
-if (!Number.isInteger(rounds) || rounds < 1) throw new Error('--rounds takes a whole number above 0.');
+const usage = `Usage: npm run bench:reshard -- [flags]
+
+  -r, --rounds N  trials for each command (5)`;
+
+const { rounds } = readFlags(usage, (args) => {
+  const { values } = parseArgs({ args, options: { ...ROUNDS, ...HELP } });
+  return { ...values, rounds: count('rounds', values.rounds) };
+});
+
+const paths = programPaths();
 
 const COMMANDS: Record<string, (from: TestNode, to: TestNode) => string[]> = {
   'redis-cli': (from, to) => [
-    join(dirname(findServer(undefined)), 'redis-cli'),
+    paths['redis-cli'],
     ...['--cluster', 'reshard', from.address, '--cluster-from', from.id, '--cluster-to', to.id],
     ...['--cluster-slots', `${SLOTS}`, '--cluster-pipeline', '100', '--cluster-yes'],
   ],
   slotwise: (from, to) => [
     process.execPath,
-    fileURLToPath(new URL('../dist/cli.js', import.meta.url)),
+    paths.slotwise,
     ...['reshard', from.address, '--from', from.id, '--to', to.id, '--slots', `${SLOTS}`, '--yes'],
   ],
 };
@@ -74,9 +81,6 @@ async function trial(command: (from: TestNode, to: TestNode) => string[]) {
   }
 }
 
-const quantile = (numbers: number[], q: number): number =>
-  numbers.toSorted((a, b) => a - b)[Math.ceil(q * numbers.length) - 1] ?? Number.NaN;
-
 const tools = Object.entries(COMMANDS).map(([name, command]) => ({
   name,
   command,
@@ -85,12 +89,7 @@ const tools = Object.entries(COMMANDS).map(([name, command]) => ({
 for (let round = 0; round < rounds; round++)
   for (const { command, trials } of tools) trials.push(await trial(command));
 
-const medians = tools.map(({ trials }) =>
-  quantile(
-    trials.map(({ ms }) => ms),
-    0.5,
-  ),
-);
+const medians = tools.map(({ trials }) => median(trials.map(({ ms }) => ms)));
 const rows = tools.map(({ name, trials }, i) => {
   const times = trials.map(({ ms }) => ms);
   const latencies = trials.flatMap((each) => each.latencies);

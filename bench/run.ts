@@ -4,7 +4,8 @@ import type { Result } from './figures';
 import { type Flags, parseFlags, readFlags, usage } from './flags';
 import { measure, profilePath } from './measure';
 import { chooseCores } from './pinning';
-import { formatSummaries, formatWorkload } from './report';
+import { formatSummary } from './report/summary';
+import { formatWorkload } from './report/workload';
 import { PRIMARIES, readVersion, Stage } from './servers';
 import { compileWorkers } from './worker-process';
 import { widthNames, workloadOf } from './workloads';
@@ -40,7 +41,7 @@ async function run({ workloads: names, plan, json }: Flags): Promise<void> {
         : Object.keys(result.failures)[0];
       if (failed) process.exitCode = 1;
     }
-    console.log([...formatSummaries(results).values()].join('\n\n'));
+    console.log(formatSummary(results));
 
     if (json) {
       const record = { ...setup, plan, results };

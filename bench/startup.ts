@@ -1,6 +1,6 @@
 // How long each client takes to load, in a new process each time.
 import { execFileSync } from 'node:child_process';
-import { quantile } from './figures';
+import { median } from './figures';
 import { table } from './table';
 
 const PACKAGES = ['slotwise', 'slotwise/ioredis', 'ioredis', 'redis', '@valkey/valkey-glide'];
@@ -24,12 +24,7 @@ for (let round = 0; round < ROUNDS; round++)
   for (const { name, samples } of cases) for (const way of WAYS) samples[way].push(measure(name, way));
 
 const medians = (samples: Sample[]): string[] =>
-  ([0, 1] as const).map((field) =>
-    quantile(
-      samples.map((sample) => sample[field]),
-      0.5,
-    ).toFixed(0),
-  );
+  ([0, 1] as const).map((field) => median(samples.map((sample) => sample[field])).toFixed(0));
 
 console.log(`Node ${process.versions.node}, median of ${ROUNDS} processes\n`);
 console.log(

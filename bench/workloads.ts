@@ -1,5 +1,6 @@
 import { builtInNames, type ClientName, usualPeers, withoutCache, withoutKeyPrefix } from './clients';
 import type { Setup } from './clients/client';
+import { whole } from './table';
 import { mget, mset, multi, pipeline, scanKeys } from './tasks/batches';
 import { hgetall, readRange, xadd } from './tasks/collections';
 import { small, strings } from './tasks/entries';
@@ -149,8 +150,16 @@ export function workloadOf(name: string): Workload {
 /** Each group can be run by its name, and has a table of its own in the summary and in the docs. */
 export const groups = new Map(byGroup.map(([name, group]) => [name, Object.keys(group)]));
 
+export const headlineNames = Object.keys(headline);
+
 /** These run only when they are named. */
 export const widthNames = widthGroups.flatMap(([, group]) => Object.keys(group));
+
+export function titleOf(name: string): string {
+  const { title, callers, setup } = workloadOf(name);
+  if (setup?.channels) return title;
+  return `${title}, ${whole.format(callers)} ${callers === 1 ? 'caller' : 'callers'}`;
+}
 
 /** The clients that take part in a workload. */
 export function fieldOf(name: string): ClientName[] {

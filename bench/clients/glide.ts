@@ -4,6 +4,7 @@ import {
   ClusterScanCursor,
   Decoder,
   GlideClusterClient,
+  Logger,
   Script,
 } from '@valkey/valkey-glide';
 import { batchesOn, queue } from './batches';
@@ -25,6 +26,8 @@ export async function open(
   { ca, fromReplicas, channels, cacheBytes, buffers, oneSlot, heavy }: Setup,
   { builtIn = false } = {},
 ): Promise<FullClient> {
+  // It would print a line for every redirect.
+  if (heavy) Logger.init('error');
   let onMessage: Listener | undefined;
   const redis = await GlideClusterClient.createClient({
     addresses: seeds.map(parseSeed),

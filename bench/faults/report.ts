@@ -42,19 +42,41 @@ export function formatTrial({ fault, server, tallies }: Trial): string {
   return [heading, table(['client', ...Object.values(COLUMNS)], rows), ...crashes].join('\n\n');
 }
 
-function inBrief(tally: Tally): string {
+function inBrief(tally: Tally, withTime: boolean): string {
   const { errors, crash, recoveryMs } = tally;
   const parts = [`${cell(errors)} ${errors === 1 ? 'error' : 'errors'}`];
   for (const harm of HARMS) if (tally[harm] > 0) parts.push(`**${cell(tally[harm])} ${COLUMNS[harm]}**`);
   if (crash) parts.push('**crashed**');
   else if (recoveryMs === 'never') parts.push('**no recovery**');
-  else if (recoveryMs !== undefined) parts.push(`${cell(recoveryMs)} ms`);
+  else if (withTime && recoveryMs !== undefined) parts.push(`${cell(recoveryMs)} ms`);
   return parts.join(', ');
 }
 
-export function formatSummary(trials: Trial[], clients: ClientName[]): string {
+/** A row for each fault, and a column for each of `titles`' clients. */
+function faultTable(
+  trials: Trial[],
+  titles: Partial<Record<ClientName, string>>,
+  withTimes: boolean,
+): string {
   const rows = trials
     .filter(({ tallies }) => tallies.length > 0)
-    .map(({ fault, tallies }) => [faults[fault].title, ...tallies.map(inBrief)]);
-  return table(['fault', ...clients], rows);
+    .map(({ fault, tallies }) => [
+      faults[fault].title,
+      ...tallies.filter(({ client }) => titles[client]).map((tally) => inBrief(tally, withTimes)),
+    ]);
+  return table(['fault', ...Object.values(titles)], rows);
 }
+
+export const formatSummary = (trials: Trial[], clients: ClientName[]): string =>
+  faultTable(trials, Object.fromEntries(clients.map((client) => [client, client])), true);
+
+/** In the order of `faultEntrants`. */
+const README_TITLES = {
+  slotwise: 'slotwise',
+  'slotwise-once': 'with `exactlyOnce`',
+  ioredis: 'ioredis',
+  'node-redis': 'node-redis',
+  glide: 'GLIDE',
+};
+
+export const formatForReadme = (trials: Trial[]): string => faultTable(trials, README_TITLES, false);

@@ -2,7 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { faultEntrants, slotwiseNames } from '../clients';
-import { pick, readFlags } from '../flags';
+import { HELP, pick, readFlags } from '../flags';
 import { compileWorkers } from '../worker-process';
 import { faultNames, faults } from './faults';
 import { findMisses } from './limits';
@@ -14,7 +14,7 @@ const options = {
   faults: { type: 'string', short: 'f' },
   clients: { type: 'string', short: 'c' },
   json: { type: 'string' },
-  help: { type: 'boolean', short: 'h', default: false },
+  ...HELP,
 } as const;
 
 const usage = `Usage: npm run bench:faults -- [flags]
