@@ -1,3 +1,4 @@
+import { formatAddress } from '../base/address';
 import { type Outcome, SlotwiseError } from '../base/errors';
 import type { Node } from '../nodes/node';
 import { errorCode, serverError } from '../protocol/replies';
@@ -91,8 +92,9 @@ export function interrupted(request: Request, why: Interruption, holdup: Holdup)
 
 /** Explains a request that is in flight, or in a line that waits for `awaited`. */
 export function holdupOf(request: Request, awaited: Node | undefined, topology: Topology): Holdup {
-  const { slot, detour, blocked } = request;
-  const node = request.node ?? awaited ?? topology.owners[slot];
+  const { slot, detour, blocked, pinned } = request;
+  const node =
+    request.node ?? awaited ?? (pinned ? topology.nodes.get(formatAddress(pinned)) : topology.owners[slot]);
   const forSlot = slot === NO_SLOT ? '' : ` for slot ${slot}`;
   if (node && (blocked?.awaitsLease || request.session?.awaitsLease(node))) {
     return {
@@ -102,7 +104,7 @@ export function holdupOf(request: Request, awaited: Node | undefined, topology: 
   }
   if (node && request.written)
     return { node, reason: `was sent${forSlot} to ${node.label}, which has not answered` };
-  if (!topology.loaded && !request.pinned) {
+  if (!topology.loaded && !pinned) {
     const { failures } = topology;
     const reason = `waited for the slot map. ${failures.map(({ message }) => message).join(' ')}`;
     return { reason, cause: failures[0] };

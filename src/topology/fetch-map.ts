@@ -1,6 +1,7 @@
 import type { Address } from '../base/address';
 import { SlotwiseError } from '../base/errors';
 import type { ConnectionSettings } from '../connection/settings';
+import { connectionLost } from '../connection/socket';
 import { findWrongPort } from '../connection/wrong-port';
 import type { Node } from '../nodes/node';
 import { type Member, parseSlotMap, type SlotRange, standaloneMap } from './slot-map';
@@ -12,7 +13,9 @@ const SUSPICION_MS = 300;
 export async function fetchMap(node: Node, reach: (announced: Address) => Address): Promise<SlotRange[]> {
   let ranges: SlotRange[];
   try {
-    ranges = parseSlotMap(await node.ask('CLUSTER', 'SLOTS'), node.address);
+    const reply = await node.ask('CLUSTER', 'SLOTS');
+    if (!Array.isArray(reply)) node.disconnect(connectionLost(node.label, 'its replies are out of step'));
+    ranges = parseSlotMap(reply, node.address);
   } catch (error) {
     if (!(error instanceof SlotwiseError)) {
       throw noMap(node, `sent a slot map that cannot be read: ${(error as Error).message}`, 'PROTOCOL');
