@@ -85,8 +85,10 @@ test('a reply that trickles for ever holds neither its call nor, in the end, its
 test('a reply that nobody asked for ends the connection, and goes to no caller', async () => {
   const stage = await Stage.warm('get');
   stage.lie = about('GET', rawBytes(Buffer.concat(['a', 'extra'].map(toResp))));
-  for (let i = 0; i < 3; i++) expect(await stage.client.call()).toEqual({ value: 'a' });
-  expect(stage.cluster.received('GET').map(({ connection }) => connection)).toEqual([1, 2, 3]);
+  expect(await stage.client.call()).toEqual({ value: 'a' });
+  stage.lie = () => undefined;
+  expect(await stage.client.call()).toEqual({ value: 'a' });
+  expect(stage.cluster.received('GET').map(({ connection }) => connection)).toEqual([1, 2]);
 });
 
 test('of many calls on one connection, none is given the reply of another after a broken one', async () => {

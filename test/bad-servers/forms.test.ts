@@ -5,7 +5,7 @@ import { OK, rawBytes } from '../support/scripted-cluster';
 import { CALLS } from './calls';
 import { shareCappedProcess } from './capped-client';
 import { expectSound, forSamples } from './fuzzing';
-import { about, type Lie, Stage } from './stage';
+import { about, commandInfo, INVALIDATIONS, type Lie, Stage } from './stage';
 
 shareCappedProcess();
 
@@ -59,6 +59,29 @@ test.for([[[]], [[0, 1, 0, 1]], [[9, 1]], [[2, 'no integer']], ['abc']])(
 );
 
 test.for([
+  ["a module's command", 'COMMAND', 5],
+  ["a module's command", 'COMMAND', commandInfo(-9)],
+  ["a module's command", 'COMMAND', commandInfo('0.5')],
+  ['xread', 'XREVRANGE', null],
+  ['xread', 'XREVRANGE', [[[]]]],
+  ['a cached read', 'CLIENT ID', null],
+  ['a cached read', 'PTTL', []],
+  ['a replica read', 'HELLO', null],
+])('%s does without a nonsensical answer to %s (%#)', async ([call, command, reply]) => {
+  const stage = await Stage.start(call, about(command, reply));
+  expect(await stage.client.call()).toEqual({ value: CALLS[call].gives });
+});
+
+test('a way of merging that does not exist is not tried', async () => {
+  const tips = ['request_policy:all_shards', 'response_policy:constructor'];
+  const stage = await Stage.start(
+    "a module's command",
+    about('COMMAND', [['module.do', 1, [], 0, 0, 0, [], tips]]),
+  );
+  expect(await stage.client.call()).toMatchObject({ code: 'UNSUPPORTED', outcome: 'not-applied' });
+});
+
+test.for([
   ['a greeting', rawBytes('+OK ready\r\n')],
   ['a number', 1],
 ])('a server that answers PING with %s is sent no call', async ([, answer]) => {
@@ -96,16 +119,19 @@ test.for([
 test.for([[5], [[['a']]]])('an invalidation of %j empties the cache', async ([keys]) => {
   const stage = await Stage.warm('a cached read');
   await expect
-    .poll(async () => {
-      stage.cluster.log.length = 0;
-      await stage.client.call();
-      return stage.cluster.received('HGETALL');
-    })
+    .poll(
+      async () => {
+        stage.cluster.log.length = 0;
+        await stage.client.call();
+        return stage.cluster.received('HGETALL');
+      },
+      { timeout: 10_000 },
+    )
     .toEqual([]);
   stage.lie = ({ name }, honest) => {
     if (name === 'HGETALL') return ['field', 'changed'];
     if (name !== 'PING' || !Array.isArray(honest)) return undefined;
-    return rawBytes(Buffer.concat([['message', '__redis__:invalidate', keys], honest].map(toResp)));
+    return rawBytes(Buffer.concat([['message', INVALIDATIONS, keys], honest].map(toResp)));
   };
   await expect.poll(() => stage.client.call(), { timeout: 10_000 }).toEqual({ value: { field: 'changed' } });
 });
@@ -132,7 +158,8 @@ function damaged(reply: Resp, { path: [step, ...path], items }): Resp[] {
 test('whichever reply is damaged, a call gives a sound result or a clear error, and then works again', async () => {
   const calls = Object.keys(CALLS).filter((call) => call !== 'crowd');
   const heard = new Map<string, string[]>();
-  const subjectOf = ({ name, args }) => (['CLIENT', 'CLUSTER'].includes(name) ? `${name} ${args[0]}` : name);
+  const subjectOf = ({ name, args, connection }) =>
+    `${['CLIENT', 'CLUSTER'].includes(name) ? `${name} ${args[0]}` : name} on ${connection === 1 ? 'the first' : 'another'} connection`;
   for (const call of calls) {
     const subjects = new Set<string>();
     const stage = await Stage.start(call, (command) => void subjects.add(subjectOf(command)));

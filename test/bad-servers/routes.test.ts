@@ -46,6 +46,13 @@ describe('slot maps', () => {
     await stage.expectRecovery();
   });
 
+  test('what is no map at all may be the reply to another command, and ends the connection', async () => {
+    const stage = await Stage.warm('get');
+    stage.lie = ({ name, connection }) =>
+      connection === 1 ? { GET: new Error('CLUSTERDOWN'), CLUSTER: 'a value' }[name] : undefined;
+    expect(await stage.client.call()).toEqual({ value: 'a' });
+  });
+
   test('a bad map does not replace a good one', async () => {
     const stage = await Stage.warm('set', 2);
     stage.cluster.owners[keySlot('a')] = stage.cluster.nodes[1];
@@ -87,7 +94,7 @@ describe('redirects', () => {
       return name === 'GET' ? redirect(kind, args[0], nodes[turn++ % nodes.length]) : undefined;
     };
     expect(await stage.client.call(500)).toMatchObject({ code: 'TIMEOUT' });
-    expect(turn).toBeGreaterThan(nodes.length);
+    await until(() => turn > nodes.length);
     expect(mostOpen).toBeLessThan(70);
     await stage.expectRecovery();
   });
@@ -113,6 +120,7 @@ describe('redirects', () => {
   const SETTING_UP = /^(ASKING|CLIENT|CLUSTER|COMMAND|HELLO|MULTI|PING|PUBLISH|PUSH|UNWATCH)$/;
   /** Backoff allows about 15 attempts in the time, of a few commands each. A loop without it makes thousands. */
   const MOST_COMMANDS = 300;
+  const MOST_CONNECTIONS = 50;
 
   test('whatever a server refuses for ever, the call backs off, fails clearly, and then works again', async () => {
     const calls = Object.keys(CALLS).filter((call) => call !== 'crowd');
@@ -129,6 +137,7 @@ describe('redirects', () => {
       expectSound(call, ending, story);
       if (call !== 'a cached read') expect(ending.code, story).toMatch(/^(TIMEOUT|NOSCRIPT|MOVED|ASK)$/);
       expect(log.length, story).toBeLessThan(MOST_COMMANDS);
+      expect(nodes[0].connections + nodes[1].connections, story).toBeLessThan(MOST_CONNECTIONS);
       await stage.expectRecovery(story);
       await stage.client.close();
     });

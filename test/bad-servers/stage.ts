@@ -12,17 +12,19 @@ export const about =
   ({ name, args }) =>
     `${name} ${args[0]} `.startsWith(`${words} `) ? answer : undefined;
 
-const KEY_SPEC = [
-  ...['begin_search', ['type', 'index', 'spec', ['index', 1]]],
-  ...['find_keys', ['type', 'keynum', 'spec', ['keynumidx', 0, 'firstkey', 1, 'keystep', 1]]],
-];
+/** The reply to `COMMAND INFO` for a command whose keys are counted by its first argument. */
+export function commandInfo(firstKey: Resp = 1): Resp {
+  const begin = ['type', 'index', 'spec', ['index', 1]];
+  const find = ['type', 'keynum', 'spec', ['keynumidx', 0, 'firstkey', firstKey, 'keystep', 1]];
+  return [['module.do', -3, ['write'], 0, 0, 0, [], [], [['begin_search', begin, 'find_keys', find]], []]];
+}
 
 const REPLIES: Record<string, (args: string[], node: Command['node']) => Resp> = {
   BLPOP: ([key]) => [key, 'item'],
   'CLIENT ID': () => 7,
   'CLUSTER NODES': (_, { port, address }) =>
     `id-${port} ${address}@1 myself,master - 0 0 1 connected 0-16383\n`,
-  'COMMAND INFO': () => [['module.do', -3, ['write'], 0, 0, 0, [], [], [KEY_SPEC], []]],
+  'COMMAND INFO': () => commandInfo(),
   DBSIZE: () => 1,
   // A ledger's script has the ledger as a second key, and gives a receipt.
   EVAL: ([, keys]) => (keys === '2' ? [0, 1] : 1),
@@ -43,6 +45,8 @@ const REPLIES: Record<string, (args: string[], node: Command['node']) => Resp> =
   XREVRANGE: () => [['1-1', ['field', 'value']]],
 };
 
+export const INVALIDATIONS = '__redis__:invalidate';
+
 const PUSHES = {
   SUBSCRIBE: ['message', 'a', 'hello'],
   PSUBSCRIBE: ['pmessage', 'a', 'a', 'hello'],
@@ -55,6 +59,7 @@ export class Stage {
   lie: Lie = () => undefined;
   private readonly transactions = new Map<Socket, Resp[]>();
   private readonly subscribers = new Map<Socket, Resp>();
+  private readonly trackers = new Set<Socket>();
 
   private constructor(readonly cluster: ScriptedCluster) {
     cluster.script = (command) => (socket) => this.serve(command, socket);
@@ -81,6 +86,8 @@ export class Stage {
 
   expectRecovery(story?: string): Promise<void> {
     this.lie = () => undefined;
+    // A lie that is well formed may have been cached.
+    for (const socket of this.trackers) socket.write(toResp(['message', INVALIDATIONS, null]));
     return this.client.expectRecovery(story);
   }
 
@@ -108,6 +115,7 @@ export class Stage {
       return queued;
     }
     if (name.endsWith('SUBSCRIBE')) {
+      if (args[0] === INVALIDATIONS) this.trackers.add(socket);
       if (PUSHES[name]) this.subscribers.set(socket, PUSHES[name]);
       else this.subscribers.delete(socket);
       return [name.toLowerCase(), args[0], 1];
