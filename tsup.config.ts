@@ -16,6 +16,8 @@ export default defineConfig({
   target: 'node20',
   // Entry points share chunks, so an error from one is an instance of the class from another.
   splitting: true,
+  // With this, Rollup makes the CommonJS chunks. Without it Sucrase does, and turns each `?.` and `??` into a slow call.
+  treeshake: true,
   // What src imports is built in: that loads faster, and leaves no `require` to break a service that is
   // bundled as ESM. The four that the client stands on stay dependencies, so that a service's audit sees them.
   noExternal: ['cluster-key-slot', 'denque', 'generic-pool', 'redis-parser'],
