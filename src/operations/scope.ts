@@ -30,8 +30,9 @@ export function withoutSignal({ router, state, settings }: Scope): Scope {
 }
 
 /** For a later step of a call: the scope with only the time that is left until `deadline`. */
-export function until(scope: Scope, deadline: number, changes: ViewOptions = {}): Scope {
-  return withOptions(scope, { ...changes, timeoutMs: Math.max(1, deadline - now()) });
+export function until(scope: Scope, deadline: number, changes?: ViewOptions): Scope {
+  const changed = changes ? withOptions(scope, changes) : scope;
+  return withOptions(changed, { timeoutMs: Math.max(1, deadline - now()) });
 }
 
 /** A receiver that settles a promise. */
