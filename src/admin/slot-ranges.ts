@@ -1,3 +1,5 @@
+import { SLOT_COUNT } from '../protocol/slot';
+
 /** Consecutive slots, both ends included. */
 export type SlotRange = [first: number, last: number];
 
@@ -12,8 +14,12 @@ export function toRanges(slots: readonly number[]): SlotRange[] {
 }
 
 export function toSlots(ranges: readonly SlotRange[]): number[] {
-  return ranges.flatMap(([first, last]) => Array.from({ length: last - first + 1 }, (_, i) => first + i));
+  const slots: number[] = [];
+  for (const [first, last] of ranges) for (let slot = first; slot <= last; slot++) slots.push(slot);
+  return slots;
 }
+
+export const allSlots = (): number[] => toSlots([[0, SLOT_COUNT - 1]]);
 
 /** As in `0-99,120`. Ranges past the first `most` are only counted. */
 export function formatRanges(ranges: readonly SlotRange[], most = 6): string {

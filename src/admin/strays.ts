@@ -1,12 +1,11 @@
 import type { Argument } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
-import { SLOT_COUNT } from '../protocol/slot';
 import type { NodeEntry } from '../topology/node-list';
 import { sum } from './balance';
 import { databasesOf, measureSlots } from './keyspace';
 import type { Member } from './member';
 import { identifyServer } from './server-kind';
-import { toRanges, toSlots } from './slot-ranges';
+import { allSlots, toRanges, toSlots } from './slot-ranges';
 
 export interface ForeignKeys {
   /** Keys by slot, in the slots that the primary imports and, if they were located, in others that it does not own. */
@@ -28,7 +27,7 @@ export async function findForeignKeys(
   );
   if (unlocated === 0 || !locate) return { bySlot, unlocated };
 
-  const closed = toSlots([[0, SLOT_COUNT - 1]]).filter((slot) => !served.has(slot));
+  const closed = allSlots().filter((slot) => !served.has(slot));
   const { name, atomicMigration } = await identifyServer(member);
   const strays = await (name === 'redis' && atomicMigration ? peekInto : measureSlots)(member, closed);
   return { bySlot: new Map([...bySlot, ...strays]), unlocated: 0 };

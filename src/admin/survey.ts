@@ -3,7 +3,7 @@ import type { NodeEntry, NodeList } from '../topology/node-list';
 import { findStaleNews, GOSSIP_MS } from './agreement';
 import { withRunningJobs } from './atomic-migration';
 import type { Member } from './member';
-import { toSlots } from './slot-ranges';
+import { allSlots } from './slot-ranges';
 import { type ForeignKeys, findForeignKeys } from './strays';
 import { primariesOf, readViews, type Views } from './view';
 import { waitFor } from './wait';
@@ -48,30 +48,54 @@ export async function surveyCluster(members: readonly Member[], locate = false):
       ),
     ),
   );
+  return { views, busy, foreign, troubled: findTroubled(views, foreign) };
+}
 
-  const states = toSlots([[0, SLOT_COUNT - 1]]).map(
-    (slot): SlotState => ({ slot, claimants: [], believed: new Set(), open: [], holders: [] }),
+function findTroubled(views: Views, foreign: Survey['foreign']): SlotState[] {
+  const accounts = Array.from(views, ([member, view]) => ({
+    member,
+    self: view.self,
+    owners: ownerIds(view),
+    foreignKeys: foreign.get(member)?.bySlot ?? new Map<number, number>(),
+  }));
+  const primaries = accounts
+    .filter(({ self }) => !self.primaryId)
+    .sort((a, b) => b.self.epoch - a.self.epoch);
+  const primaryIds = new Set<string | undefined>(primaries.map(({ self }) => self.id));
+  const unsettled = new Set(
+    primaries.flatMap(({ self, foreignKeys }) => [
+      ...self.migrating.keys(),
+      ...self.importing.keys(),
+      ...foreignKeys.keys(),
+    ]),
   );
-  const stateOf = (slot: number): SlotState => states[slot] as SlotState;
-  for (const view of views.values()) {
-    const owners = Array<string | undefined>(SLOT_COUNT);
-    for (const { id, ranges } of view.entries)
-      for (const [first, last] of ranges) owners.fill(id, first, last + 1);
-    for (const { slot, believed } of states) believed.add(owners[slot]);
-  }
-  for (const member of primaries.toSorted((a, b) => selfOf(b).epoch - selfOf(a).epoch)) {
-    const { ranges, migrating, importing } = selfOf(member);
-    for (const slot of toSlots(ranges)) stateOf(slot).claimants.push(member);
-    for (const slot of new Set([...migrating.keys(), ...importing.keys()])) stateOf(slot).open.push(member);
-    for (const slot of foreign.get(member)?.bySlot.keys() ?? []) stateOf(slot).holders.push(member);
-  }
-  const troubled = states.filter(
-    ({ claimants, believed, open, holders }) =>
-      claimants.length !== 1 || believed.size > 1 || open.length > 0 || holders.length > 0,
-  );
-  for (const { slot, holders } of troubled) {
-    const keysOn = (member: Member): number => foreign.get(member)?.bySlot.get(slot) ?? 0;
-    holders.sort((a, b) => keysOn(b) - keysOn(a));
-  }
-  return { views, busy, foreign, troubled };
+  const isSound = (slot: number): boolean => {
+    const owner = accounts[0]?.owners[slot];
+    return (
+      primaryIds.has(owner) && !unsettled.has(slot) && accounts.every(({ owners }) => owners[slot] === owner)
+    );
+  };
+
+  const stateOf = (slot: number): SlotState => {
+    type Account = (typeof accounts)[number];
+    const members = (some: Account[]): Member[] => some.map(({ member }) => member);
+    const keysOn = ({ foreignKeys }: Account): number => foreignKeys.get(slot) ?? 0;
+    return {
+      slot,
+      claimants: members(primaries.filter(({ self, owners }) => owners[slot] === self.id)),
+      believed: new Set(accounts.map(({ owners }) => owners[slot])),
+      open: members(primaries.filter(({ self }) => self.migrating.has(slot) || self.importing.has(slot))),
+      holders: members(primaries.filter(keysOn).sort((a, b) => keysOn(b) - keysOn(a))),
+    };
+  };
+  return allSlots()
+    .filter((slot) => !isSound(slot))
+    .map(stateOf);
+}
+
+/** By slot, the id of the node that this view names as its owner. */
+function ownerIds({ entries }: NodeList): (string | undefined)[] {
+  const owners = Array<string | undefined>(SLOT_COUNT);
+  for (const { id, ranges } of entries) for (const [first, last] of ranges) owners.fill(id, first, last + 1);
+  return owners;
 }

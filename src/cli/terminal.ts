@@ -45,8 +45,9 @@ export function sayTable(header: string[], rows: Span[][]): void {
   const all = [header.map((title): Span => ['bold', title]), ...rows];
   const widths = header.map((_, i) => Math.max(...all.map((row) => textOf(row[i]).length)));
   for (const row of all) {
+    const last = row.findLastIndex(textOf);
     const gapAfter = (i: number): string => ' '.repeat((widths[i] as number) + 2 - textOf(row[i]).length);
-    say(...row.flatMap((cell, i) => (i < row.length - 1 ? [cell, gapAfter(i)] : [cell])));
+    say(...row.flatMap((cell, i) => (i < last ? [cell, gapAfter(i)] : [cell])));
   }
 }
 
