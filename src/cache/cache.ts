@@ -170,7 +170,7 @@ export class Cache implements Filler {
         this.trackers.delete(node);
       } else tracker.check();
     }
-    if (owners) topology.refresh();
+    if (owners) topology.poll();
   }
 
   private stop(): void {

@@ -117,7 +117,8 @@ export class Reconciler implements SubscriberListener {
       hotline.keepAlive();
       if (hotline.failure) this.topology.refresh();
     }
-    if (this.unsettled.size > 0 || ++this.ticks % POLL_TICKS === 0) this.topology.refresh();
+    if (this.unsettled.size > 0) this.topology.refresh();
+    else if (++this.ticks % POLL_TICKS === 0) this.topology.poll();
     if (hotlines.length > 0 || this.unsettled.size > 0) return;
     clearInterval(this.timer);
     this.timer = undefined;

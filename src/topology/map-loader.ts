@@ -1,3 +1,4 @@
+import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
@@ -8,11 +9,15 @@ import { type MapSource, Refresher } from './refresher';
 import { isStandalone } from './slot-map';
 import type { Topology, TopologyListener } from './topology';
 
+/** A map in 16,384 ranges takes tens of milliseconds to read, so it is polled only every three or four seconds. */
+const POLL_GAP_MS_FOR_EACH_RANGE = 0.2;
+
 /** Keeps a topology supplied with maps: picks whom to ask, and looks harder while calls wait. */
 export class MapLoader implements MapSource, Succession {
   /** Requests for the map are numbered. This is the latest. */
   version = 0;
   private appliedVersion = 0;
+  private nextPollAt = 0;
   private readonly askedAt = new WeakMap<Node, number>();
   /** Why each node gave no map when it was last asked. */
   private readonly failures = new WeakMap<Node, SlotwiseError>();
@@ -31,6 +36,10 @@ export class MapLoader implements MapSource, Succession {
 
   refresh(): void {
     this.refresher.request();
+  }
+
+  poll(): void {
+    if (now() >= this.nextPollAt) this.refresh();
   }
 
   stop(): void {
@@ -70,6 +79,7 @@ export class MapLoader implements MapSource, Succession {
       this.failures.delete(node);
       if (version < this.appliedVersion) return;
       this.appliedVersion = version;
+      this.nextPollAt = now() + Math.floor(ranges.length * POLL_GAP_MS_FOR_EACH_RANGE);
       topology.apply(ranges, version);
     } catch (error) {
       const failure = error as SlotwiseError;

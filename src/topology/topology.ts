@@ -129,6 +129,11 @@ export class Topology {
     this.loader.refresh();
   }
 
+  /** A refresh on no evidence of a change. It is left out if the map is large and was loaded lately. */
+  poll(): void {
+    this.loader.poll();
+  }
+
   /** The nodes worth asking for the map, best first. */
   candidates(): Node[] {
     return this.loader.candidates();
