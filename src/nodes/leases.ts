@@ -31,6 +31,8 @@ export interface Borrower {
   onLeaseFailed(error: SlotwiseError): void;
 }
 
+const ON_HAND_MS = 100;
+
 /** One node's pool of leased connections. */
 export class Leases {
   private readonly pool: Pool<Lease>;
@@ -38,6 +40,9 @@ export class Leases {
   /** generic-pool cannot withdraw a request, so borrowers wait here and it is asked only when it has room. */
   private readonly waiting = { blocking: new Waitlist<Borrower>(), other: new Waitlist<Borrower>() };
   private readonly holders = new Set<Borrower>();
+  /** Given back lately, and lent again from here: a checkout from generic-pool costs more than the call. */
+  private readonly onHand: Lease[] = [];
+  private shelving: NodeJS.Timeout | undefined = undefined;
   private expired = new Set<Connection>();
   private blockingHolders = 0;
   /** Failed dials in a row. After one, connections are dialled one at a time, with pauses. */
@@ -55,7 +60,7 @@ export class Leases {
       {
         // generic-pool retries a failed creation without pause, so the borrower awaits the handshake instead.
         create: async () => this.dial(),
-        validate: async ({ connection }) => connection.failure === undefined && !this.expired.has(connection),
+        validate: async (lease) => this.isUsable(lease),
         destroy: async ({ connection }) => connection.destroy(),
       },
       {
@@ -85,9 +90,10 @@ export class Leases {
 
   /** A connection that still awaits a reply is ended, since the next borrower would get that reply. */
   giveBack(borrower: Borrower, lease: Lease): void {
-    const { connection } = lease;
-    const reusable = connection.idle && connection.failure === undefined && !this.closed;
-    void (reusable ? this.pool.release(lease) : this.pool.destroy(lease));
+    if (lease.connection.idle && this.isUsable(lease) && !this.closed) {
+      this.onHand.push(lease);
+      this.shelving ??= setTimeout(() => this.shelve(), ON_HAND_MS).unref();
+    } else void this.pool.destroy(lease);
     this.holders.delete(borrower);
     if (borrower.blocks) this.blockingHolders--;
     this.dispense();
@@ -106,7 +112,27 @@ export class Leases {
   close(): void {
     this.closed = true;
     this.disconnect();
+    this.shelve();
     void this.pool.drain().then(() => this.pool.clear());
+  }
+
+  private isUsable({ connection }: Lease): boolean {
+    return connection.failure === undefined && !this.expired.has(connection);
+  }
+
+  /** Hands the pool what is on hand, so that it ends those that stay unused. */
+  private shelve(): void {
+    clearTimeout(this.shelving);
+    this.shelving = undefined;
+    for (const lease of this.onHand.splice(0)) void this.pool.release(lease);
+  }
+
+  private takeOnHand(): Lease | undefined {
+    for (let lease = this.onHand.pop(); lease; lease = this.onHand.pop()) {
+      if (this.isUsable(lease)) return lease;
+      void this.pool.destroy(lease);
+    }
+    return undefined;
   }
 
   private dispense(): void {
@@ -128,7 +154,7 @@ export class Leases {
   }
 
   private async lend(borrower: Borrower): Promise<void> {
-    const lease = await this.pool.acquire();
+    const lease = this.takeOnHand() ?? (await this.pool.acquire());
     try {
       await lease.ready;
     } catch (error) {
