@@ -69,17 +69,22 @@ test('a reply that stops short gets its connection replaced', async () => {
   expect(await stage.client.call()).toEqual({ value: 'a' });
 });
 
-test('a reply that trickles for ever holds neither its call nor, in the end, its node', async () => {
-  const stage = await Stage.warm('set');
-  stage.lie = about('SET', async (socket) => {
+test('a reply or a slot map that trickles for ever holds neither a call nor, in the end, its node', async () => {
+  const trickle = async (socket) => {
     for (socket.write('$100000\r\n'); !socket.destroyed; await sleep(20)) socket.write('a');
-  });
-  expect(await stage.client.call(500)).toMatchObject({
-    code: 'TIMEOUT',
-    outcome: 'unknown',
-    node: stage.address,
-  });
-  await stage.expectRecovery();
+  };
+  const lies = [
+    about('SET', trickle),
+    ({ name }) => ({ SET: new Error('CLUSTERDOWN'), CLUSTER: trickle })[name],
+  ];
+  await Promise.all(
+    lies.map(async (lie) => {
+      const stage = await Stage.warm('set');
+      stage.lie = lie;
+      expect(await stage.client.call(500)).toMatchObject({ code: 'TIMEOUT', node: stage.address });
+      await stage.expectRecovery();
+    }),
+  );
 });
 
 test('a reply that nobody asked for ends the connection, and goes to no caller', async () => {

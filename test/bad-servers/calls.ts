@@ -114,7 +114,7 @@ export const CALLS: Record<string, Call> = {
     gives: [1],
     fits: isList(isCount, 1),
   },
-  "a module's command": { run: (redis) => redis.call('MODULE.DO', 1, 'a'), gives: 'OK' },
+  "a module's command": { keyPrefix: 'p:', run: (redis) => redis.call('MODULE.DO', 1, 'a'), gives: 'OK' },
   'a replica read': {
     run: (redis) => redis.with({ readFrom: 'nearest' }).exists('{a}1', '{a}2'),
     gives: 2,
