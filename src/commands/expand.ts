@@ -14,6 +14,9 @@ interface Expansion {
   readonly end: number;
 }
 
+/** `concat` is quicker than pushing, but copies all that came before, so it does not suit many arrays. */
+const FEW_ARGUMENTS = 8;
+
 /** Where the list begins in the commands that have options in front of it. XADD has the entry's ID too. */
 const BEHIND_OPTIONS: Readonly<Record<string, (args: readonly unknown[]) => number>> = {
   GEOADD: (args) => skipOptions(OPTIONS.GEOADD, args),
@@ -32,7 +35,7 @@ export function expand(facts: CommandFacts, args: unknown[]): unknown[] {
 }
 
 function flatten(facts: CommandFacts, args: readonly unknown[]): unknown[] {
-  const flat: unknown[] = [];
+  let flat: unknown[] = [];
   const expansions: Expansion[] = [];
   for (let index = 0; index < args.length; index++) {
     const arg = args[index];
@@ -41,7 +44,8 @@ function flatten(facts: CommandFacts, args: readonly unknown[]): unknown[] {
       continue;
     }
     const start = flat.length;
-    if (Array.isArray(arg)) for (let i = 0; i < arg.length; i++) flat.push(arg[i]);
+    if (Array.isArray(arg) && args.length <= FEW_ARGUMENTS) flat = flat.concat(arg);
+    else if (Array.isArray(arg)) for (const item of arg) flat.push(item);
     else if (isPlainObject(arg)) for (const field of Object.keys(arg)) flat.push(field, arg[field]);
     else if (types.isMap(arg)) for (const [field, value] of arg) flat.push(field, value);
     else throw unusable(facts, `Argument ${index + 1}`, arg);

@@ -14,9 +14,15 @@ export class Groups {
     this.next = new Array<number>(count).fill(END);
   }
 
+  size(first: number): number {
+    let size = 0;
+    for (let index = first; index !== END; index = this.next[index] as number) size++;
+    return size;
+  }
+
   members(first: number): number[] {
-    const members: number[] = [];
-    for (let index = first; index !== END; index = this.next[index] as number) members.push(index);
+    const members = new Array<number>(this.size(first));
+    for (let index = first, i = 0; index !== END; index = this.next[index] as number) members[i++] = index;
     return members;
   }
 

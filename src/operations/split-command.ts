@@ -2,7 +2,7 @@ import { invalidArgument, quoteKeys, type SlotwiseError } from '../base/errors';
 import type { CommandFacts } from '../commands';
 import { type Field, Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
-import { hashedPart, keySlot } from '../protocol/slot';
+import { hashedPart, keySlot, startWithOneTag } from '../protocol/slot';
 import { allowReplica } from '../routing/replica-reads';
 import { type Envelope, type Receiver, Request } from '../routing/request';
 import { protect } from './exactly-once';
@@ -32,6 +32,7 @@ export class SplitCommand implements Receiver {
   private readonly stride: 1 | 2;
   private readonly fields: Field[];
   private readonly ttlMs: number | undefined;
+  private readonly hasOneTag: boolean;
   private readonly slots: number[];
   private readonly groups: Groups;
   private readonly results: Results;
@@ -52,7 +53,9 @@ export class SplitCommand implements Receiver {
     this.ttlMs = ttlMs;
     this.fields = fields;
     this.slots = new Array<number>(fields.length / this.stride);
-    for (let i = 0; i < this.slots.length; i++) this.slots[i] = keySlot(this.key(i));
+    this.hasOneTag = startWithOneTag(fields, this.stride);
+    if (this.hasOneTag) this.slots.fill(keySlot(this.key(0)));
+    else for (let i = 0; i < this.slots.length; i++) this.slots[i] = keySlot(this.key(i));
     this.groups = new Groups(this.slots.length);
     this.results = new Results(this.slots.length, scope.settings.keyPrefix);
   }
@@ -67,7 +70,7 @@ export class SplitCommand implements Receiver {
     const pieces: Request[] = [];
     for (const first of this.groups.bySlot(this.slots)) {
       const isAlone = this.groups.next[first] === END;
-      if (!isAlone && (keepsTagsApart || this.groups.members(first).length > LARGEST_CHANCE_GROUP)) {
+      if (!isAlone && (keepsTagsApart || this.groups.size(first) > LARGEST_CHANCE_GROUP)) {
         for (const part of this.byTag(first)) pieces.push(this.piece(part));
       } else pieces.push(this.piece(first));
     }
@@ -112,7 +115,7 @@ export class SplitCommand implements Receiver {
   }
 
   private byTag(first: number): number[] {
-    return this.groups.subdivide(first, (index) => hashedPart(this.key(index)));
+    return this.hasOneTag ? [first] : this.groups.subdivide(first, (index) => hashedPart(this.key(index)));
   }
 
   private frameFor(index: number): Frame {
@@ -132,8 +135,11 @@ export class SplitCommand implements Receiver {
   private piece(first: number): Request {
     if (this.groups.next[first] === END) return this.request(first, this.key(first), this.frameFor(first));
     const { facts, fields } = this;
+    const size = this.groups.size(first);
+    if (size > LARGEST_TAG) throw tooManyWithOneTag(facts.name, this.key(first), size);
+    if (this.stride === 1 && size === fields.length)
+      return this.request(first, fields, new Frame(facts.word, fields));
     const members = this.groups.members(first);
-    if (members.length > LARGEST_TAG) throw tooManyWithOneTag(facts.name, this.key(first), members.length);
     const keys = members.map((index) => this.key(index));
     if (this.ttlMs !== undefined) {
       const request = this.request(first, keys, inTransaction(members.map((index) => this.frameFor(index))));

@@ -60,7 +60,25 @@ export function keyIdentity(key: Argument): string {
 /** The identity of the part of a key that is hashed: its tag, or else all of it. */
 export function hashedPart(key: Argument): string {
   const identity = keyIdentity(key);
-  const open = identity.indexOf('{');
-  const close = open === -1 ? -1 : identity.indexOf('}', open);
-  return close > open + 1 ? identity.slice(open + 1, close) : identity;
+  const end = tagEnd(identity);
+  return end === -1 ? identity : identity.slice(identity.indexOf('{') + 1, end);
+}
+
+/** Whether every `stride`th field is text that starts with the same tag. It is far quicker than hashing them. */
+export function startWithOneTag(fields: readonly Field[], stride: number): boolean {
+  const [first] = fields;
+  const start = typeof first === 'string' ? first.slice(0, tagEnd(first) + 1) : '';
+  if (start === '') return false;
+  for (let i = stride; i < fields.length; i += stride) {
+    const key = fields[i];
+    if (typeof key !== 'string' || !key.startsWith(start)) return false;
+  }
+  return true;
+}
+
+/** The place of the brace that closes a key's tag, or -1 if it has none. */
+function tagEnd(key: string): number {
+  const open = key.indexOf('{');
+  const close = open === -1 ? -1 : key.indexOf('}', open);
+  return close > open + 1 ? close : -1;
 }
