@@ -16,6 +16,9 @@ export function now(): number {
 /** A longer delay makes `setTimeout` fire at once. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
+/** A queue is looked at this soon, and dropped if it is empty, or one-off durations would each leave a timer behind. */
+const FIRST_LOOK_MS = 1000;
+
 /** Items given the same duration expire in the order added, so a list and one timer serve them all. */
 class DeadlineQueue<T extends Timed<T>> {
   first: T | undefined = undefined;
@@ -91,7 +94,7 @@ export class Deadlines<T extends Timed<T>> {
     if (queue === undefined) {
       queue = new DeadlineQueue(durationMs);
       this.queues.set(durationMs, queue);
-      this.arm(queue, durationMs);
+      this.arm(queue, Math.min(durationMs, FIRST_LOOK_MS));
     }
     this.recent = queue;
     return queue;

@@ -102,6 +102,7 @@ export function holdupOf(request: Request, awaited: Node | undefined, topology: 
       reason: `waited for a leased connection to ${node.label}. If all are in use, raise pool.max`,
     };
   }
+  if (node && blocked?.interruption) return { node, reason: `was waiting for an item on ${node.label}` };
   if (node && request.written)
     return { node, reason: `was sent${forSlot} to ${node.label}, which has not answered` };
   if (!topology.loaded && !pinned) {
