@@ -1,5 +1,5 @@
 import { copyFileSync, readdirSync, readFileSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, relative } from 'node:path';
 import { build } from 'esbuild';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { packageProgram, ROOT } from '../../scripts/programs.mjs';
@@ -50,6 +50,25 @@ function compile(name, module, moduleResolution, extensions, ...flags) {
   return run(folder, packageProgram('tsc'), '--noEmit', '--strict', '--lib', 'es2022', ...options, ...files);
 }
 
+const declaredIn = (code) =>
+  Array.from(
+    code.matchAll(/^(?:export )?(?:async )?(?:function|class) (\w+)|^var (\w+) = class\b/gm),
+    ([, name, className]) => name ?? className,
+  );
+
+/** A part is known by the functions and classes that no other file of the source declares. */
+function optionalPartsIn(code) {
+  const fileOf = new Map();
+  for (const file of filesIn(join(ROOT, 'src')))
+    for (const name of declaredIn(readFileSync(file, 'utf8')))
+      fileOf.set(name, fileOf.has(name) ? '' : relative(join(ROOT, 'src'), file));
+  const parts = declaredIn(code).flatMap(
+    (name) =>
+      fileOf.get(name)?.match(/^(?:admin|cli\b|testing|adapters\/(?:ioredis|keyv|connect-redis))/) ?? [],
+  );
+  return [...new Set(parts)].sort();
+}
+
 const bundle = (options) => build({ absWorkingDir: folder, bundle: true, platform: 'node', ...options });
 
 describe('with nothing else installed', () => {
@@ -84,7 +103,9 @@ describe('with nothing else installed', () => {
       'load.mjs',
       ...ENTRY_POINTS.filter((entry) => entry !== 'slotwise/connect-redis'),
     );
-    const report = await run(folder, node, join('node_modules', '.bin', 'slotwise'), 'check', cluster.url);
+    const command = join('node_modules', '.bin', 'slotwise');
+    expect(await run(folder, node, command, '--version')).toBe(`${manifest.version}\n`);
+    const report = await run(folder, node, command, 'check', cluster.url);
     for (const seed of cluster.seeds) expect(report).toContain(seed);
     await expectService(node, join(folder, 'service.mjs'));
   });
@@ -115,12 +136,8 @@ describe('with nothing else installed', () => {
     for (const extension of ['js', 'cjs']) {
       const entryPoints = [join(installed, 'dist', `${name}.${extension}`)];
       const { metafile } = await bundle({ entryPoints, write: false, metafile: true, packages: 'external' });
-      // The build heads each module's code with the path of its source.
       const code = Object.keys(metafile.inputs).map((file) => readFileSync(join(folder, file), 'utf8'));
-      const parts = code
-        .join('\n')
-        .match(/(?<=^\/\/ src\/)(admin|cli\b|testing|adapters\/(ioredis|keyv|connect-redis))/gm);
-      expect([...new Set(parts)].sort()).toEqual(own);
+      expect(optionalPartsIn(code.join('\n'))).toEqual(own);
     }
   });
 
