@@ -83,8 +83,16 @@ describe('with nothing else installed', () => {
   });
 
   test('each package that is built in has its licence', () => {
-    const code = filesIn(installed).map((file) => readFileSync(file, 'utf8'));
-    const names = new Set(code.join('\n').match(/(?<=^\/\/ node_modules\/)[^/]+/gm));
+    const source = filesIn(join(ROOT, 'src')).map((file) => readFileSync(file, 'utf8'));
+    const names = new Set(source.join('\n').match(/(?<= from ')(?:@[\w-]+\/)?[\w-]+(?=(?:\/\S*)?';$)/gm));
+    for (const name of [manifest.name, ...Object.keys(manifest.peerDependencies)]) names.delete(name);
+    // A set visits what is added to it on the way.
+    for (const name of names) {
+      const { dependencies = {} } = JSON.parse(
+        readFileSync(join(ROOT, 'node_modules', name, 'package.json'), 'utf8'),
+      );
+      for (const dependency of Object.keys(dependencies)) names.add(dependency);
+    }
     const notices = readFileSync(join(installed, 'dist', 'THIRD-PARTY-LICENSES.txt'), 'utf8');
     expect(names).toContain('redis-parser');
     expect(new Set(notices.match(/(?<=^==== )\S+/gm))).toEqual(names);
