@@ -19,8 +19,8 @@ function verdict(results: Result[]): string {
 
 export function formatWidth(results: Result[]): string {
   const rows = results.map((result) => ({
-    cell: result.workload,
     workload: titleOf(result.workload),
+    cell: result.workload,
     'slotwise ops/s': rate(result.figures.slotwise?.perSecond),
     'best peer': bestPeer(result) ?? '-',
     '÷ best': times(lead(result)),
