@@ -1,5 +1,6 @@
 // The measured process: one case at one size.
 import { once } from 'node:events';
+import { existsSync, readFileSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { Cluster } from 'slotwise';
 import { type Case, cases } from './cases';
@@ -27,6 +28,18 @@ const WARM_UPS = 2;
 setFlagsFromString('--retain-maps-for-n-gc=1000');
 const clients: Cluster[] = [];
 
+const THREAD_TIMES = '/proc/thread-self/schedstat';
+
+/**
+ * The event loop's own CPU time where the system tells it, and else the process's. That includes V8's compiler
+ * threads, whose work does not follow the size, and can be twice the event loop's.
+ */
+function cpuMs(): number {
+  if (existsSync(THREAD_TIMES)) return Number.parseInt(readFileSync(THREAD_TIMES, 'utf8'), 10) / 1e6;
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
+}
+
 async function request(message: Request): Promise<unknown> {
   process.send?.(message);
   const [{ answer }] = await once(process, 'message');
@@ -47,10 +60,9 @@ async function measure({ prepare }: Case, size: number): Promise<Cost> {
   });
   await collectGarbage();
   const peak = watchPeak();
-  const start = process.cpuUsage();
+  const start = cpuMs();
   await work();
-  const { user, system } = process.cpuUsage(start);
-  const cost = { cpuMs: (user + system) / 1000, peakBytes: peak() };
+  const cost = { cpuMs: cpuMs() - start, peakBytes: peak() };
   await Promise.all(clients.map((redis) => redis.close()));
   return cost;
 }
