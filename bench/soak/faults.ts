@@ -16,6 +16,8 @@ export interface Scene {
 type Fault = (scene: Scene, primary: TestNode) => Promise<unknown>;
 
 const SLOTS_MOVED = 400;
+/** A primary that has been replaced may come back before the client knows of that, or after. */
+const LATENESS_MS = [0, 100, 500, 1000];
 
 function moveSomeSlots({ cluster, random }: Scene, to: TestNode): Promise<void> {
   const first = random.below(16_384 - SLOTS_MOVED);
@@ -44,12 +46,13 @@ async function keepLog(primary: TestNode): Promise<() => Promise<Set<string>>> {
 /** The primary comes back after `downMs` or, with none, once its replica has taken its place. */
 function losing(how: 'kill' | 'freeze', downMs?: number): Fault {
   return async (scene, primary) => {
-    const { cluster, ranOnLostPrimary } = scene;
+    const { cluster, random, ranOnLostPrimary } = scene;
     const replica = await replicaOf(scene, primary);
     const readLog = await keepLog(primary);
     const isPromoted = async () => ((await replica.call('ROLE')) as unknown[])[0] === 'master';
     await cluster[how](primary);
-    await (downMs === undefined ? momentOf('the promotion', isPromoted) : sleep(downMs));
+    if (downMs === undefined) await momentOf('the promotion', isPromoted);
+    await sleep(downMs ?? random.draw([...LATENESS_MS]));
     await cluster[how === 'kill' ? 'restart' : 'thaw'](primary);
     await cluster.healthy();
     for (const name of await readLog()) ranOnLostPrimary.add(name);
