@@ -1,6 +1,6 @@
 import { type CommandFacts, resolve } from '../commands';
 import { toFields } from '../protocol/encode';
-import { recycle, SHORTEST_RECYCLED } from '../protocol/snapshots';
+import { recycle, SHORTEST_RECYCLED } from '../protocol/spares';
 import { allowReplica } from '../routing/replica-reads';
 import type { Envelope, Receiver, Request } from '../routing/request';
 import { checkNotRefused, commandRequest } from './command';

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { invalidArgument, kindOf, type SlotwiseError } from '../base/errors';
-import { snapshot } from './snapshots';
+import { borrow, SHORTEST_RECYCLED } from './spares';
 
 export type Argument = string | number | bigint | Uint8Array;
 
@@ -52,6 +52,13 @@ export function toFields(command: string, args: unknown[], unnumbered = 0): Fiel
     args[i] = typeof arg === 'object' ? snapshot(arg) : String(arg);
   }
   return args as Field[];
+}
+
+function snapshot(bytes: Uint8Array): Buffer {
+  if (bytes.length < SHORTEST_RECYCLED) return Buffer.from(bytes);
+  const copy = borrow(bytes.length);
+  copy.set(bytes);
+  return copy;
 }
 
 /** Links frames so that they are written back to back. */

@@ -1,4 +1,5 @@
 import { LONGEST_REPLY } from './boundaries';
+import { borrow, recycle } from './spares';
 
 const FIRST_SIZE = 16 * 1024;
 /** Traffic grows the memory to this. It grows further only for one reply, and is then given up. */
@@ -10,7 +11,7 @@ const GROWTH_ON_A_PROMISE = 16;
 
 /** The memory that a socket reads into, in which each reply comes to lie in one piece. */
 export class Inbox {
-  bytes = Buffer.allocUnsafeSlow(FIRST_SIZE);
+  bytes: Buffer = Buffer.allocUnsafeSlow(FIRST_SIZE);
   filled = 0;
   private usual = this.bytes;
 
@@ -26,8 +27,9 @@ export class Inbox {
     const isCramped = bytes.length - filled < SMALLEST_READ;
     if (isCramped && bytes.length < USUAL_SIZE) this.usual = Buffer.allocUnsafeSlow(bytes.length * GROWTH);
     if (rest <= this.usual.length - SMALLEST_READ) this.bytes = this.usual;
-    else if (isCramped || taken > 0) this.bytes = Buffer.allocUnsafeSlow(sizeFor(rest, promised));
+    else if (isCramped || taken > 0) this.bytes = borrow(sizeFor(rest, promised));
     if (rest > 0 && (taken > 0 || this.bytes !== bytes)) bytes.copy(this.bytes, 0, taken, filled);
+    if (this.bytes !== bytes) recycle(bytes);
     this.filled = rest;
   }
 }

@@ -1,5 +1,6 @@
 import { isAscii } from 'node:buffer';
 import { USUAL_SIZE } from './inbox';
+import { giveAway } from './spares';
 
 /** From this length, checking for ASCII and copying is quicker than converting. */
 const SHORTEST_COPIED_TEXT = 1024;
@@ -59,8 +60,8 @@ function cutBytes(this: Buffer, start = 0, end = this.length): Buffer | string {
     if (end > bytesEnd) copyStretch(this, start);
     return Buffer.from(memory, start + shift, length);
   }
-  // Memory that was made for one long reply is not used again.
-  if (length > USUAL_SIZE && 2 * length > this.buffer.byteLength) return this.subarray(start, end);
+  // Memory that was taken for one long reply goes to the caller with it.
+  if (length > USUAL_SIZE && 2 * length > this.buffer.byteLength) return giveAway(this.subarray(start, end));
   return copyOf(this, start, end);
 }
 
