@@ -9,7 +9,7 @@ import type { ConnectionSettings } from './settings';
 const TICK_MS = 100;
 const SILENT_TICKS = 4;
 /** How long a probe has to show that the node lives, before a replaced node is given up. */
-const PROBE_TICKS = 2;
+const PROBE_TICKS = 6;
 /** How long the old connection has to follow an answered probe. */
 const GRACE_TICKS = 3;
 /** The grace where a pause cannot be ruled out. A planned failover pauses for 10 s at most, and on Redis 6.2 for all of that. */

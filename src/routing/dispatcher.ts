@@ -12,7 +12,7 @@ import { Detour, NO_SLOT, type Request } from './request';
 import { WaitingRoom } from './waiting-room';
 
 /** No retry is sent closer than this to its deadline. */
-const LAST_RETRY_MS = 50;
+const LAST_RETRY_MS = 150;
 
 /** How the dispatcher ends a request itself. */
 export interface DispatchOutcomes {
