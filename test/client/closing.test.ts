@@ -48,7 +48,7 @@ test('refuses new calls of every kind', async () => {
 test('ends a blocking command that a pipeline has yet to reach', async () => {
   const redis = await connect(cluster);
   const results = redis.pipeline().set('first', 1).blpop('never', 0).settle();
-  await expect.poll(watchSettling(redis.close({ timeoutMs: 60_000 })), { timeout: 3000 }).toBe(true);
+  await until(watchSettling(redis.close({ timeoutMs: 60_000 })));
   expect(await results).toMatchObject([{ value: 'OK' }, { reason: { code: 'CLOSED' } }]);
 });
 
@@ -67,6 +67,6 @@ test('the process exits by itself, in silence, after closing while connecting, r
   await dead.stop();
   const script = fileURLToPath(new URL('exits.ts', import.meta.url));
   const args = ['--import', 'tsx', script, cluster.url, dead.address];
-  const { stdout, stderr } = await promisify(execFile)(process.execPath, args, { timeout: 14_000 });
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, args, { timeout: 60_000 });
   expect({ stdout, stderr }).toEqual({ stdout: 'closed', stderr: '' });
 });

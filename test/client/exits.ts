@@ -17,3 +17,5 @@ await redis.blpop('exits:other', 0.01);
 await redis.close();
 await blocked;
 process.stdout.write('closed');
+// This fires only if something else keeps the process alive.
+setTimeout(() => process.stdout.write(', but lingered'), 5000).unref();

@@ -4,7 +4,7 @@ import type { Cluster } from '../../src';
 import type { TestCluster, TestNode } from '../../src/testing';
 import { WriteLoad } from '../support/load';
 import { failureOf, record, until } from '../support/observe';
-import { holdSlotOf, open, shareCluster, timesRun } from '../support/real-cluster';
+import { failOverAndResume, holdSlotOf, open, shareCluster, timesRun } from '../support/real-cluster';
 
 let cluster: TestCluster;
 shareCluster(
@@ -33,7 +33,7 @@ async function clientWith(rules: string[]) {
 test('the least ACL serves reads and writes through a reshard and a failover', async () => {
   const redis = await clientWith([...documented('Always'), '+rpush', '+get']);
   const redirects = record(redis, 'redirect');
-  const load = new WriteLoad(redis, 'least');
+  const load = new WriteLoad(redis.with({ timeoutMs: 30_000 }), 'least');
   const { target, release } = await holdSlotOf(cluster, 'app:absent', []);
   expect(await redis.get('absent')).toBeNull();
   await release();
@@ -42,9 +42,7 @@ test('the least ACL serves reads and writes through a reshard and a failover', a
     target,
     { pauseMs: 20 },
   );
-  await cluster.failover((await cluster.replicasOf(target))[0] as TestNode);
-  // Redis 6.2 would keep the old primary, and the writes that it holds, paused for ten seconds.
-  await target.call('CLIENT', 'UNPAUSE');
+  await failOverAndResume(cluster, (await cluster.replicasOf(target))[0] as TestNode);
   expect(await redis.get('absent')).toBeNull();
   await load.stop();
   expect(load.errors).toEqual([]);

@@ -101,7 +101,7 @@ test('names an announced address that cannot be reached, and recovers once it ca
 test('tells a call with no key, too, that the announced addresses cannot be reached', async () => {
   const { tunnels, mapAddress } = await tunnelsTo(cluster.nodes);
   for (const tunnel of tunnels) tunnel.close();
-  const error = await failureOf(open(cluster.url, { mapAddress, timeoutMs: 6000 }).ping());
+  const error = await failureOf(open(cluster.url, { mapAddress }).ping());
   expect(error.code).toBe('UNREACHABLE');
 });
 

@@ -50,6 +50,8 @@ test('a migration shows in the events and in stats()', async () => {
   await until(() => retries.length > 0);
   await release();
   await straddling;
+  // That may have got through by an ASK, which brings no new map.
+  await redis.get('{e}b');
   await until(() => maps.length > 0);
   expect(retries[0]).toMatchObject({ reason: 'TRYAGAIN', command: 'MGET' });
   expect(maps[0]?.primaries).toEqual([source.address, target.address].sort());

@@ -29,11 +29,12 @@ test('a silent node is sent nothing more, so later writes time out as not applie
 test('a handshake that is never answered is dialled again, and no call was written behind it', async () => {
   const { cluster, nodes, redis } = await startScripted(1, { connectTimeoutMs: 300 });
   const downs = record(redis, 'nodeDown');
-  cluster.script = ({ connection }) => (connection === 2 ? SILENCE : undefined);
+  const unanswered = nodes[0].connections + 1;
+  cluster.script = ({ connection }) => (connection === unanswered ? SILENCE : undefined);
   nodes[0].cutConnections();
   await until(() => downs.length > 0);
   expect(await redis.set('k', 'v')).toBe('OK');
-  expect(cluster.log.filter(({ connection }) => connection === 2).map(({ name }) => name)).toEqual([
+  expect(cluster.log.filter(({ connection }) => connection === unanswered).map(({ name }) => name)).toEqual([
     'PING',
     'CLIENT',
   ]);

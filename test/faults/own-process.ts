@@ -1,5 +1,5 @@
 // Run as a process of its own, with --expose-gc. It prints what a scene returns, and must then end by itself.
-import { getEventListeners } from 'node:events';
+import { getEventListeners, once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Cluster } from '../../src';
 
@@ -81,7 +81,8 @@ const scenes = {
   async closeInTrouble() {
     const redis = new Cluster(seed, { timeoutMs: Infinity, connectTimeoutMs: 600_000 });
     const calls = [redis.set('k', 'v'), redis.blpop('list', 0)].map(verdict);
-    await sleep(1000);
+    // The test ends our input once the trouble has begun.
+    await once(process.stdin.resume(), 'end');
     await Promise.all([redis.close({ timeoutMs: 50 }), redis.close()]);
     return Promise.all(calls);
   },

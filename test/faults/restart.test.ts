@@ -27,7 +27,7 @@ test('through a restart of every node calls wait, keep their order and lose noth
 });
 
 test('with one shard down, a batch of any size names the keys that failed and keeps the rest', async () => {
-  const redis = await connect(cluster, { timeoutMs: 2000 });
+  const redis = await connect(cluster);
   const keys = numbered('down', 20_000);
   const dead = await cluster.ownerOf(keys[0]);
   await redis.mset(keys.flatMap((key) => [key, key]));
@@ -35,9 +35,11 @@ test('with one shard down, a batch of any size names the keys that failed and ke
   await cluster.kill(dead);
   await until(() => !redis.stats().nodes[dead.address].connected);
 
-  const pipeline = redis.pipeline();
+  // The shards that are up must have time to answer all of theirs.
+  const view = redis.with({ timeoutMs: 4000 });
+  const pipeline = view.pipeline();
   for (const key of keys) pipeline.getset(key, key);
-  for (const error of await Promise.all([redis.mget(keys), pipeline.exec()].map(failureOf))) {
+  for (const error of await Promise.all([view.mget(keys), pipeline.exec()].map(failureOf))) {
     expect(error).toMatchObject({ code: 'TIMEOUT', outcome: 'partial', node: dead.address });
     expect(error.failures.map(({ key }) => key)).toEqual(keys.filter((key) => itsKeys.has(key)));
     expect(error.results).toEqual(keys.map((key) => (itsKeys.has(key) ? undefined : key)));

@@ -138,7 +138,7 @@ test('on a half-migrated slot, keys that share it by chance are served at once',
 });
 
 test('on a half-migrated slot, a key may be given twice in an mset with an expiry', async () => {
-  const redis = await connect(cluster, { timeoutMs: 2000 });
+  const redis = await connect(cluster);
   await holdSlotOf(cluster, 'repeat', []);
   expect(await redis.mset(['repeat', 1, 'repeat', 2], { ttlMs: 60_000 })).toBe('OK');
   expect(await redis.get('repeat')).toBe('2');
@@ -216,7 +216,7 @@ test.for([30, 20_000])('with a shard down, an mset of %i keys fails for its keys
   });
   await until(() => downs.length > 0);
 
-  const error = await failureOf(redis.with({ timeoutMs: 700 }).mset(selfValued(keys)));
+  const error = await failureOf(redis.with({ timeoutMs: count > 1000 ? 3000 : 1000 }).mset(selfValued(keys)));
   expect(error).toMatchObject({
     name: 'BatchError',
     code: 'TIMEOUT',

@@ -2,7 +2,14 @@ import { expect, onTestFinished, test } from 'vitest';
 import type { TestCluster } from '../../src/testing';
 import { shardOf } from '../faults/under-load';
 import { until, watchSettling } from '../support/observe';
-import { connect, numbered, resetCounts, shareCluster, timesRun } from '../support/real-cluster';
+import {
+  connect,
+  failOverAndResume,
+  numbered,
+  resetCounts,
+  shareCluster,
+  timesRun,
+} from '../support/real-cluster';
 import { scanned, withValues } from './scanning';
 
 let cluster: TestCluster;
@@ -10,8 +17,11 @@ shareCluster((started) => (cluster = started), { replicas: 1 });
 
 const KEYS = numbered('key', 600);
 
+/** An election that comes to nothing is held again after five seconds or more. */
+const PATIENT = { timeoutMs: 30_000 };
+
 async function filled() {
-  const redis = await connect(cluster, { timeoutMs: 30_000 });
+  const redis = await connect(cluster, PATIENT);
   await redis.flushall();
   await redis.pipeline().mset(withValues(KEYS)).wait(1, 0).exec();
   return redis;
@@ -31,7 +41,7 @@ test('dbsize counts each shard once through a planned failover, which a scan sur
   const redis = await filled();
   const sizes = new Set();
   const found = await scanned(redis.scanKeys({ count: 10 }), async (key) => {
-    const failover = cluster.failover((await shardOf(cluster, key)).replica);
+    const failover = failOverAndResume(cluster, (await shardOf(cluster, key)).replica);
     const isOver = watchSettling(failover);
     while (!isOver()) sizes.add(await redis.dbsize());
     await failover;
@@ -41,7 +51,7 @@ test('dbsize counts each shard once through a planned failover, which a scan sur
 });
 
 test('a watch begun on a demoted primary runs again, and scripts run on its successor', async () => {
-  const [redis, other] = [await connect(cluster), await connect(cluster)];
+  const [redis, other] = [await connect(cluster, PATIENT), await connect(cluster)];
   const { replica } = await shardOf(cluster, 'c');
   const add = redis.defineScript("return redis.call('INCRBY', KEYS[1], ARGV[1])");
   const sha = await redis.script('LOAD', "return redis.call('GET', KEYS[1])");
@@ -50,7 +60,7 @@ test('a watch begun on a demoted primary runs again, and scripts run on its succ
   const seen = [];
   await redis.watch('c', async (tx) => {
     if (seen.push(await tx.get('c')) === 1) {
-      await cluster.failover(replica);
+      await failOverAndResume(cluster, replica);
       await other.incr('c');
     }
     await tx.multi().run(add, ['c'], [10]).exec();

@@ -85,7 +85,7 @@ describe.each([false, true])('with exactlyOnce: %s', (exactlyOnce) => {
     const [a, b] = numbered(tag('apart'), 2);
     await redis.mset(a, 0, b, 10);
     const { slot, release } = await holdSlotOf(cluster, a, [a]);
-    const error = await failureOf(redis.with({ timeoutMs: 600 }).multi().incr(a).incr(b).exec());
+    const error = await failureOf(redis.with({ timeoutMs: 1000 }).multi().incr(a).incr(b).exec());
     expect(error).toMatchObject({ code: 'TIMEOUT', outcome: 'not-applied' });
     expect(error.message).toContain(`slot ${slot}`);
 

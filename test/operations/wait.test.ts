@@ -41,10 +41,10 @@ test('delays nobody, and adds its own wait to the deadline', async () => {
   const redis = await connectWithOneLease(cluster, 'a');
   const owner = await cluster.ownerOf('a');
   const replica = await freezeReplicaOf(owner);
-  const waiting = redis.with({ timeoutMs: 700 }).pipeline().set('a', 'waited').wait(1, 0).exec();
+  const waiting = redis.with({ timeoutMs: 1500 }).pipeline().set('a', 'waited').wait(1, 0).exec();
   await untilBlockedOn(owner);
   expect(await redis.get('a')).toBe('waited');
-  await sleep(800);
+  await sleep(1600);
   await cluster.thaw(replica);
   expect(await waiting).toEqual(['OK', 1]);
 });

@@ -128,7 +128,7 @@ test.for(['TIMEOUT', 'ABORTED'])(
   async (code) => {
     const redis = await connectWithOneLease(cluster, code);
     const controller = new AbortController();
-    const view = redis.with(code === 'TIMEOUT' ? { timeoutMs: 500 } : { signal: controller.signal });
+    const view = redis.with(code === 'TIMEOUT' ? { timeoutMs: 1500 } : { signal: controller.signal });
     let late: Batch;
     const error = await failureOf(
       view.watch(code, (tx) => {

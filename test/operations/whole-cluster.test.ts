@@ -1,7 +1,7 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import type { TestCluster } from '../../src/testing';
-import { failureOf, until } from '../support/observe';
-import { connect, holdSlotOf, numbered, SPIN, shareCluster } from '../support/real-cluster';
+import { failureOf, record, until } from '../support/observe';
+import { connect, holdSlotOf, numbered, shareCluster } from '../support/real-cluster';
 import { scanned, withValues } from './scanning';
 
 let cluster: TestCluster;
@@ -96,15 +96,20 @@ test.for([
   const [redis, other] = [await filled(), await connect(cluster)];
   const owner = await cluster.ownerOf('busy');
   await owner.call('CONFIG', 'SET', 'lua-time-limit', 10);
-  const spun = other.call('EVAL', SPIN, 1, 'busy', 400);
-  onTestFinished(() => spun);
+  const retries = record(redis, 'retry');
+  const script = failureOf(other.eval('while true do end', 1, 'busy'));
   await until(() =>
     owner.call('PING').then(
       () => false,
       ({ message }) => message.includes('BUSY'),
     ),
   );
-  expect(await count(redis)).toBe(100);
+  const counted = count(redis);
+  await until(() => retries.some(({ reason }) => reason === 'BUSY')).finally(() =>
+    owner.call('SCRIPT', 'KILL'),
+  );
+  await script;
+  expect(await counted).toBe(100);
 });
 
 test("with a shard down, no answer of the others passes for the cluster's", async () => {

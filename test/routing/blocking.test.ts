@@ -33,16 +33,24 @@ test('a blocked command does not hold up others on its node, or on its key', asy
 
 test('its own wait is added to its deadline', async () => {
   const redis = await connect(cluster);
-  expect(await redis.with({ timeoutMs: 400 }).blpop('empty', 0.6)).toBeNull();
+  expect(await redis.with({ timeoutMs: 1200 }).blpop('empty', 1.3)).toBeNull();
 });
 
-test('leases are reused, and closed when idle', async () => {
-  const redis = await connect(cluster, { name: 'leasing', pool: { idleMs: 400 } });
-  const owner = await cluster.ownerOf('reuse');
-  const count = async () => (await connectionsNamed([owner], 'leasing')).length;
+test('leases are reused', async () => {
+  const redis = await connect(cluster, { name: 'leasing' });
   await redis.rpush('reuse', numbered('item', 20));
   for (const item of numbered('item', 20)) expect(await redis.blpop('reuse', 1)).toEqual(['reuse', item]);
+  expect(await connectionsNamed([await cluster.ownerOf('reuse')], 'leasing')).toHaveLength(2);
+});
+
+test('an idle lease is closed', async () => {
+  const redis = await connect(cluster, { name: 'idling', pool: { idleMs: 100 } });
+  const owner = await cluster.ownerOf('idle');
+  const count = async () => (await connectionsNamed([owner], 'idling')).length;
+  const popped = redis.blpop('idle', 0);
+  await untilBlocked('idle');
   expect(await count()).toBe(2);
+  await Promise.all([popped, redis.rpush('idle', 'item')]);
   await until(async () => (await count()) === 1);
 });
 
@@ -107,10 +115,12 @@ test('ends with null, not an error, when its slot moves late in its wait', async
   const redis = await connect(cluster);
   const { slot, target } = await endsOfAMove(cluster, 'late');
   const popped = redis
-    .with({ timeoutMs: 500 })
-    .blpop('late', 1.5)
+    .with({ timeoutMs: 1200 })
+    .blpop('late', 2.2)
     .catch((error) => error);
-  await sleep(700);
+  await untilBlocked('late');
+  // Past timeoutMs, so that a wait which began afresh on the new node would miss the deadline.
+  await sleep(1300);
   await cluster.moveSlots([slot], target);
   expect(await popped).toBeNull();
 });

@@ -47,11 +47,10 @@ test('thousands of redirects cause a few refreshes, spaced apart', async () => {
   const { cluster, nodes, redis } = await start(2);
   const redirects = record(redis, 'redirect');
   const keys = numbered('storm', 500);
-  for (let turn = 1; cluster.received('CLUSTER').length < 5; turn++) {
+  for (let turn = 1; cluster.received('CLUSTER').length < 5 || redirects.length < 2000; turn++) {
     cluster.owners.fill(nodes[turn % 2]);
     expect(await Promise.all(keys.map((key) => redis.get(key)))).toEqual(keys);
   }
-  expect(redirects.length).toBeGreaterThan(1000);
   // Gaps are measured on arrival, and a node that takes 200 ms to answer has another asked as well.
   const [, ...between] = gaps(cluster.received('CLUSTER'));
   expect(between.reduce((sum, gap) => sum + gap) / between.length).toBeGreaterThan(150);
@@ -62,6 +61,8 @@ test('a refresh is not repeated while it is in flight', async () => {
   let answer: ((map: unknown) => void) | undefined;
   cluster.script = ({ name }) => {
     if (name === 'CLUSTER') return new Promise((resolve) => (answer = resolve));
+    // A probe that was answered would end the connection, and the refresh with it.
+    if (name === 'EVAL') return SILENCE;
     return name === 'SET' ? new Error('CLUSTERDOWN The cluster is down') : undefined;
   };
   await failureOf(redis.with({ timeoutMs: 1000 }).set('k', 'v'));
@@ -94,8 +95,8 @@ test('a refresh that began before a MOVED cannot undo it', async () => {
   let refreshes = 0;
   cluster.script = ({ name }) => (name !== 'CLUSTER' ? undefined : ++refreshes === 1 ? refresh : SILENCE);
   await redis.get('other');
-  await until(() => refreshes === 1);
-  expect(cluster.received('CLUSTER').at(-1).node).not.toBe(first);
+  await until(() => refreshes > 0);
+  expect(cluster.received('CLUSTER')[1].node).not.toBe(first);
 
   cluster.owners[keySlot('k')] = third;
   await redis.get('k');

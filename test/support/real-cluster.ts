@@ -54,6 +54,12 @@ export async function holdSlotOf(cluster: TestCluster, key: string, move: string
   return { ...ends, release };
 }
 
+/** A planned failover, after which Redis 6.2 would keep the old primary paused for ten seconds. */
+export async function failOverAndResume(cluster: TestCluster, replica: TestNode): Promise<void> {
+  await cluster.failover(replica);
+  for (const node of await cluster.replicasOf(replica)) await node.call('CLIENT', 'UNPAUSE');
+}
+
 /** A number from a node's `INFO`, by the text that leads up to it; 0 if it is not there. */
 export async function infoCount(node: TestNode, label: string): Promise<number> {
   const [, rest = '0'] = String(await node.call('INFO', 'everything')).split(`\n${label}`);
