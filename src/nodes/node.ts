@@ -1,6 +1,4 @@
 import { type Address, formatAddress } from '../base/address';
-import { redialDelayMs } from '../base/backoff';
-import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
 import type { Credentials } from '../base/options';
@@ -14,6 +12,7 @@ import type { Reply } from '../protocol/replies';
 import { Counters } from './counters';
 import { type Borrower, Leases, type PoolSettings } from './leases';
 import { Profile } from './profile';
+import { Redial } from './redial';
 
 /** What the nodes of one client have in common. */
 export interface NodeContext {
@@ -34,8 +33,6 @@ export class Backlog {
   bytes = 0;
 }
 
-/** A connection that ends sooner than this counts as a failed attempt, or one that flaps would be dialled flat out. */
-const SHORT_LIVED_MS = 250;
 const HEARTBEAT_MS = 500;
 
 /** One server: a shared, pipelined connection that is dialled on demand, and a pool of leased ones. */
@@ -61,10 +58,7 @@ export class Node implements Ward {
   private readerNode: Node | undefined = undefined;
   private reachedBefore = false;
   private heartbeat: NodeJS.Timeout | undefined = undefined;
-  private failures = 0;
-  private openedAt = 0;
-  /** Runs while it backs off from dialling. */
-  private rest: NodeJS.Timeout | undefined = undefined;
+  private readonly redial = new Redial(() => this.context.onNodeChange(this));
   private hangingUp = false;
   private announced: 'nodeUp' | 'nodeDown' | undefined = undefined;
   private closed = false;
@@ -117,7 +111,7 @@ export class Node implements Ward {
   }
 
   get resting(): boolean {
-    return this.rest !== undefined;
+    return this.redial.resting;
   }
 
   get busy(): boolean {
@@ -139,6 +133,7 @@ export class Node implements Ward {
     const settings = this.context.connection;
     const connection = new Connection(this.address, settings);
     this.connection = connection;
+    this.redial.onDial();
     this.watchdog = new Watchdog(connection, settings, this);
     connection.onClose = (error) => this.onClose(error, connection.abandoned);
     this.dialling = handshake(connection, settings).then(
@@ -216,7 +211,7 @@ export class Node implements Ward {
   close(): void {
     this.closed = true;
     this.readerNode?.close();
-    clearTimeout(this.rest);
+    this.redial.stop();
     clearInterval(this.heartbeat);
     this.connection?.destroy();
     this.pool?.close();
@@ -250,7 +245,7 @@ export class Node implements Ward {
     if (connection.failure !== undefined) return;
     (this.watchdog as Watchdog).established = true;
     this.open = connection;
-    this.openedAt = now();
+    this.redial.onOpen();
     this.failure = undefined;
     this.counters.connects++;
     if (this.isNews('nodeUp')) this.context.events.announce('nodeUp', { node: this.label });
@@ -258,7 +253,6 @@ export class Node implements Ward {
   }
 
   private onClose(error: SlotwiseError, abandoned: boolean): void {
-    const wasSteady = this.watchdog?.established && now() - this.openedAt >= SHORT_LIVED_MS;
     const wasMeant = this.hangingUp && !abandoned;
     this.reachedBefore = this.wasReached;
     this.watchdog?.stop();
@@ -268,7 +262,7 @@ export class Node implements Ward {
     this.hangingUp = false;
     this.failure = wasMeant && !this.closed ? undefined : error;
     if (this.closed) return;
-    if (!wasMeant) this.backOff(error, wasSteady === true);
+    if (!wasMeant) this.onDown(error);
     // The leased connections take the same path as the one that died.
     if (abandoned) this.pool?.disconnect(error);
     this.context.onNodeChange(this, this.failure);
@@ -281,13 +275,8 @@ export class Node implements Ward {
     return isNews;
   }
 
-  private backOff(error: SlotwiseError, wasSteady: boolean): void {
-    if (wasSteady) this.failures = 0;
-    const delayMs = wasSteady ? 0 : redialDelayMs(this.failures++);
-    this.rest = setTimeout(() => {
-      this.rest = undefined;
-      this.context.onNodeChange(this);
-    }, delayMs);
+  private onDown(error: SlotwiseError): void {
+    this.redial.backOff();
     if (!this.isNews('nodeDown')) return;
     this.context.events.announce('nodeDown', { node: this.label, error });
     this.context.onNodeLost(this);

@@ -1,0 +1,40 @@
+import { redialDelayMs } from '../base/backoff';
+import { now } from '../base/deadlines';
+
+/** A connection that ends sooner than this counts as a failed attempt, or one that flaps would be dialled flat out. */
+const SHORT_LIVED_MS = 250;
+
+/** When a node may be dialled again: at once after a steady connection, and later with each failed attempt. */
+export class Redial {
+  private failures = 0;
+  private openedAt = Infinity;
+  private timer: NodeJS.Timeout | undefined = undefined;
+
+  constructor(private readonly onRested: () => void) {}
+
+  get resting(): boolean {
+    return this.timer !== undefined;
+  }
+
+  onDial(): void {
+    this.openedAt = Infinity;
+  }
+
+  onOpen(): void {
+    this.openedAt = now();
+  }
+
+  backOff(): void {
+    const wasSteady = now() - this.openedAt >= SHORT_LIVED_MS;
+    if (wasSteady) this.failures = 0;
+    const delayMs = wasSteady ? 0 : redialDelayMs(this.failures++);
+    this.timer = setTimeout(() => {
+      this.timer = undefined;
+      this.onRested();
+    }, delayMs);
+  }
+
+  stop(): void {
+    clearTimeout(this.timer);
+  }
+}
