@@ -60,6 +60,8 @@ export class LocalNode implements TestNode {
       blueprint.workspace.requireOpen();
       const node = new LocalNode(blueprint);
       try {
+        for (const port of new Set([node.serverPort, node.port]))
+          await blueprint.workspace.claimPort(HOST, port);
         await node.start();
         const address = { host: HOST, port: node.serverPort };
         const open = async (): Promise<Member> =>

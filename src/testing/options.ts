@@ -45,6 +45,7 @@ export const keyList = expecting<readonly (string | Uint8Array)[]>(
   (value) => Array.isArray(value) && Array.from(value).every(isArgument),
 );
 
+const tlsObject = expecting('true, false or an object', isObject);
 const tlsSetup = group<TlsSetup>({
   names: expecting('an array of one or more host names or addresses', (value) => isListOf(value, isHost)),
   clientCertificates: flag,
@@ -58,7 +59,7 @@ export const SERVER_CHECKS: Checks<ServerOptions> = {
       isObject(value) && Object.values(value).every((v) => typeof v === 'string' || Number.isFinite(v)),
   ),
   password: name,
-  tls: (value, option) => (typeof value === 'boolean' ? value : tlsSetup(value, option)),
+  tls: (value, option) => (typeof value === 'boolean' ? value : tlsSetup(tlsObject(value, option), option)),
 };
 
 export const START_CHECKS: Checks<StartOptions> = {

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
 import { Transform } from 'node:stream';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { HARNESS_USER, HOST } from './server-config';
 
 /** The cluster's own connections log in within their first bytes, as the harness or, in Redis 8, internally. */
@@ -79,6 +79,8 @@ export class Relay {
     const passages = [...this.passages];
     for (const passage of passages) passage.dropsReplies = true;
     await sleep(afterMs);
+    // If this process was held up, requests that were made in time have yet to be written and read.
+    await nextTurn().then(nextTurn);
     for (const passage of passages) passage.hangUp();
   }
 

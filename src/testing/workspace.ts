@@ -1,4 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
+import { createSocket, type Socket } from 'node:dgram';
+import { once } from 'node:events';
 import { closeSync, mkdtempSync, openSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -19,6 +21,7 @@ rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }
 export class Workspace {
   readonly folder = mkdtempSync(join(tmpdir(), 'slotwise-'));
   private readonly running = new Set<ChildProcess>();
+  private readonly claims = new Set<Socket>();
   private readonly guardian = spawn('/bin/sh', ['-c', GUARDIAN, 'slotwise-guardian', this.folder], {
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore'],
@@ -51,9 +54,27 @@ export class Workspace {
     return child;
   }
 
+  /**
+   * Keeps other workspaces, in any process, off a port until this one closes, even while its server is down.
+   * The token is the UDP port of the same number. Rejects with `EADDRINUSE` if another holds it.
+   */
+  async claimPort(host: string, port: number): Promise<void> {
+    const claim = createSocket('udp4').unref();
+    try {
+      await once(claim.bind({ address: host, port, exclusive: true }), 'listening');
+      this.requireOpen();
+      this.claims.add(claim);
+    } catch (error) {
+      claim.close();
+      throw error;
+    }
+  }
+
   async close(): Promise<void> {
     this.closed = true;
     await Promise.all(Array.from(this.running, kill));
+    for (const claim of this.claims) claim.close();
+    this.claims.clear();
     this.guardian.stdin.end();
     await this.removed;
   }

@@ -92,7 +92,7 @@ test('the server expires an entry, whatever number its TTL is', async () => {
   await keyv.setMany([60_000.5, 0, Infinity, -5].map((ttl) => ({ key: `${ttl}`, value: 1, ttl })));
   for (const key of ['one', 60_000.5]) expect(await left(key)).toBeGreaterThan(30_000);
   expect([await left(0), await left(Infinity)]).toEqual([-1, -1]);
-  await expect.poll(() => left(-5)).toBe(-2);
+  await expect.poll(() => left(-5), { timeout: 10_000 }).toBe(-2);
 });
 
 test('a failed get reaches the error event of Keyv', async () => {

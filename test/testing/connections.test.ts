@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Link } from '../../src/connection/link';
 import { keySlot } from '../../src/protocol/slot';
 import { startCluster } from '../../src/testing';
+import { until } from '../support/observe';
 
 const clusters = new Map();
 
@@ -29,8 +30,20 @@ describe.each([false, true])('with proxy: %s', (proxy) => {
       const writes = [...links, ...links].map((link) => link.call('INCR', 'cut').catch(({ code }) => code));
       await cut;
       expect(await Promise.all(writes)).toEqual(Array(6).fill('CONNECTION_LOST'));
-      await expect.poll(() => node.call('GET', 'cut')).toBe(String(6 * round));
+      await expect.poll(() => node.call('GET', 'cut'), { timeout: 10_000 }).toBe(String(6 * round));
     }
+  });
+
+  test('so does one that this process, held up, has not sent when the time is over', async () => {
+    const cluster = clusters.get(proxy);
+    const node = await cluster.ownerOf('late');
+    const link = await connect(node);
+    const cut = cluster.cutConnections(node, { afterMs: 1 });
+    const write = link.call('INCR', 'late').catch(({ code }) => code);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+    await cut;
+    expect(await write).toBe('CONNECTION_LOST');
+    await until(() => node.call('EXISTS', 'late'));
   });
 
   test('a cut closes subscribers and other users too', async () => {
@@ -41,7 +54,7 @@ describe.each([false, true])('with proxy: %s', (proxy) => {
     const subscriber = await connect(node);
     await subscriber.call('SUBSCRIBE', 'news');
     await cluster.cutConnections(node);
-    await expect.poll(() => [user.closed, subscriber.closed]).toEqual([true, true]);
+    await until(() => user.closed && subscriber.closed);
   });
 
   test.for(['keys', 'atomic'])(

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Link } from '../../src/connection/link';
 import { startCluster, type TestCluster } from '../../src/testing';
+import { failOverAndResume } from '../support/real-cluster';
 
 const password = 'a "b"\\\n@é';
 let cluster: TestCluster;
@@ -35,7 +36,7 @@ test('every node lists the replicas from the start', async () => {
 
 test('a planned failover swaps the roles', async () => {
   const { primary, replica } = await shardOf('b');
-  await cluster.failover(replica);
+  await failOverAndResume(cluster, replica);
   expect(await cluster.ownerOf('b')).toBe(replica);
   expect(await cluster.replicasOf(replica)).toEqual([primary]);
   expect(await replica.call('GET', 'b')).toBe('kept');
@@ -44,7 +45,7 @@ test('a planned failover swaps the roles', async () => {
 test('the roles can be swapped back and forth', async () => {
   for (let round = 0; round < 2; round++) {
     const { replica } = await shardOf('b');
-    await cluster.failover(replica);
+    await failOverAndResume(cluster, replica);
     expect(await cluster.ownerOf('b')).toBe(replica);
   }
 });

@@ -75,6 +75,17 @@ test('tries other ports when a port or a bus port is taken, and stops twice', as
   await expect(cluster.addNode()).rejects.toMatchObject({ code: 'CLOSED' });
 });
 
+test('the port of a killed node is given to no other cluster', async () => {
+  await using first = await startCluster({ primaries: 1 });
+  const [node] = first.nodes;
+  await first.kill(node);
+  randomInt.mockReturnValueOnce(node.port);
+  await using second = await startCluster({ primaries: 1 });
+  expect(second.nodes[0].port).not.toBe(node.port);
+  await first.restart(node);
+  expect(await node.call('PING')).toBe('PONG');
+});
+
 test('says where it looked for a missing server', async () => {
   await expect(startCluster({ server: scratch })).rejects.toThrow(/The server option is .* not a program/);
   vi.stubEnv('SLOTWISE_SERVER', 'no-such-server');

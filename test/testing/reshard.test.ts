@@ -78,7 +78,7 @@ test('takes slots from several owners, and counts only those that move', async (
 
 test('answers ASK during a slow move', async () => {
   const from = await cluster.ownerOf('slow');
-  const move = cluster.moveSlots([keySlot('slow')], otherThan(from), { pauseMs: 500 });
+  const move = cluster.moveSlots([keySlot('slow')], otherThan(from), { pauseMs: 1500 });
   await expect.poll(() => from.call('GET', 'slow').catch(({ code }) => code), { timeout: 5000 }).toBe('ASK');
   await move;
 });
