@@ -4,9 +4,13 @@ import { errorCode, type RawReply, ReplyReader, type ReplySink } from '../protoc
 import type { Connection } from './connection';
 import { ASKING, type Exchange } from './exchange';
 
-/** A reply that only trickles, or that nobody awaits any more, may hold up the others for this long. */
+/** A reply that comes too slowly may hold up the others for this long. */
 const LONGEST_HOLDUP_MS = 5000;
-const TRICKLE_BYTES_IN_A_MS = 0.25;
+/** In bytes a millisecond: too slow for any reply, and for one that nobody awaits any more. */
+const TRICKLE = 0.25;
+const UNWANTED_TRICKLE = 100;
+/** A longer gap between reads may be a stall of our own, and counts as only this much. */
+const LONGEST_GAP_MS = 500;
 
 /** Gives each reply on a connection to the oldest exchange that was written, and ends it if they get out of step. */
 export class Matcher implements ReplySink {
@@ -14,8 +18,9 @@ export class Matcher implements ReplySink {
   readonly reader = new ReplyReader(this);
   /** Whether bulk strings are read as bytes whatever the exchange asks for. */
   alwaysBuffers = false;
-  /** When the reply under way began to arrive, or 0. */
-  private begunAt = 0;
+  /** When the reply under way was last added to, or 0; and for how long it has been coming. */
+  private readAt = 0;
+  private comingMs = 0;
   private askingRefusal: Error | undefined = undefined;
   /** The replies so far to an exchange that earns several. */
   private collected: RawReply[] = [];
@@ -42,7 +47,7 @@ export class Matcher implements ReplySink {
 
   onReply(reply: RawReply, wide: bigint | undefined): void {
     const { connection } = this;
-    this.begunAt = 0;
+    this.readAt = 0;
     if (connection.failure !== undefined || connection.divert?.(reply)) return;
     const exchange = this.awaited.peekFront();
     if (exchange === undefined) {
@@ -92,10 +97,10 @@ export class Matcher implements ReplySink {
 
   /** A length that was a lie swallows every later reply, and that looks like progress. */
   private checkReplyUnderWay(time: number): void {
-    this.begunAt ||= time;
-    const ms = time - this.begunAt;
-    if (ms <= LONGEST_HOLDUP_MS) return;
-    if (this.oldest?.settled || this.reader.underWay < ms * TRICKLE_BYTES_IN_A_MS)
+    this.comingMs = this.readAt === 0 ? 0 : this.comingMs + Math.min(time - this.readAt, LONGEST_GAP_MS);
+    this.readAt = time;
+    const slowest = this.oldest?.settled ? UNWANTED_TRICKLE : TRICKLE;
+    if (this.comingMs > LONGEST_HOLDUP_MS && this.reader.underWay < this.comingMs * slowest)
       this.connection.destroy(this.connection.lost('a reply did not come to an end'));
   }
 }

@@ -23,9 +23,14 @@ export interface Lease {
   readonly ready: Promise<void>;
 }
 
+/**
+ * A blocking call may not take the last leases, or such calls could starve every other use. An urgent borrower has
+ * others waiting behind it, who may hold the leases: it never waits, and is given one beyond the limit if need be.
+ */
+export type Need = 'blocking' | 'brief' | 'urgent';
+
 export interface Borrower {
-  /** Blocking calls may not take the last leases, or they could starve every other use. */
-  readonly blocks: boolean;
+  readonly need: Need;
   /** The borrower now holds the lease, and must give it back. */
   onLease(lease: Lease): void;
   onLeaseFailed(error: SlotwiseError): void;
@@ -38,13 +43,17 @@ export class Leases {
   private readonly pool: Pool<Lease>;
   private readonly open = new Set<Connection>();
   /** generic-pool cannot withdraw a request, so borrowers wait here and it is asked only when it has room. */
-  private readonly waiting = { blocking: new Waitlist<Borrower>(), other: new Waitlist<Borrower>() };
+  private readonly waiting = { blocking: new Waitlist<Borrower>(), brief: new Waitlist<Borrower>() };
   private readonly holders = new Set<Borrower>();
   /** Given back lately, and lent again from here: a checkout from generic-pool costs more than the call. */
   private readonly onHand: Lease[] = [];
   private shelving: NodeJS.Timeout | undefined = undefined;
   private expired = new Set<Connection>();
   private blockingHolders = 0;
+  /** The two lists take turns. */
+  private lastServed: Need = 'blocking';
+  /** The leases beyond the limit, which the pool does not know. */
+  private readonly extra = new Set<Lease>();
   /** Failed dials in a row. After one, connections are dialled one at a time, with pauses. */
   private failures = 0;
   private pause: NodeJS.Timeout | 'dialling' | undefined = undefined;
@@ -79,23 +88,25 @@ export class Leases {
   }
 
   borrow(borrower: Borrower): void {
-    this.waiting[borrower.blocks ? 'blocking' : 'other'].add(borrower);
+    if (borrower.need === 'urgent') void this.lend(borrower);
+    else this.waiting[borrower.need].add(borrower);
     this.dispense();
   }
 
   /** Returns whether the borrower was still waiting its turn. If not, it will be called back. */
   withdraw(borrower: Borrower): boolean {
-    return this.waiting.blocking.delete(borrower) || this.waiting.other.delete(borrower);
+    return this.waiting.blocking.delete(borrower) || this.waiting.brief.delete(borrower);
   }
 
   /** A connection that still awaits a reply is ended, since the next borrower would get that reply. */
   giveBack(borrower: Borrower, lease: Lease): void {
-    if (lease.connection.idle && this.isUsable(lease) && !this.closed) {
+    if (this.extra.delete(lease)) lease.connection.destroy();
+    else if (lease.connection.idle && this.isUsable(lease) && !this.closed) {
       this.onHand.push(lease);
       this.shelving ??= setTimeout(() => this.shelve(), ON_HAND_MS).unref();
     } else void this.pool.destroy(lease);
     this.holders.delete(borrower);
-    if (borrower.blocks) this.blockingHolders--;
+    if (borrower.need === 'blocking') this.blockingHolders--;
     this.dispense();
   }
 
@@ -139,29 +150,32 @@ export class Leases {
     const { max } = this.settings;
     const mostBlocking = Math.max(1, Math.floor((max * 7) / 8));
     while (this.holders.size < max && !this.closed) {
-      const mayBlock = this.blockingHolders < mostBlocking;
-      const borrower = this.waiting.other.first ?? (mayBlock ? this.waiting.blocking.first : undefined);
+      const brief = this.waiting.brief.first;
+      const blocking = this.blockingHolders < mostBlocking ? this.waiting.blocking.first : undefined;
+      const borrower = this.lastServed === 'brief' ? (blocking ?? brief) : (brief ?? blocking);
       if (borrower === undefined) return;
       if (this.failures > 0 && this.open.size <= this.holders.size) {
         if (this.pause !== undefined) return;
         this.pause = 'dialling';
       }
       this.withdraw(borrower);
-      this.holders.add(borrower);
-      if (borrower.blocks) this.blockingHolders++;
+      this.lastServed = borrower.need;
       void this.lend(borrower);
     }
   }
 
   private async lend(borrower: Borrower): Promise<void> {
-    const lease = this.takeOnHand() ?? (await this.pool.acquire());
+    const isFull = this.holders.size >= this.settings.max || this.closed;
+    this.holders.add(borrower);
+    if (borrower.need === 'blocking') this.blockingHolders++;
+    const lease = isFull ? this.dialExtra() : (this.takeOnHand() ?? (await this.pool.acquire()));
     try {
       await lease.ready;
     } catch (error) {
       this.backOff();
       this.giveBack(borrower, lease);
       const others = isRejection(error as SlotwiseError)
-        ? [...this.waiting.other, ...this.waiting.blocking]
+        ? [...this.waiting.brief, ...this.waiting.blocking]
         : [];
       for (const other of others) this.withdraw(other);
       for (const failed of [borrower, ...others]) failed.onLeaseFailed(error as SlotwiseError);
@@ -183,6 +197,12 @@ export class Leases {
       },
       redialDelayMs(this.failures++),
     ).unref();
+  }
+
+  private dialExtra(): Lease {
+    const lease = this.dial();
+    this.extra.add(lease);
+    return lease;
   }
 
   private dial(): Lease {

@@ -1,7 +1,7 @@
 import type { SlotwiseError } from '../base/errors';
 import type { Connection } from '../connection/connection';
 import type { Exchange } from '../connection/exchange';
-import type { Borrower, Lease } from './leases';
+import type { Borrower, Lease, Need } from './leases';
 import type { Node } from './node';
 
 /** One caller's use of one leased connection, from asking for it to giving it back. */
@@ -14,7 +14,7 @@ export class Loan implements Borrower {
   /** `onStart` is called when the lease comes, before anything is sent on it. */
   constructor(
     readonly node: Node,
-    readonly blocks: boolean,
+    readonly need: Need,
     private readonly onStart?: (connection: Connection) => void,
   ) {
     node.borrow(this);

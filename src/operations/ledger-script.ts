@@ -75,11 +75,21 @@ while from and ARGV[from] and not refusal do
   from = last + 1
 end`;
 
+/** The server gives `cjson.null` as a nil in its place, where cmsgpack would end the list. That packs 16 levels. */
+const PACKABLE = `
+local function packable(value, depth)
+  if type(value) == 'userdata' or type(value) == 'function' then return false end
+  if type(value) ~= 'table' or depth > 16 then return value or false end
+  for i, item in ipairs(value) do value[i] = packable(item, depth + 1) end
+  return value
+end`;
+
 /**
  * The rest of ARGV is commands, each as its count of words and then the words. A script's words are an
  * empty name, its place among `scripts`, and what `EVAL` takes after the source.
  */
 const RUN_COMMANDS = `
+${PACKABLE}
 local at, counters = 5, { INCR = true, INCRBY = true, DECR = true, DECRBY = true }
 ${CHECK_COMMANDS}
 while ARGV[at] do
@@ -90,7 +100,7 @@ while ARGV[at] do
   elseif name == '' then
     local lastKey = at + 3 + tonumber(ARGV[at + 3])
     ${guardedCall('scripts[tonumber(ARGV[at + 2])]', ', { unpack(ARGV, at + 4, lastKey) }, { unpack(ARGV, lastKey + 1, last) }')}
-    if failure then kind, value = ${KIND_ERROR}, failure else value = reply or false end
+    if failure then kind, value = ${KIND_ERROR}, failure else value = packable(reply, 1) end
   else
     value = redis.pcall(unpack(ARGV, at + 1, last))
     if type(value) == 'table' and value.err then

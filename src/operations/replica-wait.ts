@@ -1,3 +1,4 @@
+import type { SlotwiseError } from '../base/errors';
 import { blockingMs, type CommandFacts, lookup } from '../commands';
 import { type Field, Frame, toFields } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
@@ -7,13 +8,16 @@ import { merge } from './merge';
 import { mapLoaded } from './node-call';
 import { Deferred, type Scope, withOptions } from './scope';
 
+/** What a primary says once a failover has made it a replica, which can vouch for nothing. */
+const DEMOTED = /^UNBLOCKED force unblock|^ERR WAIT(AOF)? cannot be used with replica/;
+
 export function isWait({ word }: CommandFacts): boolean {
   return word === 'WAIT' || word === 'WAITAOF';
 }
 
 /** The `WAIT` that ends a pipeline. It counts only its own connection's writes, so the pipeline runs on leased ones. */
 export class ReplicaWait {
-  private readonly session = new Session(true);
+  private readonly session = new Session('blocking');
   private readonly fields: Field[];
   private readonly facts: CommandFacts;
 
@@ -59,7 +63,8 @@ export class ReplicaWait {
     });
     const loans =
       session.written.size > 0 ? [...session.written] : session.latest ? [session.latest.loan] : [];
-    if (loans.length === 0) return facts.word === 'WAIT' ? 0 : [0, 0];
+    const none = facts.word === 'WAIT' ? 0 : [0, 0];
+    if (loans.length === 0) return none;
     const answers = loans.map((loan) => {
       const deferred = new Deferred<Reply>();
       const request = new Request(
@@ -72,7 +77,10 @@ export class ReplicaWait {
         0,
       );
       scope.router.submitOn(loan, request);
-      return deferred.promise;
+      return deferred.promise.catch((error: SlotwiseError) => {
+        if (DEMOTED.test(error.message)) return none;
+        throw error;
+      });
     });
     return merge(facts.name, 'min', await Promise.allSettled(answers));
   }

@@ -2,7 +2,7 @@ import { SLOT_COUNT } from '../protocol/slot';
 import type { NodeList } from '../topology/node-list';
 
 /** Why a node is to be scanned for a slot: it owns it, or it has those keys that left a source already scanned. */
-export const AS_OWNER = 1;
+const AS_OWNER = 1;
 export const AS_TARGET = 2;
 
 /** By slot, the reason to scan one node for it, or 0. */

@@ -4,11 +4,11 @@ import { SlotwiseError } from '../base/errors';
 import { type Field, toBytes } from '../protocol/encode';
 import type { NodeList } from '../topology/node-list';
 import { prefixedPattern } from './prefix';
-import { readNodeList } from './roster';
+import { Errand, readNodeList } from './roster';
 import { Cursor, checkScanOptions, type KeyScanOptions } from './scan';
 import { type Assignment, Duties } from './scan-duties';
 import { NAME, Pass, visibleKeys } from './scan-pass';
-import type { Scope } from './scope';
+import { type Scope, withOptions } from './scope';
 
 const MOST_NODES_AT_ONCE = 8;
 /** After this many passes over one node, a raised epoch alone no longer earns another, or a long reshard might never let the scan end. */
@@ -19,13 +19,36 @@ const PAUSE_MS = 50;
 type Pages = AsyncGenerator<Field[]>;
 
 interface Step {
-  readonly id: string;
   readonly pass: Pages;
   readonly page: Promise<IteratorResult<Field[]>>;
 }
 
-/** The pages of a scan over the whole cluster. */
-export async function* scanKeys(scope: Scope, given: unknown): AsyncGenerator<Field[]> {
+/** The pages of a scan over the whole cluster. Once it is left, what it has asked of the nodes is withdrawn. */
+export function scanKeys(scope: Scope, given: unknown): Pages {
+  let errand: Errand | undefined;
+  let isLeft = false;
+  async function* withErrand(): Pages {
+    errand = new Errand(withOptions(scope, { timeoutMs: Infinity }));
+    try {
+      yield* scan(withOptions(errand.scope, { timeoutMs: scope.settings.timeoutMs }), given);
+    } catch (error) {
+      if (!isLeft) throw error;
+    } finally {
+      errand.end();
+    }
+  }
+  const pages = withErrand();
+  const leave = pages.return.bind(pages);
+  // A generator hears of `return` only once it has given the page that it is waiting for.
+  pages.return = (value) => {
+    isLeft = true;
+    errand?.end();
+    return leave(value);
+  };
+  return pages;
+}
+
+async function* scan(scope: Scope, given: unknown): Pages {
   const options = checkScanOptions(given, true);
   const { keyPrefix } = scope.settings;
   if (keyPrefix !== '') options.match = prefixedPattern(keyPrefix, toBytes(options.match ?? '*'));
@@ -45,7 +68,7 @@ class ClusterScan {
   private readonly passCounts = new Map<string, number>();
   /** The nodes with a pass under way. Each has one step out, or else in `answered`. */
   private readonly busy = new Set<string>();
-  private readonly answered: Step[] = [];
+  private readonly answered = new Map<string, Step>();
   private onAnswer = (): void => {};
   private lastPageAt = now();
 
@@ -59,12 +82,15 @@ class ClusterScan {
 
   async *pages(): Pages {
     for (this.startPasses(); this.busy.size > 0; this.startPasses()) {
-      if (this.answered.length === 0) {
+      if (this.answered.size === 0) {
         await new Promise<void>((resolve) => {
           this.onAnswer = resolve;
         });
       }
-      const { id, pass, page } = this.answered.shift() as Step;
+      // The oldest pass goes first, so that a slow caller leaves no cursor idle again and again.
+      const id = [...this.busy].find((node) => this.answered.has(node)) as string;
+      const { pass, page } = this.answered.get(id) as Step;
+      this.answered.delete(id);
       const { done, value } = await page;
       if (done) this.busy.delete(id);
       else {
@@ -87,7 +113,7 @@ class ClusterScan {
   private step(id: string, pass: Pages): void {
     const page = pass.next();
     const onSettled = (): void => {
-      this.answered.push({ id, pass, page });
+      this.answered.set(id, { pass, page });
       this.onAnswer();
     };
     page.then(onSettled, onSettled);

@@ -82,7 +82,7 @@ export async function watch<T>(
 }
 
 /** One run of the caller's function: from `WATCH` on a leased connection to `EXEC` on the same one. */
-export class Attempt implements Committer {
+class Attempt implements Committer {
   /** Set if the transaction provably did not run, for a reason that another attempt may not meet. */
   conflict: SlotwiseError | undefined = undefined;
   /** `WATCH` does not see a key that is created on the other side of a migration. With this, `EXEC` is redirected. */
@@ -101,7 +101,7 @@ export class Attempt implements Committer {
 
   static async begin(scope: Scope, facts: CommandFacts, slot: number, keys: Field[]): Promise<Attempt> {
     const deferred = new Deferred();
-    const session = new Session(false);
+    const session = new Session('brief');
     const request = new Request(
       facts,
       slot,

@@ -10,7 +10,9 @@ const ZERO = 0x30;
 
 /** The most that a `Buffer` holds on Node 20. */
 export const LONGEST_REPLY = 2 ** 32;
-const LONGEST_LINE = 1024 * 1024;
+/** An error may repeat an argument. */
+const LONGEST_LINE = 16 * 1024 * 1024;
+const SHORT_LINE = 64;
 /** As many as 2^63 has. */
 const MOST_DIGITS = 19;
 /** The parser goes down the stack for each level. */
@@ -62,9 +64,11 @@ export class Boundaries {
           size = -1;
         }
       } else if (type === STATUS || type === ERROR) {
-        while (cursor < end && bytes[cursor] !== CR) cursor++;
-        if (cursor - at > LONGEST_LINE) return 'a line is longer than 1 MiB';
+        cursor = lineEnd(bytes, cursor, end);
+        if (cursor - at > LONGEST_LINE) return 'a line is longer than 16 MiB';
         if (cursor + 2 > end) break;
+        if (type === ERROR && isCutShort(bytes, at, cursor, end))
+          return "a script's error() has a line break in it, which this server does not take out";
       } else {
         return `a value starts with byte 0x${type.toString(16)}, which is not a type of RESP2`;
       }
@@ -109,4 +113,24 @@ export class Boundaries {
     if (this.owed === 1) this.promised = end;
     return end - this.whole > LONGEST_REPLY ? 'a string is longer than a reply can be' : undefined;
   }
+}
+
+/** The place of the next CR, or `end`. */
+function lineEnd(bytes: Buffer, start: number, end: number): number {
+  const near = Math.min(start + SHORT_LINE, end);
+  for (let at = start; at < near; at++) if (bytes[at] === CR) return at;
+  const found = bytes.subarray(near, end).indexOf(CR);
+  return found === -1 ? end : near + found;
+}
+
+const RAISED = '-ERR user_';
+const RAISED_AT = ', on @user_';
+
+/**
+ * Redis 7 and 8 leave line breaks in an error that Lua raises, so its other lines would pass for the replies of
+ * other commands. Such an error ends by saying where it was raised, and here that comes after the first line.
+ */
+function isCutShort(bytes: Buffer, start: number, cut: number, end: number): boolean {
+  const line = bytes.toString('latin1', start, cut);
+  return line.startsWith(RAISED) && !line.includes(RAISED_AT) && bytes.subarray(cut, end).includes(RAISED_AT);
 }

@@ -41,7 +41,7 @@ export class BlockedCall {
    */
   start(node: Node, admission: Admission): void {
     const { request, blockMs, fields } = this;
-    this.loan = new Loan(node, true, (connection) => {
+    this.loan = new Loan(node, 'blocking', (connection) => {
       const isRetry = this.deadline !== undefined;
       this.deadline ??= request.deadline + blockMs;
       if (!isRetry && blockMs > 0) this.waitEndsAt = now() + blockMs;

@@ -1,3 +1,4 @@
+import type { Need } from '../nodes/leases';
 import { Loan } from '../nodes/loan';
 import type { Node } from '../nodes/node';
 import type { Request } from './request';
@@ -14,7 +15,7 @@ export class Session {
   private readonly taken: Loan[] = [];
   private readonly loans = new Map<Node, Loan>();
 
-  constructor(private readonly blocks: boolean) {}
+  constructor(private readonly need: Need) {}
 
   awaitsLease(node: Node): boolean {
     return this.loans.has(node) && this.loans.get(node)?.lease === undefined;
@@ -26,7 +27,8 @@ export class Session {
     let loan = this.loans.get(node);
     if (loan === undefined || loan.failed) {
       loan?.end(false);
-      loan = new Loan(node, this.blocks);
+      // A request that keeps its slot's order holds up the whole slot while it waits.
+      loan = new Loan(node, request.ordered ? 'urgent' : this.need);
       this.loans.set(node, loan);
       this.taken.push(loan);
     }

@@ -58,6 +58,15 @@ describe('replies', () => {
     },
   );
 
+  test('keep the nulls of a script when they are replayed', async () => {
+    const { redis, losing } = await connectTapped(cluster);
+    const script = redis.defineScript(
+      "redis.call('INCR', KEYS[1]) return cjson.decode('[null, 1, [null, 2]]')",
+    );
+    expect(await script(['{tag}'])).toEqual([null, 1, [null, 2]]);
+    expect(await losing('replies', '{tag}', () => script(['{tag}']))).toEqual([null, 1, [null, 2]]);
+  });
+
   test('are shaped by the typed methods', async () => {
     const redis = await connect(cluster, { exactlyOnce: true });
     const wide = redis.with({ bigints: true });

@@ -134,7 +134,8 @@ test('throws on arrays nested too deep, but not on as many side by side', () => 
 });
 
 test('throws on a line that never ends', () => {
-  expect(() => read(`+${'x'.repeat(2 << 20)}`, [65_536], [])).toThrow(/longer than 1 MiB/);
+  expect(() => read(`+${'x'.repeat(17 << 20)}`, [1 << 20], [])).toThrow(/longer than 16 MiB/);
+  expect(read(`-${'x'.repeat(2 << 20)}\r\n`, [65_536], [])[0].value.message).toHaveLength(2 << 20);
 });
 
 test('takes no memory on the word of a length', () => {
