@@ -22,9 +22,10 @@ export class WaitingRoom {
 
   constructor(private readonly advance: (line: Line) => void) {}
 
-  /** Whether a line waits for this node or, with none named, for any. */
+  /** Whether a line waits for this node or, with none named, for an owner or a node that has failed. */
   isWaitingFor(node?: Node): boolean {
-    return node ? this.parked.has(node) : this.parked.size > 0;
+    if (node) return this.parked.has(node);
+    return [...this.parked.keys()].some((awaited) => awaited === undefined || awaited.failure !== undefined);
   }
 
   nodeAwaitedBy(line: Line): Node | undefined {
