@@ -19,7 +19,7 @@ export interface Plan {
 
 export const PACES = {
   usual: { durationMs: 300, warmUpMs: 1000 },
-  width: { durationMs: 150, warmUpMs: 500 },
+  width: { durationMs: 200, warmUpMs: 1000 },
   /** A round must span a reshard's busy and quiet phases alike. */
   resharding: { durationMs: 600, warmUpMs: 1000 },
 };

@@ -35,7 +35,7 @@ const values = Object.fromEntries([
   value('set', '100b', 'utf8'),
   value('set', '4kb', 'ascii'),
   value('set', '64kb', 'utf8'),  value('set', '64kb', 'buffer'),
-  value('set', '1mb', 'ascii'),
+  value('set', '1mb', 'ascii'),  value('set', '1mb', 'buffer'),
   value('set', '50mb', 'ascii'), value('set', '50mb', 'utf8'), value('set', '50mb', 'buffer'),
 ]);
 
@@ -96,6 +96,7 @@ const sessions = { setup: { through: 'sessions' }, peers: ['node-redis'] } satis
 
 // biome-ignore format: one cell on each line
 const interfaces = {
+  require:            { title: 'get on the CommonJS build',            callers: 256, ...gets, setup: { through: 'require' } },
   view:               { title: 'get on a new view',                    callers: 64, ...gets, setup: { through: 'view' } },
   call:               { title: 'GET by call',                          callers: 64, task: () => getByCall(small()) },
   'ioredis-get':      { title: 'slotwise/ioredis: get',                callers: 1,  ...adapter, ...gets },

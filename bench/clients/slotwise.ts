@@ -1,4 +1,5 @@
-import { Cluster } from 'slotwise';
+import { createRequire } from 'node:module';
+import * as imported from 'slotwise';
 import { queue } from './batches';
 import { BLOCK_SECONDS, CACHE_TTL_MS, type FullClient, type Setup, SWAP, signals } from './client';
 
@@ -7,6 +8,8 @@ export async function open(
   { ca, keyPrefix, fromReplicas, channels, cacheBytes, buffers, signal, through }: Setup,
   options: { exactlyOnce?: boolean; cache?: false } = {},
 ): Promise<FullClient> {
+  const { Cluster }: typeof imported =
+    through === 'require' ? createRequire(import.meta.url)('slotwise') : imported;
   const redis = new Cluster(seeds, {
     ...(ca && { tls: { ca } }),
     ...(keyPrefix && { keyPrefix }),
