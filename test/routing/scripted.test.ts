@@ -72,6 +72,14 @@ test('a refresh is not repeated while it is in flight', async () => {
   expect(await redis.set('k', 'v')).toBe('OK');
 });
 
+test('a call that waits for a healthy node to connect causes no refresh', async () => {
+  const cluster = await ScriptedCluster.start(2);
+  cluster.owners.fill(cluster.nodes[1]);
+  await open(cluster.seeds[0]).get('k');
+  await sleep(400);
+  expect(cluster.received('CLUSTER')).toHaveLength(1);
+});
+
 test('ASK causes no refresh', async () => {
   const { cluster, nodes, redis } = await start(2);
   cluster.answerNext('GET', redirect('ASK', 'k', nodes[1]));
