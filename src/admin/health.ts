@@ -31,7 +31,11 @@ export async function findOutage(member: Member): Promise<Obstacle> {
 
 export async function findBrokenReplication(replica: Member): Promise<Obstacle> {
   const { master_link_status: status } = await replica.fields('INFO', 'replication');
-  return status === 'up' ? undefined : `${replica} has not synchronised with its primary`;
+  if (status === 'up') return undefined;
+  const advice = replica.settings.credentials
+    ? '. Check that its masterauth is the password of the primary'
+    : '';
+  return `${replica} has not synchronised with its primary${advice}`;
 }
 
 /** For a node timeout after a primary dies, the others still say `cluster_state:ok`. */

@@ -42,6 +42,11 @@ export class Member {
     return this.withPatience((await this.connected()).callBuffers(...command));
   }
 
+  /** The IP address that it is reached at. */
+  async ip(): Promise<string> {
+    return (await this.connected()).ip ?? this.address.host;
+  }
+
   get database(): number {
     return this.settings.database ?? 0;
   }

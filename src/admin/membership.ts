@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { invalidArgument, SlotwiseError } from '../base/errors';
 import type { NodeList } from '../topology/node-list';
 import { awaitAgreement } from './agreement';
@@ -111,7 +112,9 @@ async function introduce(newcomer: Member, others: readonly Member[]): Promise<v
   await Promise.all(
     others.map(async (other) => {
       const { address, busPort } = (await readView(other)).self;
-      await newcomer.call('CLUSTER', 'MEET', address.host || other.address.host, address.port, busPort);
+      // MEET takes no name, and a node that has met nobody does not know its own address.
+      const ip = isIP(address.host) ? address.host : await other.ip();
+      await newcomer.call('CLUSTER', 'MEET', ip, address.port, busPort);
     }),
   );
 }

@@ -91,6 +91,8 @@ async function runRepairs(views: Views, repairs: readonly Repair[], options: Rou
       await saveDuplicates(destination, owner, slots, options.onConflict);
       await migration.moveAllKeys();
       await migration.finish();
+      // A node ignores gossip about a slot that it imports.
+      for (const holder of holders) await concede(holder, slots, destination);
       await awaitAgreement(members);
     }
     const home = destination ?? owner;

@@ -6,6 +6,7 @@ import type { ClusterOptions } from '../base/options';
 import { parseSeeds } from '../base/seeds';
 import { connectionSettings } from '../client/settings';
 import type { ConnectionSettings } from '../connection/settings';
+import { findWrongPort } from '../connection/wrong-port';
 import type { NodeEntry, NodeList } from '../topology/node-list';
 import { Member } from './member';
 import { readView, readViews } from './view';
@@ -114,6 +115,9 @@ export class Roster {
     const probe = new Member('', address, this.settings, this.settings.connectTimeoutMs);
     try {
       return await readView(probe);
+    } catch (error) {
+      const isMute = ['CONNECTION_LOST', 'PROTOCOL'].includes((error as SlotwiseError).code);
+      throw (isMute && (await findWrongPort(address, this.settings))) || error;
     } finally {
       probe.disconnect();
     }

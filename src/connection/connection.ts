@@ -73,6 +73,11 @@ export class Connection implements SocketReader {
       .on('end', () => this.destroy(this.lost('the server closed it')));
   }
 
+  /** The address that the host's name led to. */
+  get ip(): string | undefined {
+    return this.socket.remoteAddress;
+  }
+
   /** Whether nothing is queued or awaited. */
   get idle(): boolean {
     return this.awaited.isEmpty() && this.unsent.isEmpty();

@@ -21,6 +21,10 @@ export class Link {
     return this.connection.failure !== undefined;
   }
 
+  get ip(): string | undefined {
+    return this.connection.ip;
+  }
+
   call(...command: Argument[]): Promise<Reply> {
     return ask(this.connection, command);
   }

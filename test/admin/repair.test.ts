@@ -47,6 +47,17 @@ test.for([1, 2, 3, 4])('mends a move that stopped after step %i', async (count) 
   expect(await read(a, b)).toEqual(['a', 'b']);
 });
 
+test('finishes a move although a third node imports the slot too', async () => {
+  const { slot, source, target } = await endsOfAMove(cluster, 'third');
+  const third = (await cluster.primaries()).find((node) => node !== source && node !== target);
+  await source.call('SET', 'third', 'v');
+  await cluster.holdSlot(slot, target, { move: [] });
+  await setSlot(third, slot, 'IMPORTING', source.id);
+  await fix();
+  expect(await cluster.ownerOf(slot)).toBe(target);
+  expect(await read('third')).toEqual(['v']);
+});
+
 test('finishes a move that only the source remembers', async () => {
   const { slot, source, target } = await endsOfAMove(cluster, 'half');
   await source.call('MSET', '{half}a', 'a', '{half}b', 'b');

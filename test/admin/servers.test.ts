@@ -1,9 +1,11 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Member } from '../../src/admin/member';
 import { createCluster, forgetNode, joinNode } from '../../src/admin/membership';
 import { readView, readViews } from '../../src/admin/view';
 import { keySlot } from '../../src/protocol/slot';
 import { startCluster, type TestCluster } from '../../src/testing';
+import { drawBlueprint } from '../../src/testing/blueprint';
+import { LocalNode } from '../../src/testing/local-node';
 import { moveSlots, rebalance } from '../../src/testing/moves';
 
 let cluster: TestCluster;
@@ -51,4 +53,15 @@ test('drains a primary that turns replica on losing its last slot', async () => 
 test('leaves out a node that is down', async () => {
   await cluster.kill(cluster.nodes[0]);
   expect([...(await readViews(members)).keys()].map(String)).toEqual(cluster.seeds.slice(1));
+});
+
+test('creates a cluster of servers that are given by name, and do not know their own address', async () => {
+  const blueprint = await drawBlueprint({ config: { 'cluster-announce-ip': '' } }, true);
+  onTestFinished(() => blueprint.workspace.close());
+  const nodes = await Promise.all([0, 1].map(() => LocalNode.launch(blueprint)));
+  onTestFinished(async () => void (await Promise.all(nodes.map((node) => node.kill()))));
+  const named = await Promise.all(nodes.map(({ port }) => Member.open({ host: 'localhost', port })));
+  expect((await readView(named[0])).self.address.host).toBe('');
+  await createCluster(named.map((primary) => ({ primary, replicas: [] })));
+  expect((await readView(named[0])).entries).toHaveLength(2);
 });
