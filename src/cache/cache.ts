@@ -3,7 +3,7 @@ import type { CacheLimits } from '../base/options';
 import type { CommandFacts } from '../commands';
 import type { Connection } from '../connection/connection';
 import type { Node } from '../nodes/node';
-import { mapLoaded, waitingRequest } from '../operations/node-call';
+import { mapLoaded } from '../operations/node-call';
 import { type Scope, withoutSignal } from '../operations/scope';
 import type { Field } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
@@ -17,6 +17,8 @@ import { Tracker, type Tracking } from './tracker';
 const TICK_MS = 200;
 /** A hit meets no redirect, so the map is polled to find slots that have moved. */
 const POLL_TICKS = 5;
+/** Past this many, callers that share a miss count toward the backlog. */
+const FREE_WAITERS = 64;
 /** Writes with no key that can change any. */
 const SWEEPING = /^(FLUSH|SWAPDB|EVAL|FCALL)/;
 
@@ -60,16 +62,39 @@ export class Cache implements Filler {
     const miss = running?.suits(timeoutMs)
       ? running
       : new Miss(this, key, read, facts.word, fields, timeoutMs);
-    const hasOwnLimit = signal !== undefined || miss.timeoutMs !== timeoutMs;
-    miss.waiters.push({
-      receiver: hasOwnLimit ? this.limited(scope, facts, receiver, index) : receiver,
-      index,
-    });
+    const isCounted =
+      signal !== undefined || miss.timeoutMs !== timeoutMs || miss.waiters.length >= FREE_WAITERS;
+    const waiter = isCounted
+      ? this.limited(scope, facts, keySlot(fields[0] as Field), receiver, index)
+      : receiver;
+    if (waiter === undefined) return undefined;
+    miss.waiters.push({ receiver: waiter, index });
     this.misses++;
     if (miss === running) return undefined;
     this.pending.set(key, reads.set(read, miss));
     // Others may come to share it, so no one caller's signal ends it.
     return this.request(signal ? withoutSignal(scope) : scope, facts, fields[0] as Field, miss);
+  }
+
+  /** A receiver that keeps to its caller's own deadline, signal and backlog. Nothing if it has been refused. */
+  limited(
+    { settings }: Scope,
+    facts: CommandFacts,
+    slot: number,
+    receiver: Receiver,
+    index: number,
+  ): Receiver | undefined {
+    const limit = new Request(facts, slot, undefined, NO_FRAME, settings, receiver, index);
+    if (!this.router.track(limit)) return undefined;
+    const end = (): boolean => {
+      const isFirst = !limit.settled;
+      this.router.untrack(limit);
+      return isFirst;
+    };
+    return {
+      resolve: (reply) => end() && receiver.resolve(reply, index),
+      reject: (error) => end() && receiver.reject(error, index),
+    };
   }
 
   cover(node: Node, connection: Connection): Tracking | undefined {
@@ -110,22 +135,6 @@ export class Cache implements Filler {
       this.loading = undefined;
     });
     return this.loading;
-  }
-
-  /** A receiver that keeps to its caller's own deadline and signal. */
-  private limited(scope: Scope, { name }: CommandFacts, receiver: Receiver, index: number): Receiver {
-    const limit = waitingRequest(scope, name, receiver, index);
-    limit.replies = 1;
-    const isRunning = this.router.track(limit);
-    const end = (): boolean => {
-      const isFirst = isRunning && !limit.settled;
-      if (isFirst) this.router.untrack(limit);
-      return isFirst;
-    };
-    return {
-      resolve: (reply) => end() && receiver.resolve(reply, index),
-      reject: (error) => end() && receiver.reject(error, index),
-    };
   }
 
   private trackerAt(node: Node): Tracker {

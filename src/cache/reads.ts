@@ -5,16 +5,19 @@ import { type CommandFacts, expand, lookup } from '../commands';
 import { call } from '../operations/call';
 import { prefixed } from '../operations/prefix';
 import { Results } from '../operations/results';
-import { Deferred, type Scope } from '../operations/scope';
+import { Deferred, type Scope, withOptions, withoutSignal } from '../operations/scope';
 import { splitArguments } from '../operations/split-arguments';
 import { type Field, toFields } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
 import { keyIdentity } from '../protocol/slot';
-import type { Receiver, Request } from '../routing/request';
+import { NO_SLOT, type Receiver, type Request } from '../routing/request';
 import { shapeReply } from '../routing/shapes';
 import type { Cache } from './cache';
 import { isCacheable } from './cacheable';
 import { copyOf } from './store';
+
+/** A larger one would push out what is worth keeping, at many times the cost of the plain read. */
+const LARGEST_MGET = 10_000;
 
 /** Runs a command through the cache if it is one that can be, and otherwise as usual. */
 export function cachedCall(
@@ -26,13 +29,18 @@ export function cachedCall(
 ): Promise<unknown> {
   try {
     if (!scope.settings.signal?.aborted) {
-      if (facts.name === 'MGET') return readMany(cache, scope, facts, args);
+      if (facts.name === 'MGET' && countKeys(args) <= LARGEST_MGET)
+        return readMany(cache, scope, facts, args);
       if (isCacheable(facts, args)) return readOne(cache, scope, facts, args, typed);
     }
   } catch (error) {
     return Promise.reject(error);
   }
   return call(scope, facts, args, typed);
+}
+
+function countKeys(args: unknown[]): number {
+  return Array.isArray(args[0]) ? args[0].length : args.length;
 }
 
 function readOne(
@@ -67,47 +75,63 @@ function readOne(
 function readMany(cache: Cache, scope: Scope, facts: CommandFacts, args: unknown[]): Promise<unknown> {
   const { settings } = scope;
   const { fields: keys } = splitArguments(facts, args, settings.keyPrefix);
-  const get = lookup('GET') as CommandFacts;
-  const read = readName(get, [], settings);
+  const read = readName(lookup('GET') as CommandFacts, [], settings);
   const results = new Results(keys.length, settings.keyPrefix);
+  const time = now();
+  const missing = new Set<number>();
+  for (const [index, key] of keys.entries()) {
+    const stored = cache.store.get(keyIdentity(key), read, time);
+    if (stored === undefined) missing.add(index);
+    else results.values[index] = copyOf(stored);
+  }
+  cache.hits += keys.length - missing.size;
+  return missing.size === 0
+    ? hit(results.values, time)
+    : fetchMany(cache, scope, keys, read, missing, results);
+}
+
+function fetchMany(
+  cache: Cache,
+  scope: Scope,
+  keys: Field[],
+  read: string,
+  missing: Set<number>,
+  results: Results,
+): Promise<unknown> {
+  const get = lookup('GET') as CommandFacts;
   const deferred = new Deferred();
-  let unanswered = 1;
-  const count = (): void => {
-    if (--unanswered > 0) return;
-    const error = results.error(facts.name);
-    if (error) deferred.reject(error);
+  const store = (index: number, reply: RawReply, error?: SlotwiseError): void => {
+    if (!missing.delete(index)) return;
+    if (error) results.fail(index, keys[index], error);
+    else results.values[index] = copyOf(reply);
+    if (missing.size > 0) return;
+    const failure = results.error('MGET');
+    if (failure) deferred.reject(failure);
     else deferred.resolve(results.values);
   };
   const receiver: Receiver = {
-    resolve: (reply, index) => {
-      results.values[index] = copyOf(reply as RawReply);
-      count();
-    },
-    reject: (error: SlotwiseError, index) => {
-      // To MGET, a key of another type is a missing one.
-      if (error.code === 'WRONGTYPE') results.values[index] = null;
-      else results.fail(index, keys[index], error);
-      count();
-    },
+    resolve: (reply, index) => store(index, reply as RawReply),
+    // To MGET, a key of another type is a missing one.
+    reject: (error, index) => store(index, null, error.code === 'WRONGTYPE' ? undefined : error),
   };
-  const time = now();
-  const requests: Request[] = [];
-  let hits = 0;
-  for (const [index, key] of keys.entries()) {
-    const stored = cache.store.get(keyIdentity(key), read, time);
-    if (stored === undefined) {
-      unanswered++;
-      const request = cache.fetch(scope, get, [key], read, receiver, index);
-      if (request) requests.push(request);
-    } else {
-      hits++;
-      results.values[index] = copyOf(stored);
-    }
+  let keyScope = scope;
+  if (scope.settings.signal) {
+    // One watch on the signal serves all the keys, whose own deadlines start as they are sent.
+    keyScope = withoutSignal(scope);
+    const reject = (error: SlotwiseError): void => {
+      for (const index of missing) store(index, null, error);
+    };
+    const endless = withOptions(scope, { timeoutMs: Infinity });
+    const watch = cache.limited(endless, get, NO_SLOT, { resolve: () => {}, reject }, 0);
+    const end = (): void => watch?.resolve(null, 0);
+    deferred.promise.then(end, end);
   }
-  cache.hits += hits;
-  if (hits === keys.length) return hit(results.values, time);
+  const requests: Request[] = [];
+  for (const index of missing) {
+    const request = cache.fetch(keyScope, get, [keys[index] as Field], read, receiver, index);
+    if (request) requests.push(request);
+  }
   scope.router.submitAll(requests);
-  count();
   return deferred.promise;
 }
 

@@ -275,3 +275,28 @@ test.for([
   }
   expect(redis.stats().cache.hits).toBe(0);
 });
+
+describe('at scale', () => {
+  test('an mget with a signal may be larger than the backlog, and is ended by that signal', async () => {
+    const redis = await caching({ maxQueuedCommands: 100 });
+    const controller = new AbortController();
+    const view = redis.with({ signal: controller.signal });
+    expect(await view.mget(numbered('absent', 2000))).toEqual(new Array(2000).fill(null));
+    const aborted = failureOf(view.mget(numbered('other', 50)));
+    controller.abort();
+    expect(await aborted).toMatchObject({ name: 'BatchError', code: 'ABORTED', failures: { length: 50 } });
+  });
+
+  test("a crowd that shares one miss counts toward its own node's backlog alone", async () => {
+    const redis = await caching({ maxQueuedCommands: 100 });
+    const crowd = Array.from({ length: 1000 }, () => redis.get('{a}:hot').catch(({ code }) => code));
+    expect(await redis.with({ signal: new AbortController().signal }).get('{b}:cold')).toBeNull();
+    expect(new Set(await Promise.all(crowd))).toEqual(new Set([null, 'QUEUE_FULL']));
+  });
+
+  test('an mget of over 10,000 keys passes the cache by', async () => {
+    const redis = await caching();
+    expect(await redis.mget(numbered('absent', 10_001))).toHaveLength(10_001);
+    expect(redis.stats().cache.misses).toBe(0);
+  });
+});
