@@ -63,7 +63,7 @@ function parseSeed(seed: unknown, complain: Complaint): Address & UrlSettings {
 }
 
 function checked({ host, port }: Address, complain: Complaint): Address {
-  if (!isIPv6(host) && !/^[\p{L}\p{N}_.-]+$/u.test(host)) throw complain(`is not ${FORMS}`);
+  if (!/^[\p{L}\p{N}_.-]+$/u.test(host) && !isIPv6(host)) throw complain(`is not ${FORMS}`);
   if (!isPort(port)) throw complain('needs a port from 1 to 65535');
   return { host: host.toLowerCase(), port };
 }

@@ -1,5 +1,6 @@
 import { Events } from '../base/events';
 import { callSettings, checkClusterOptions, DEFAULT_CALL_SETTINGS } from '../base/options';
+import type { ConnectionSettings } from '../connection/settings';
 import { Catalog } from '../operations/catalog';
 import { Ledgers } from '../operations/ledger';
 import { LoadedCode } from '../operations/loaded-code';
@@ -16,10 +17,11 @@ export interface Core {
 }
 
 /** Checks what a user gave, and starts connecting. */
-export function openCore(seeds: unknown, options: unknown): Core {
+export function openCore(seeds: unknown, options: unknown, connection?: Partial<ConnectionSettings>): Core {
   const checked = checkClusterOptions(options);
   const events = new Events();
-  const router = new Router(routerSettings(seeds, checked), events);
+  const settings = routerSettings(seeds, checked);
+  const router = new Router({ ...settings, connection: { ...settings.connection, ...connection } }, events);
   const state = { catalog: new Catalog(), ledgers: new Ledgers(), code: new LoadedCode() };
   const scope = { router, state, settings: callSettings(DEFAULT_CALL_SETTINGS, checked) };
   return { scope, events, features: new Features(router, events, checked.cacheLimits) };

@@ -10,6 +10,8 @@ import type { ConnectionSettings } from './settings';
 const OCCUPIED = ['LOADING', 'BUSY', 'MASTERDOWN', 'MISCONF'];
 const REJECTIONS = ['WRONGPASS', 'NOAUTH', 'DENIED', 'HANDSHAKE', 'CREDENTIALS', 'TLS', 'UNREACHABLE'];
 
+const HAS_NO_PASSWORD = 'called without any password configured';
+
 const ADVICE: Record<string, string> = {
   WRONGPASS: ' Check the username and password.',
   NOAUTH: ' Give a password, in the URL or as an option.',
@@ -63,7 +65,9 @@ async function greet(connection: Connection, settings: ConnectionSettings): Prom
   if (credentials) {
     // Only a server that answers is worth fetching credentials for, or safe to send them to.
     await step('the connection', ['PING'], [...OCCUPIED, 'NOPERM', 'NOAUTH']);
-    first = step('the login', loginCommand(await obtain(credentials, connection.label)));
+    first = step('the login', loginCommand(await obtain(credentials, connection.label))).catch((error) => {
+      if (!(settings.passwordIsOptional && error.message.includes(HAS_NO_PASSWORD))) throw error;
+    });
   } else first = step('the connection', ['PING'], [...OCCUPIED, 'NOPERM']);
   await Promise.all([
     first,

@@ -12,6 +12,8 @@ export interface ConnectionSettings {
   name: string | undefined;
   /** Whether a replica should serve this connection's reads, and not redirect them. */
   readsFromReplica: boolean;
+  /** Whether a server that has no password may be used although one was given. */
+  passwordIsOptional?: boolean;
 }
 
 export const DEFAULT_CONNECTION_SETTINGS: ConnectionSettings = {

@@ -1,4 +1,5 @@
 import { lookup } from 'node:dns';
+import { inspect } from 'node:util';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { keySlot, SlotwiseError } from '../../src';
 import { Cluster, ReplyError } from '../../src/adapters/ioredis';
@@ -277,4 +278,14 @@ test('messages come as events, once, as text and as bytes, and again after conne
   redis.disconnect(true);
   await until(() => publisher.publish('n2', 'again').then(() => heard.length > 4));
   expect(heard[4]).toEqual(['message', 'n2', 'again']);
+});
+
+test('takes the loose settings that ioredis takes, and shows no password', async () => {
+  const { redis } = await loneServer({ natMap: null, redisOptions: { password: 'not needed', db: '0' } });
+  redis.defineCommand('seven', { lua: Buffer.from('return 7'), numberOfKeys: 1 });
+  expect(await redis.seven('key')).toBe(7);
+  expect(redis.options.redisOptions.password).toBe('not needed');
+  const clients = [redis, ...redis.nodes()];
+  expect(clients).toHaveLength(2);
+  expect(inspect(clients, { depth: 9 }) + JSON.stringify(clients)).not.toContain('not needed');
 });

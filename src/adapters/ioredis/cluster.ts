@@ -19,6 +19,7 @@ import {
   type ClusterNode,
   type ClusterOptions,
   checkOptions,
+  hideOptions,
   type ScriptDefinition,
   type StartupNodes,
 } from './options';
@@ -56,6 +57,7 @@ export class Cluster extends Commander {
       enableOfflineQueue: options?.enableOfflineQueue ?? true,
       keyPrefix: options?.keyPrefix || options?.redisOptions?.keyPrefix,
     };
+    hideOptions(this);
     checkOptions(startupNodes, this.options);
     for (const [name, definition] of Object.entries(this.options.scripts ?? {}))
       this.defineCommand(name, definition);
@@ -67,7 +69,7 @@ export class Cluster extends Commander {
     return this.#lifecycle.connect();
   }
 
-  /** As in ioredis, calls that are on their way have `disconnectTimeout` to be answered. The rest reject at once. */
+  /** Calls in progress have `disconnectTimeout` to finish, unless they block or the cluster is not ready. */
   disconnect(reconnect = false): void {
     this.#lifecycle.disconnect();
     if (reconnect) this.connect().catch(() => {});

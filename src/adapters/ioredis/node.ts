@@ -2,7 +2,7 @@ import type { Readable } from 'node:stream';
 import type { Address } from '../../base/address';
 import { unsupported } from '../../operations/command';
 import { addCommands, Commander, type Issued, type ScanStreamOptions, send } from './commander';
-import type { RedisOptions } from './options';
+import { hideOptions, type RedisOptions } from './options';
 import { Pipeline, resultOf } from './pipeline';
 import type { Session } from './session';
 import { withCallback } from './translate';
@@ -18,6 +18,7 @@ export class Node extends Commander {
     super();
     this.#session = session;
     this.options = { ...redisOptions, host, port, readOnly: false };
+    hideOptions(this);
   }
 
   pipeline(commands?: unknown[][]): Pipeline {

@@ -76,6 +76,11 @@ export function checkOptions(nodes: StartupNodes, options: ClusterOptions): void
   routerSettings(toSeeds(nodes, options), checkClusterOptions(toCoreOptions(nodes, options)));
 }
 
+/** They may hold a password, which must not show when the client is logged. */
+export function hideOptions(client: { options: object }): void {
+  Object.defineProperty(client, 'options', { enumerable: false });
+}
+
 export function toSeeds(nodes: StartupNodes, { redisOptions }: ClusterOptions): Seed[] {
   const seeds = [nodes].flat().map((node): Seed => {
     if (typeof node === 'number' || /^\d+$/.test(String(node)))
@@ -83,7 +88,8 @@ export function toSeeds(nodes: StartupNodes, { redisOptions }: ClusterOptions): 
     if (typeof node !== 'object' || node === null) return node;
     return { host: node.host ?? DEFAULT_NODE.host, port: node.port ?? DEFAULT_NODE.port };
   });
-  if (redisOptions?.db) throw cannotHonour('redisOptions.db', 'put the database in the URL of a seed');
+  if (Number(redisOptions?.db))
+    throw cannotHonour('redisOptions.db', 'put the database in the URL of a seed');
   return seeds;
 }
 
@@ -110,10 +116,10 @@ export function toCoreOptions(nodes: StartupNodes, options: ClusterOptions): Cor
     bigints: redis.stringNumbers === true,
     readFrom: READ_FROM[scaleReads],
     refreshIntervalMs: slotsRefreshInterval && slotsRefreshInterval > 0 ? slotsRefreshInterval : undefined,
-    mapAddress:
-      natMap &&
-      (({ host, port }) =>
-        (typeof natMap === 'function' ? natMap(`${host}:${port}`) : natMap[`${host}:${port}`]) ?? undefined),
+    mapAddress: natMap
+      ? ({ host, port }) =>
+          (typeof natMap === 'function' ? natMap(`${host}:${port}`) : natMap[`${host}:${port}`]) ?? undefined
+      : undefined,
   };
 }
 

@@ -11,7 +11,8 @@ export class CustomCommand {
   readonly script: DefinedScript;
 
   constructor(private readonly definition: ScriptDefinition) {
-    this.script = DefinedScript.of(definition.lua, true);
+    const { lua } = definition;
+    this.script = DefinedScript.of(Buffer.isBuffer(lua) ? String(lua) : lua, true);
   }
 
   /** Splits a call's arguments into keys and the rest. */

@@ -22,7 +22,9 @@ export class Session {
   private readonly name: ConnectionName;
 
   constructor(nodes: StartupNodes, options: ClusterOptions) {
-    this.core = openCore(toSeeds(nodes, options), toCoreOptions(nodes, options));
+    this.core = openCore(toSeeds(nodes, options), toCoreOptions(nodes, options), {
+      passwordIsOptional: true,
+    });
     this.keyPrefix = options.keyPrefix ?? '';
     this.stringNumbers = this.core.scope.settings.bigints;
     this.binary = withOptions(this.core.scope, { buffers: true });
