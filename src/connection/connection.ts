@@ -16,7 +16,7 @@ const BATCH_SIZE = 256 * 1024;
 const WRITE_SIZE = 1024 * 1024;
 
 /** This many commands are written without waiting for the tick's end, so the server works while more are made. */
-const EARLY_FLUSH = 128;
+const EARLY_FLUSH = 160;
 
 /** How long after a reply the socket is taken to be open without a poll, and without a `PING`. */
 const FRESH_MS = 50;
