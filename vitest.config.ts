@@ -7,7 +7,7 @@ const ONCE = [
   'test/{bad-servers,base,docs,growth}/*.test.ts',
   'test/commands/{expand,facts}.test.ts',
   'test/protocol/replies.test.ts',
-  'test/routing/{scripted,server-words}.test.ts',
+  'test/routing/{lineage,scripted,server-words}.test.ts',
   'test/stores/*.test.ts',
 ];
 

@@ -4,8 +4,9 @@ import type { SlotwiseError } from '../base/errors';
 import { Counters } from '../nodes/counters';
 import { Node, type NodeContext } from '../nodes/node';
 import { SLOT_COUNT } from '../protocol/slot';
+import { Lineage } from './lineage';
 import { MapLoader } from './map-loader';
-import { groupShards, labels, type Shard, traceShards } from './shards';
+import { groupShards, labels, type Shard } from './shards';
 import { isStandalone, type Member, type SlotRange } from './slot-map';
 
 export interface TopologyListener {
@@ -41,6 +42,7 @@ export class Topology {
   readonly nodes = new Map<string, Node>();
   readonly seeds: readonly Node[];
   private readonly loader: MapLoader;
+  private readonly lineage = new Lineage();
   private nodesById = new Map<string, Node>();
   /** For each slot, the number of the latest request for the map when a `MOVED` last changed its owner. */
   private readonly repointedAt = new Uint32Array(SLOT_COUNT);
@@ -156,7 +158,7 @@ export class Topology {
     this.standalone = isStandalone(ranges);
     this.enrol(ranges);
     const changed = this.assignAll(version);
-    traceShards(this.shards, before.shards);
+    this.lineage.trace(this.shards, before.shards, this.ids);
     const owning = new Set(this.owners);
     for (const node of this.nodes.values()) {
       const hasJustLostPlace = before.shards.has(node) || (before.ids.has(node) && !this.ids.has(node));
