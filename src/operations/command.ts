@@ -2,7 +2,7 @@ import { quoteKeys, SlotwiseError } from '../base/errors';
 import type { CallSettings } from '../base/options';
 import { blockingMs, type CommandFacts, keyPositions } from '../commands';
 import { type Field, Frame, toFields } from '../protocol/encode';
-import { keySlot } from '../protocol/slot';
+import { keySlot, startWithOneTag } from '../protocol/slot';
 import { BlockedCall } from '../routing/blocked-call';
 import { NO_SLOT, type Receiver, Request } from '../routing/request';
 import { addPrefix } from './prefix';
@@ -48,6 +48,7 @@ export function commonSlot(command: string, keys: readonly Field[]): number {
   const [first] = keys;
   if (first === undefined) return NO_SLOT;
   const slot = keySlot(first);
+  if (keys.length === 1 || startWithOneTag(keys, 1)) return slot;
   const stray = keys.find((key) => key !== first && keySlot(key) !== slot);
   if (stray !== undefined) throw new CrossSlotError(command, [first, stray]);
   return slot;

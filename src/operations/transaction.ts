@@ -78,7 +78,7 @@ export class Transaction implements BatchPlan {
     }
     try {
       const replies = await (committer?.commit(request, deferred.promise) ?? deferred.promise);
-      this.collect((replies as RawReply[]).slice(committer?.guard ? 1 : 0), request, results);
+      this.collect(replies as RawReply[], request, results);
     } catch (error) {
       if (committer) throw error;
       for (const [index, { keys }] of entries.entries()) results.fail(index, keys[0], error as SlotwiseError);
@@ -100,9 +100,10 @@ export class Transaction implements BatchPlan {
     const fields = split?.fields ?? toFields(facts.name, expand(facts, given));
     // What is assumed is planned again, from these very fields.
     if (keyPrefix !== '' && !split && !facts.assumed) addPrefix(keyPrefix, facts, fields);
-    const keys = facts.singleKey
-      ? fields.slice(0, 1)
-      : keyPositions(facts, fields).map((at) => fields[at] as Field);
+    const keys =
+      facts.singleKey && fields.length > 0
+        ? [fields[0] as Field]
+        : keyPositions(facts, fields).map((at) => fields[at] as Field);
     const ttlMs = split?.ttlMs;
     let frames: Frame[];
     if (ttlMs !== undefined) frames = keys.map((_, i) => expiringSet(fields, 2 * i, ttlMs));
@@ -179,7 +180,7 @@ export class Transaction implements BatchPlan {
 
   private collect(replies: RawReply[], request: Request, results: Results): void {
     const { bigints, keyPrefix } = this.scope.settings;
-    let next = 0;
+    let next = this.committer?.guard ? 1 : 0;
     for (let index = 0; index < this.entries.length; index++) {
       const { facts, keys, frames, shape, script } = this.entries[index] as Entry;
       const own = frames.length === 1 ? undefined : replies.slice(next, next + frames.length);
