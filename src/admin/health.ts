@@ -3,7 +3,7 @@ import type { NodeList } from '../topology/node-list';
 import { awaitAgreement } from './agreement';
 import type { Member } from './member';
 import type { Views } from './view';
-import type { Obstacle } from './wait';
+import { type Obstacle, waitFor } from './wait';
 
 /** Waits until the reachable members agree, serve requests, and have no failover or first sync pending. */
 export async function awaitHealth(members: readonly Member[], timeoutMs?: number): Promise<void> {
@@ -27,6 +27,10 @@ async function findIllness(views: Views): Promise<Obstacle> {
 export async function findOutage(member: Member): Promise<Obstacle> {
   const { cluster_state: state } = await member.fields('CLUSTER', 'INFO');
   return state === 'ok' ? undefined : `${member} says cluster_state:${state}`;
+}
+
+export function awaitReplication(replica: Member): Promise<void> {
+  return waitFor('replication to start', () => findBrokenReplication(replica));
 }
 
 export async function findBrokenReplication(replica: Member): Promise<Obstacle> {

@@ -2,8 +2,11 @@ import { type Address, formatAddress } from '../base/address';
 import { SlotwiseError } from '../base/errors';
 import { Link } from '../connection/link';
 import type { ConnectionSettings } from '../connection/settings';
+import { wasHungUp } from '../connection/socket';
 import type { Argument } from '../protocol/encode';
 import type { Reply } from '../protocol/replies';
+
+const DIAL_ATTEMPTS = 10;
 
 /** One server under administration. A lost connection is replaced at the next call; no call is resent. */
 export class Member {
@@ -103,9 +106,19 @@ export class Member {
     }
   }
 
+  /** A connection that is cut while it logs in has carried no call, so another may take its place. */
+  private async dial(attempt = 1): Promise<Link> {
+    try {
+      return await Link.open(this.address, this.settings);
+    } catch (error) {
+      if (attempt === DIAL_ATTEMPTS || !wasHungUp(error as SlotwiseError)) throw error;
+      return this.dial(attempt + 1);
+    }
+  }
+
   private connected(): Link | Promise<Link> {
     if (this.link && !this.link.closed) return this.link;
-    this.opening ??= Link.open(this.address, this.settings)
+    this.opening ??= this.dial()
       .then((link) => {
         this.link = link;
         return link;

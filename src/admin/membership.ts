@@ -3,7 +3,7 @@ import { invalidArgument, SlotwiseError } from '../base/errors';
 import type { NodeList } from '../topology/node-list';
 import { awaitAgreement } from './agreement';
 import { evenRanges } from './balance';
-import { awaitHealth, findBrokenReplication, findOutage } from './health';
+import { awaitHealth, awaitReplication, findOutage } from './health';
 import { countKeys } from './keyspace';
 import type { Member } from './member';
 import { identifyServer } from './server-kind';
@@ -121,7 +121,7 @@ async function introduce(newcomer: Member, others: readonly Member[]): Promise<v
 
 async function replicate(replica: Member, primary: Member): Promise<void> {
   await replica.call('CLUSTER', 'REPLICATE', primary.id);
-  await waitFor('replication to start', () => findBrokenReplication(replica));
+  await awaitReplication(replica);
 }
 
 export async function requireEmpty(member: Member): Promise<void> {

@@ -3,6 +3,7 @@ import { SLOT_COUNT } from '../protocol/slot';
 import { awaitAgreement } from './agreement';
 import { evenRanges } from './balance';
 import { failover, requirePromotable } from './failover';
+import { awaitReplication } from './health';
 import { countKeys } from './keyspace';
 import type { Member } from './member';
 import { createCluster, forgetNode, joinNode, requireEmpty, requirePrimary } from './membership';
@@ -119,6 +120,8 @@ export async function planDelNode(
     await forgetNode(members, leaver);
     // The others ignore a forgotten id for one minute only. After a hard reset it is gone for good.
     if (isUp) await reset(leaver);
+    // The servers may have moved these by themselves, when the leaver lost its last slot.
+    for (const [orphan] of orphans) await awaitReplication(orphan);
     return result;
   });
 }

@@ -39,6 +39,11 @@ export function connectionLost(node: string, reason: string, cause?: unknown): S
   });
 }
 
+/** Whether the other end took the connection and then ended it. */
+export function wasHungUp({ message }: SlotwiseError): boolean {
+  return /server closed it|ECONNRESET|EPIPE/.test(message);
+}
+
 export function tlsFailed(address: Address, reason: string, cause?: unknown): SlotwiseError {
   const node = formatAddress(address);
   return new SlotwiseError('TLS', `TLS with ${node} failed: ${reason}.`, {

@@ -1,7 +1,7 @@
 import type { Address } from '../base/address';
 import { SlotwiseError } from '../base/errors';
 import type { ConnectionSettings } from '../connection/settings';
-import { connectionLost } from '../connection/socket';
+import { connectionLost, wasHungUp } from '../connection/socket';
 import { findWrongPort } from '../connection/wrong-port';
 import type { Node } from '../nodes/node';
 import { type Member, parseSlotMap, type SlotRange, standaloneMap } from './slot-map';
@@ -53,10 +53,9 @@ export async function withPortCheck<T>(
   try {
     return await answer;
   } catch (error) {
-    const { code, message } = error as SlotwiseError;
-    const wasHungUp =
-      !settings.tls && (code === 'PROTOCOL' || /server closed it|ECONNRESET|EPIPE/.test(message));
-    throw (wasHungUp && (await check())) || error;
+    const failure = error as SlotwiseError;
+    const mayWantTls = !settings.tls && (failure.code === 'PROTOCOL' || wasHungUp(failure));
+    throw (mayWantTls && (await check())) || error;
   } finally {
     clearTimeout(timer);
   }
