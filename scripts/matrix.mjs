@@ -2,11 +2,11 @@
 import { packageProgram, run, stop } from './programs.mjs';
 import { condaServer, SERVERS } from './servers.mjs';
 
-const USAGE = `Usage: npm run test:matrix -- [SERVER...] [test/PATH...]\nServers: ${Object.keys(SERVERS).join(', ')}`;
+const USAGE = `Usage: npm run test:matrix -- [SERVER...] [test/PATH...] [--project=server|once]\nServers: ${Object.keys(SERVERS).join(', ')}`;
 
 const args = process.argv.slice(2);
-const paths = args.filter((arg) => arg.startsWith('test/'));
-const named = args.filter((arg) => !paths.includes(arg));
+const forVitest = args.filter((arg) => arg.startsWith('test/') || arg.startsWith('--project='));
+const named = args.filter((arg) => !forVitest.includes(arg));
 const unknown = named.find((name) => !Object.hasOwn(SERVERS, name));
 if (unknown !== undefined) stop(`There is no server named ${JSON.stringify(unknown)}.\n${USAGE}`);
 
@@ -23,7 +23,9 @@ const servers = (named.length > 0 ? named : Object.keys(SERVERS)).map((name) => 
 const results = servers.map(({ name, program }, index) => {
   console.log(`\nTesting on ${name}.`);
   const projects = index === 0 ? [] : ['--project', 'server'];
-  const status = run(packageProgram('vitest'), ['run', ...projects, ...paths], { SLOTWISE_SERVER: program });
+  const status = run(packageProgram('vitest'), ['run', ...projects, ...forVitest], {
+    SLOTWISE_SERVER: program,
+  });
   return { name, passed: status === 0 };
 });
 
