@@ -1,5 +1,5 @@
 import { type Checks, expecting, flag, isObject, wholeNumber } from '../base/checks';
-import { SLOT_COUNT } from '../protocol/slot';
+import { isSlot } from '../topology/slot-map';
 import type { SlotRange } from './slot-ranges';
 
 export interface MoveSettings {
@@ -52,7 +52,6 @@ export const isListOf = (value: unknown, test: (item: unknown) => boolean): bool
   Array.isArray(value) && value.length > 0 && value.every(test);
 export const isName = (value: unknown): boolean => typeof value === 'string' && value !== '';
 const isCount = (value: unknown): value is number => Number.isInteger(value) && (value as number) >= 0;
-export const isSlot = (value: unknown): boolean => isCount(value) && value < SLOT_COUNT;
 const isRange = (value: unknown): boolean =>
   Array.isArray(value) && value.length === 2 && isListOf(value, isSlot) && value[0] <= value[1];
 const node = expecting<string>("a node's id, the start of it, or its host:port", isName);

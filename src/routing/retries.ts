@@ -22,16 +22,12 @@ const MOST_STRANGERS = 64;
 
 /** The only code that sends a request a second time. */
 export class Retries {
-  private readonly seeds: number;
-
   constructor(
     private readonly topology: Topology,
     private readonly dispatcher: Dispatcher,
     private readonly admission: Admission,
     private readonly events: Events,
-  ) {
-    this.seeds = topology.nodes.size;
-  }
+  ) {}
 
   /** Sends a request again after its connection failed, if that is safe, and returns whether it was. */
   afterLoss(request: Request, error: SlotwiseError): boolean {
@@ -136,8 +132,8 @@ export class Retries {
   }
 
   private hasRoomFor(address: Address): boolean {
-    const { nodes, ids } = this.topology;
-    return nodes.size < ids.size + this.seeds + MOST_STRANGERS || nodes.has(formatAddress(address));
+    const { nodes, ids, seeds } = this.topology;
+    return nodes.size < ids.size + seeds.length + MOST_STRANGERS || nodes.has(formatAddress(address));
   }
 
   private note(request: Request, setback: Error | undefined): Detour {
