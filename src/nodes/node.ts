@@ -187,6 +187,12 @@ export class Node implements Ward {
     connection.finish();
   }
 
+  /** Its address may now lead to another server, which only new connections reach. */
+  reconnect(): void {
+    this.hangUp();
+    this.pool?.expire();
+  }
+
   /** Its reads go on to the primary. */
   dropReader(): void {
     const reader = this.readerNode;

@@ -124,7 +124,7 @@ export class Retries {
     else {
       this.topology.repoint(slot, target);
       // Behind a load balancer, one address stands for several nodes: another socket may reach another.
-      if (target === from) from.hangUp();
+      if (target === from) from.reconnect();
     }
     const isFirstTry = target !== from && detour.attempts <= PROMPT_ATTEMPTS;
     // An ASK that follows a backoff is the same attempt going on.

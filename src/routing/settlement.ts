@@ -127,10 +127,7 @@ export class Settlement {
     const refusal = request.detour?.isBound ? undefined : refusalIn(error, node.address);
     const interruption = request.blocked?.interruption;
     // A lone server's name passes to its successor, which only a new connection reaches.
-    if (this.topology.standalone && errorCode(error) === 'READONLY') {
-      node.hangUp();
-      node.leases.expire();
-    }
+    if (this.topology.standalone && errorCode(error) === 'READONLY') node.reconnect();
     if (interruption && (refusal || errorCode(error) === 'UNBLOCKED')) {
       request.written = false;
       this.abandon(request, interruption);
