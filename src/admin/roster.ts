@@ -75,8 +75,8 @@ export class Roster {
         [String(member), ...(this.aliases.get(member) ?? [])].includes(wanted),
     );
     if (matches.length === 1) return matches[0] as Member;
-    // Anything else may be a URL with a password.
-    const shown = /^[\w.:[\]-]+$/.test(name) ? quote(name) : 'that name';
+    // Anything else may hold a password.
+    const shown = /^([\w.-]+|\[[\da-f:]+])(:\d{1,5})?$/i.test(name) ? quote(name) : 'that name';
     const list = (nodes: readonly Member[]): string =>
       nodes.map((node) => `${node.id.slice(0, 12)} (${node})`).join(', ');
     throw invalidArgument(

@@ -1,7 +1,7 @@
 import { isIPv6 } from 'node:net';
 import { type Address, formatAddress, isPort, parseAddress, withoutBrackets } from './address';
 import { isObject } from './checks';
-import { invalidArgument, kindOf, quote, type SlotwiseError } from './errors';
+import { invalidArgument, kindOf, type SlotwiseError } from './errors';
 
 /** A `redis://` or `rediss://` URL, `'host:port'`, or `{ host, port }`. */
 export type Seed = string | URL | { host: string; port: number | string };
@@ -19,8 +19,8 @@ export interface UrlSettings {
 
 const FORMS = "'host:port', a redis:// or rediss:// URL, or { host, port }";
 const DEFAULT_PORT = 6379;
-/** A comma, unless it is in a URL's password. */
-const SEPARATOR = /,(?![^/]*@)/;
+const SCHEME = /^\s*rediss?:\/\//i;
+const BEFORE_URL = /,(?=\s*rediss?:\/\/)/i;
 
 export function parseSeeds(seeds: unknown): { addresses: Address[]; settings: UrlSettings } {
   const list = [seeds ?? []]
@@ -42,11 +42,24 @@ export function parseSeeds(seeds: unknown): { addresses: Address[]; settings: Ur
   return { addresses: [...addresses.values()], settings };
 }
 
+/** A password may hold commas and `@`, so no comma from a URL's start to its last `@` ends a seed. */
 function splitList(list: string): string[] {
-  return list
-    .split(SEPARATOR)
-    .map((seed) => seed.trim())
-    .filter((seed) => seed !== '');
+  let firstLogin: string | undefined;
+  const seeds = list.split(BEFORE_URL).flatMap((stretch) => {
+    const hostAt = stretch.lastIndexOf('@') + 1;
+    const start = stretch.slice(0, hostAt);
+    const login = start.replace(SCHEME, '');
+    if (SCHEME.test(stretch)) firstLogin ??= login;
+    // Otherwise the two may be the halves of one password, of which the first would pass for a host.
+    if (login !== '' && login !== (firstLogin ?? login)) {
+      throw invalidArgument(
+        'The seeds differ in their password or username. Put the login in the first URL, and the same or none in the others.',
+      );
+    }
+    const [host, ...others] = stretch.slice(hostAt).split(',');
+    return [start + host, ...others];
+  });
+  return seeds.map((seed) => seed.trim()).filter((seed) => seed !== '');
 }
 
 type Complaint = (problem: string) => SlotwiseError;
@@ -91,7 +104,6 @@ function parseUrl(seed: string, complain: Complaint): Address & UrlSettings {
 }
 
 function badSeed(seed: unknown, index: number, problem: string): SlotwiseError {
-  // Anything longer than host:port may hold a password.
-  const shown = typeof seed === 'string' && /^[\w.-]*(:\d*)?$/.test(seed) ? quote(seed) : kindOf(seed);
-  return invalidArgument(`Seed ${index + 1} (${shown}) ${problem}.`);
+  // Any text may be a password, or what is left of one that was split at its commas.
+  return invalidArgument(`Seed ${index + 1} (${kindOf(seed)}) ${problem}.`);
 }

@@ -48,11 +48,14 @@ export function parseFlags(args: string[]) {
   try {
     return parseArgs({ args, options: FLAGS, allowPositionals: true });
   } catch (error) {
-    const { message } = error as Error;
+    const { code, message } = error as NodeJS.ErrnoException;
     if (/'(-a|--pass(word)?)'/.test(message))
       throw invalidArgument(
         'Put the password in SLOTWISE_PASSWORD. Any user of this machine can read a flag.',
       );
+    // The shell splits a URL at the spaces in its password, and a piece may look like a flag.
+    if (code === 'ERR_PARSE_ARGS_UNKNOWN_OPTION' && args.some((arg) => arg.includes('@')))
+      throw invalidArgument('One of the flags is unknown. See slotwise --help, and put a URL in quotes.');
     throw invalidArgument(message.replaceAll('\n', ' '));
   }
 }
@@ -68,7 +71,9 @@ export function readFlagFile(flags: Flags, name: FlagName): string | undefined {
   try {
     return flags[name] === undefined ? undefined : readFileSync(String(flags[name]), 'utf8');
   } catch (error) {
-    throw invalidArgument(`The file for --${name} cannot be read: ${(error as Error).message}.`);
+    // The path is left out, since a flag that lacks its value takes the seed for it.
+    const [reason] = (error as Error).message.split(',');
+    throw invalidArgument(`The file for --${name} cannot be read: ${reason}.`);
   }
 }
 

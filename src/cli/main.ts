@@ -48,6 +48,9 @@ function checkUsage(name: string, command: Command, args: string[], flags: FlagN
   const least = takes.filter((word) => !word.startsWith('[')).length;
   const most = takes.some((word) => word.endsWith('...')) ? Infinity : takes.length;
   if (args.length < least || args.length > most) throw invalidArgument(`Usage: ${usageOf(name, command)}`);
+  // The start of such a password would pass for a host.
+  if (args.some((arg, i) => takes[i] !== 'KEY' && arg.includes('@') && !arg.includes('://')))
+    throw invalidArgument('A login belongs in a redis:// URL. Percent-encode any spaces in its password.');
   const alien = flags.find((flag) => ![...command.flags, ...COMMON_FLAGS].includes(flag));
   if (alien) throw invalidArgument(`${name} does not take --${alien}. See slotwise ${name} --help.`);
 }

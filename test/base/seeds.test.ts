@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseSeeds } from '../../src/base/seeds';
 import { printed } from '../support/observe';
@@ -61,4 +62,47 @@ test.for([
   }
   expect(error).toMatchObject({ code: 'INVALID_ARGUMENT', message: expect.stringMatching(message) });
   expect(printed(error)).not.toContain('hunter2');
+});
+
+const piece = fc.constantFrom(
+  ...',,,@@/ :?#%[]\\\n',
+  'secret',
+  'secret',
+  'secret:1',
+  '98765',
+  '://',
+  ',redis://',
+);
+const password = fc.array(piece, { minLength: 1, maxLength: 8 }).map((pieces) => pieces.join(''));
+
+test.for([
+  ['a URL', (url) => url('a:7000')],
+  ['a list of URLs', (url) => `${url('a:7000')}, ${url('b:7001')}`],
+  ['a URL among addresses', (url) => `b:7001,${url('a:7000')},b:7001`],
+  ['an array', (url) => [url('a:7000'), 'b:7001']],
+  ['a URL with no scheme', (url) => url('a:7000').slice('redis://'.length)],
+] as const)('no part of a password in %s is shown, or taken for a host', ([, write]) => {
+  const check = (secret: string) => {
+    let addresses = [];
+    try {
+      ({ addresses } = parseSeeds(write((address) => `redis://default:${secret}@${address}`)));
+    } catch (error) {
+      expect(error.code).toBe('INVALID_ARGUMENT');
+      expect(printed(error)).not.toMatch(/secret|98765/i);
+    }
+    for (const address of addresses) expect([a, b]).toContainEqual(address);
+  };
+  const examples: [string][] = [['x@y,SECRET,z/'], ['x@y,secret:1,z/'], ['x@y,redis://secret']];
+  fc.assert(fc.property(password, check), { seed: 1, numRuns: 5000, examples });
+});
+
+test('the pieces of a URL that its caller split at the commas are not shown', () => {
+  expect(() => parseSeeds('redis://:x@y,hunter2,z@a:7000'.split(','))).toThrow(/^Seed 2 \(a string\)/);
+});
+
+test('a password may hold commas and @ in any order', () => {
+  expect(parseSeeds('redis://:x@y,b:1,z@a:7000,b:7001')).toMatchObject({
+    addresses: [a, b],
+    settings: { password: 'x@y,b:1,z' },
+  });
 });

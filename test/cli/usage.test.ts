@@ -66,9 +66,13 @@ test('never repeats a password', async () => {
     run(url),
     run('failover', ...seed, url),
     run('check', ...seed, `--password=${password}`),
+    run('check', '--cacert', url, cluster.seeds[0]),
+    run('check', 'rediss://:a', `--${password}`, `b@${cluster.seeds[0]}`),
+    run('failover', `rediss://:a@${cluster.seeds[0]}`, `${password}@${cluster.seeds[0]}`),
+    run('failover', ...seed, `default:${password}`),
     start(['check', ...seed, '--json'], { SLOTWISE_PASSWORD: `wrong-${password}` }).ended,
   ]);
-  expect(failures.map(({ status }) => status)).toEqual([1, 2, 2, 2, 1]);
+  expect(failures.map(({ status }) => status)).toEqual([1, 2, 2, 2, 2, 2, 2, 2, 1]);
   expect(JSON.stringify(failures)).not.toContain(password);
 });
 
