@@ -47,8 +47,8 @@ function toRecord(pairs: RawReply[]): HashRecord {
     // A string that has served as a name before is quicker to look up than an equal one.
     const field = String(known ? lastFields[i >> 1] : pairs[i]);
     const value = pairs[i + 1];
-    // Assigning to this name would set the prototype.
-    if (field === '__proto__') {
+    // Assigning to an inherited name would set the prototype, or throw where that is read-only.
+    if (known === undefined && field in Object.prototype) {
       Object.defineProperty(record, field, { value, enumerable: true, writable: true, configurable: true });
     } else record[field] = value;
   }
