@@ -1,5 +1,6 @@
 import { type Address, formatAddress } from '../base/address';
 import { SlotwiseError } from '../base/errors';
+import { SilenceTimer } from '../base/stalls';
 import { Link } from '../connection/link';
 import type { ConnectionSettings } from '../connection/settings';
 import { wasHungUp } from '../connection/socket';
@@ -14,7 +15,8 @@ export class Member {
   private opening: Promise<Link> | undefined;
   private readonly siblings = new Map<string, Member>();
   private owed = 0;
-  private silence: NodeJS.Timeout | undefined;
+  private answered = 0;
+  private silence: SilenceTimer | undefined;
 
   /** Connects at the first call. `open` asks a cluster node for its id. */
   constructor(
@@ -97,12 +99,17 @@ export class Member {
 
   private async withPatience(reply: Promise<Reply>): Promise<Reply> {
     if (this.patienceMs === undefined) return reply;
-    if (this.owed++ === 0) this.silence = setTimeout(() => this.link?.close(), this.patienceMs);
+    if (this.owed++ === 0)
+      this.silence = new SilenceTimer(
+        this.patienceMs,
+        () => this.link?.close(),
+        () => this.answered,
+      );
     try {
       return await reply;
     } finally {
-      if (--this.owed === 0) clearTimeout(this.silence);
-      else this.silence?.refresh();
+      this.answered++;
+      if (--this.owed === 0) this.silence?.cancel();
     }
   }
 

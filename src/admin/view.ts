@@ -1,4 +1,5 @@
 import { SlotwiseError } from '../base/errors';
+import { SilenceTimer } from '../base/stalls';
 import { type NodeEntry, NodeList } from '../topology/node-list';
 import type { Member } from './member';
 import { toSlots } from './slot-ranges';
@@ -31,10 +32,9 @@ const REACH_TIMEOUT_MS = 3000;
 
 /** The views of the members that can be reached, in the order given. There is at least one. */
 export async function readViews(members: readonly Member[]): Promise<Views> {
-  let timer: NodeJS.Timeout | undefined;
+  let timer: SilenceTimer | undefined;
   const silence = new Promise<undefined>((resolve) => {
-    // The extra turn lets replies be read first, if it was our own event loop that stalled.
-    timer = setTimeout(() => setImmediate(resolve, undefined), REACH_TIMEOUT_MS);
+    timer = new SilenceTimer(REACH_TIMEOUT_MS, () => resolve(undefined));
   });
   const answers = await Promise.all(
     members.map(async (member) => {
@@ -42,7 +42,7 @@ export async function readViews(members: readonly Member[]): Promise<Views> {
       // A new node may have taken a dead one's address.
       return view?.self.id === member.id ? [[member, view] as const] : [];
     }),
-  ).finally(() => clearTimeout(timer));
+  ).finally(() => timer?.cancel());
   const views = new Map(answers.flat());
   if (views.size > 0) return views;
   throw new SlotwiseError('UNREACHABLE', 'No node of the cluster answers.', { outcome: 'not-applied' });

@@ -1,4 +1,7 @@
 import { performance } from 'node:perf_hooks';
+import { DeadlineTimer } from './stalls';
+
+export { LONGEST_TIMER_MS } from './stalls';
 
 /** Something with a deadline. The fields are the links of the queue that it is in. */
 export interface Timed<T extends Timed<T>> {
@@ -13,9 +16,6 @@ export function now(): number {
   return Math.ceil(performance.now());
 }
 
-/** A longer delay makes `setTimeout` fire at once. */
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
-
 /** A queue is looked at this soon, and dropped if it is empty, or one-off durations would each leave a timer behind. */
 const FIRST_LOOK_MS = 1000;
 
@@ -23,7 +23,7 @@ const FIRST_LOOK_MS = 1000;
 class DeadlineQueue<T extends Timed<T>> {
   first: T | undefined = undefined;
   last: T | undefined = undefined;
-  timer: NodeJS.Timeout | undefined = undefined;
+  timer: DeadlineTimer | undefined = undefined;
 
   constructor(readonly durationMs: number) {}
 
@@ -84,7 +84,7 @@ export class Deadlines<T extends Timed<T>> {
   }
 
   stop(): void {
-    for (const queue of this.queues.values()) clearTimeout(queue.timer);
+    for (const queue of this.queues.values()) queue.timer?.cancel();
     this.queues.clear();
     this.recent = undefined;
   }
@@ -101,19 +101,16 @@ export class Deadlines<T extends Timed<T>> {
   }
 
   private arm(queue: DeadlineQueue<T>, delayMs: number): void {
-    // Expiry waits for one poll of the sockets, so after a stall of the event loop a reply that is here wins.
-    const expireSoon = (): unknown => setImmediate(() => this.expire(queue));
-    queue.timer = setTimeout(expireSoon, Math.min(delayMs, LONGEST_TIMER_MS)).unref();
+    queue.timer = new DeadlineTimer(delayMs, (readUpTo) => this.expire(queue, readUpTo));
   }
 
-  private expire(queue: DeadlineQueue<T>): void {
-    const time = performance.now();
+  private expire(queue: DeadlineQueue<T>, time: number): void {
     for (let item = queue.first; item && item.deadline <= time; item = queue.first) {
       queue.remove(item);
       this.onExpiry(item);
     }
     if (queue.first) {
-      this.arm(queue, Math.ceil(queue.first.deadline - time));
+      this.arm(queue, Math.max(0, Math.ceil(queue.first.deadline - performance.now())));
     } else {
       this.queues.delete(queue.durationMs);
       if (this.recent === queue) this.recent = undefined;

@@ -1,5 +1,6 @@
 import type { Address } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
+import { afterPoll } from '../base/stalls';
 import { ask } from './ask';
 import { Connection } from './connection';
 import { handshake, isRejection } from './handshake';
@@ -76,7 +77,7 @@ export class Watchdog {
     this.connection.onNextWrite = () => {
       this.seen = this.connection.progress;
       // The look waits for one poll of the sockets, which may hold the replies.
-      this.timer = setInterval(() => setImmediate(() => this.tick()), TICK_MS).unref();
+      this.timer = setInterval(afterPoll, TICK_MS, () => this.tick()).unref();
     };
   }
 

@@ -3,6 +3,7 @@ import { backoffMs } from '../base/backoff';
 import { now } from '../base/deadlines';
 import { invalidArgument, type Outcome, quoteKeys, SlotwiseError } from '../base/errors';
 import type { ViewOptions } from '../base/options';
+import { SilenceTimer } from '../base/stalls';
 import { type CommandFacts, lookup } from '../commands';
 import { ask } from '../connection/ask';
 import type { Loan } from '../nodes/loan';
@@ -158,13 +159,13 @@ class Attempt implements Committer {
     const { loan } = this;
     if (outcome === 'applied') loan.end(true);
     else if (isFirst && loan.lease) {
-      const timer = setTimeout(() => loan.end(false), UNWATCH_MS).unref();
+      const timer = new SilenceTimer(UNWATCH_MS, () => loan.end(false));
       ask(loan.lease.connection, ['UNWATCH'])
         .then(
           () => loan.end(true),
           () => loan.end(false),
         )
-        .finally(() => clearTimeout(timer));
+        .finally(() => timer.cancel());
     }
     return outcome ?? 'not-applied';
   }

@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { now } from '../base/deadlines';
 import { invalidArgument, SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
+import { SilenceTimer } from '../base/stalls';
 import { mapLoaded, waitingRequest } from '../operations/node-call';
 import { Deferred, type Scope, until } from '../operations/scope';
 import { toBytes, toFields } from '../protocol/encode';
@@ -84,9 +85,9 @@ export class Subscriptions {
       return this.reconciler.update(topic);
     });
     return new Promise((resolve) => {
-      const timer = setTimeout(resolve, UNSUBSCRIBE_MS).unref();
+      const timer = new SilenceTimer(UNSUBSCRIBE_MS, resolve);
       Promise.all(dropped).then(() => {
-        clearTimeout(timer);
+        timer.cancel();
         resolve();
       });
     });

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../base/deadlines';
+import { SilenceTimer } from '../base/stalls';
 import { withBlockingMs } from '../commands';
 import type { Lease } from '../nodes/leases';
 import { Loan } from '../nodes/loan';
@@ -9,7 +10,7 @@ import type { Admission, Interruption } from './admission';
 import type { Request } from './request';
 import { pinStreamEnds } from './stream-ends';
 
-/** How long the server has to confirm that a blocked command was withdrawn. */
+/** How long the server has to confirm that a blocked command was withdrawn, or to send more of its item. */
 const UNBLOCK_MS = 1000;
 const UNBLOCK_RETRY_MS = 5;
 
@@ -18,7 +19,7 @@ export class BlockedCall {
   /** Set once the caller has stopped waiting. The server's answer then says whether an item was taken. */
   interruption: Interruption | undefined = undefined;
   private loan: Loan | undefined = undefined;
-  private unblockTimer: NodeJS.Timeout | undefined = undefined;
+  private unblockTimer: SilenceTimer | undefined = undefined;
   /** The deadline with the command's own wait added. */
   private deadline: number | undefined = undefined;
   private waitEndsAt = Infinity;
@@ -64,7 +65,7 @@ export class BlockedCall {
 
   /** The attempt is over. */
   end(): void {
-    clearTimeout(this.unblockTimer);
+    this.unblockTimer?.cancel();
     // A CLIENT UNBLOCK may still be on its way, and must not hit the next borrower.
     this.loan?.end(this.interruption === undefined);
     this.loan = undefined;
@@ -76,7 +77,11 @@ export class BlockedCall {
     this.interruption = why;
     const { node, lease } = this.loan as Loan;
     const { connection, clientId } = lease as Lease;
-    this.unblockTimer = setTimeout(() => connection.destroy(), UNBLOCK_MS).unref();
+    this.unblockTimer = new SilenceTimer(
+      UNBLOCK_MS,
+      () => connection.destroy(),
+      () => connection.progress,
+    );
     const unblock = async (): Promise<void> => {
       const id = (await clientId) as number;
       // 0 means that the command has not reached the server yet, or has just been answered.

@@ -1,4 +1,4 @@
-import { LONGEST_TIMER_MS } from '../base/deadlines';
+import { DeadlineTimer } from '../base/stalls';
 import type { Admission } from './admission';
 import { clientClosed } from './failures';
 import type { Request } from './request';
@@ -9,7 +9,7 @@ export class Shutdown {
   finished = false;
   /** Calls of several steps, which may be between two requests. */
   private sequences = 0;
-  private readonly timers: NodeJS.Timeout[] = [];
+  private readonly timers: DeadlineTimer[] = [];
   private readonly releases: (() => void)[] = [];
   private onFinished = (): void => {};
   private readonly done = new Promise<void>((resolve) => {
@@ -44,7 +44,7 @@ export class Shutdown {
   begin(timeoutMs: number): Promise<void> {
     if (this.finished) return this.done;
     this.begun = true;
-    this.timers.push(setTimeout(() => this.finish(), Math.min(timeoutMs, LONGEST_TIMER_MS)));
+    this.timers.push(new DeadlineTimer(timeoutMs, () => this.finish(), true));
     for (const request of this.admission.requests()) {
       if (mayWaitForever(request)) this.interrupt(request);
     }
@@ -64,7 +64,7 @@ export class Shutdown {
     if (this.finished) return;
     this.finished = true;
     for (const request of this.admission.requests()) this.interrupt(request);
-    for (const timer of this.timers) clearTimeout(timer);
+    for (const timer of this.timers) timer.cancel();
     for (const release of this.releases) release();
     this.admission.stop();
     this.onFinished();
