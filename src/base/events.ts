@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import { ContextEmitter } from './context-emitter';
 import type { SlotwiseError } from './errors';
 
 /** Nodes are named by `host:port`. */
@@ -14,7 +15,15 @@ export interface ClusterEvents {
   listenerError: [error: unknown];
 }
 
-export class Events extends EventEmitter {
+export class Events extends ContextEmitter {
+  /** Adds one of the client's own listeners, which must not keep the present caller's async context alive. */
+  observe<Name extends keyof ClusterEvents>(
+    name: Name,
+    listener: (...args: ClusterEvents[Name]) => void,
+  ): void {
+    EventEmitter.prototype.on.call(this, name, listener as (...args: unknown[]) => void);
+  }
+
   /** Listeners run later and one by one, so that none can re-enter the router or disturb another. */
   announce<Name extends keyof ClusterEvents>(name: Name, ...args: ClusterEvents[Name]): void {
     if (this.listenerCount(name) === 0) return;

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
 import { type Field, toBytes } from '../protocol/encode';
@@ -17,6 +18,8 @@ export class Subscription {
   /** Settles the call. Unset once it has. */
   settle: ((error?: SlotwiseError) => void) | undefined = undefined;
   private gaps: Topic[] = [];
+  /** The subscriber's async context. The connection, which others share, has another. */
+  private readonly context = new AsyncResource('slotwise.subscription');
 
   constructor(
     readonly listeners: Listeners,
@@ -26,7 +29,12 @@ export class Subscription {
   /** `shared` says that others are given the same bytes, which this listener might change. */
   deliver(message: Field, channel: Field, shared: boolean): void {
     try {
-      const result = this.listeners.onMessage(this.present(message, shared), this.present(channel, shared));
+      const result = this.context.runInAsyncScope(
+        this.listeners.onMessage as (...args: unknown[]) => unknown,
+        undefined,
+        this.present(message, shared),
+        this.present(channel, shared),
+      );
       if (result instanceof Promise) result.catch(this.events.surface);
     } catch (error) {
       this.events.surface(error);
@@ -43,8 +51,9 @@ export class Subscription {
   private reportGaps(): void {
     const gaps = [...new Set(this.gaps)].filter(({ subscriptions }) => subscriptions.has(this));
     this.gaps = [];
-    if (gaps.length > 0)
-      this.events.guard(() => this.listeners.onGap?.(gaps.map(({ name }) => this.present(name, true))));
+    if (gaps.length === 0) return;
+    const channels = gaps.map(({ name }) => this.present(name, true));
+    this.events.guard(() => this.context.runInAsyncScope(() => this.listeners.onGap?.(channels)));
   }
 
   private present(field: Field, copy: boolean): never {

@@ -1,5 +1,6 @@
-import { EventEmitter } from 'node:events';
+import type { EventEmitter } from 'node:events';
 import { Readable } from 'node:stream';
+import { ContextEmitter } from '../../base/context-emitter';
 import type { Promised } from '../../client/methods';
 import { type CommandFacts, type Commands, commandNames, lookup } from '../../commands';
 import type { Field } from '../../protocol/encode';
@@ -71,7 +72,7 @@ export interface ScanStreamOptions {
 
 /** What a cluster and its nodes have in common. */
 export abstract class Commander
-  extends (EventEmitter as unknown as new () => EventEmitter & PromisedCommands)
+  extends (ContextEmitter as unknown as new () => EventEmitter & PromisedCommands)
   implements Sender
 {
   abstract [send](issued: Issued): Promise<unknown>;

@@ -18,8 +18,8 @@ export class ConnectionName {
     const renew = (nodes: Node[]): void => {
       if (this.name) for (const node of nodes) node.ask('CLIENT', 'SETNAME', this.name).catch(() => {});
     };
-    events.on('topology', () => renew(this.primaries()));
-    events.on('nodeUp', ({ node }) => renew(this.primaries().filter(({ label }) => label === node)));
+    events.observe('topology', () => renew(this.primaries()));
+    events.observe('nodeUp', ({ node }) => renew(this.primaries().filter(({ label }) => label === node)));
   }
 
   /** One answer is enough: a node that is down is told when it is back. */

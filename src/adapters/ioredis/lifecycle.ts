@@ -74,8 +74,9 @@ export class Lifecycle {
       this.enter('ready', 'connect', 'ready');
       for (const waiter of this.connecting.splice(0)) waiter.resolve(undefined);
     };
-    events.on('topology', onUp).on('nodeUp', onUp);
-    events.on('nodeDown', ({ node, error }) => {
+    events.observe('topology', onUp);
+    events.observe('nodeUp', onUp);
+    events.observe('nodeDown', ({ node, error }) => {
       if (shutdown.begun) return;
       process.nextTick(() => this.owner.emit('node error', error, node));
       if ([...topology.nodes.values()].every(({ failure }) => failure)) this.onDown(error);
