@@ -1,8 +1,8 @@
-import { now } from '../base/deadlines';
 import type { CacheLimits } from '../base/options';
 import type { CommandFacts } from '../commands';
 import type { Connection } from '../connection/connection';
 import type { Node } from '../nodes/node';
+import { distinctKeys } from '../operations/command';
 import { mapLoaded } from '../operations/node-call';
 import { type Scope, withoutSignal } from '../operations/scope';
 import type { Field } from '../protocol/encode';
@@ -10,7 +10,11 @@ import type { RawReply } from '../protocol/replies';
 import { keyIdentity, keySlot } from '../protocol/slot';
 import { NO_FRAME, type Receiver, Request } from '../routing/request';
 import type { Router } from '../routing/router';
+import { cacheTime } from './clock';
+import { HeldReads } from './held-reads';
 import { type Filler, Miss } from './miss';
+import { PendingMisses } from './pending';
+import { type Read, readName } from './read';
 import { type Provenance, Store } from './store';
 import { Tracker, type Tracking } from './tracker';
 
@@ -28,8 +32,8 @@ export class Cache implements Filler {
   misses = 0;
   readonly ttlMs: number;
   readonly store: Store;
-  /** By key and read. One that is taken out of here has been invalidated, and its reply is not stored. */
-  private readonly pending = new Map<string, Map<string, Miss>>();
+  readonly held: HeldReads;
+  private readonly pending = new PendingMisses();
   private readonly trackers = new Map<Node, Tracker>();
   private timer: NodeJS.Timeout | undefined = undefined;
   private ticks = 0;
@@ -42,38 +46,33 @@ export class Cache implements Filler {
   ) {
     this.ttlMs = limits.ttlMs as number;
     this.store = new Store(router.topology, limits);
+    this.held = new HeldReads(router.shutdown);
     router.observeWrites((request) => this.onWrite(request));
     router.shutdown.atEnd(() => this.stop());
   }
 
-  /** Has `receiver` told the reply from the server. Gives the request to submit, unless one is on its way. */
-  fetch(
-    scope: Scope,
-    facts: CommandFacts,
-    fields: Field[],
-    read: string,
-    receiver: Receiver,
-    index: number,
-  ): Request | undefined {
+  /** Whether a read made at this time has a miss to share, but for an invalidation that may lie unread. */
+  mayShareAfterPoll(read: Read, time: number): boolean {
+    return !this.held.isFresh(time) && this.pending.find(read)?.isAsNewAs(time) === false;
+  }
+
+  /** Has `receiver` told the reply to a read made at `time`. Gives the request to submit, unless one is on its way. */
+  fetch(scope: Scope, read: Read, time: number, receiver: Receiver, index: number): Request | undefined {
     const { signal, timeoutMs } = scope.settings;
-    const key = keyIdentity(fields[0] as Field);
-    const reads = this.pending.get(key) ?? new Map<string, Miss>();
-    const running = reads.get(read);
-    const miss = running?.suits(timeoutMs)
-      ? running
-      : new Miss(this, key, read, facts.word, fields, timeoutMs);
+    const running = this.pending.find(read);
+    const isCurrent = running?.isAsNewAs(time) || (this.held.isFresh(time) && !running?.mayBeBehind(time));
+    const miss = isCurrent && running?.suits(timeoutMs) ? running : new Miss(this, read, scope.settings);
     const isCounted =
-      signal !== undefined || miss.timeoutMs !== timeoutMs || miss.waiters.length >= FREE_WAITERS;
+      signal !== undefined || miss.settings.timeoutMs !== timeoutMs || miss.waiters.length >= FREE_WAITERS;
     const waiter = isCounted
-      ? this.limited(scope, facts, keySlot(fields[0] as Field), receiver, index)
+      ? this.limited(scope, read.facts, keySlot(read.fields[0] as Field), receiver, index)
       : receiver;
     if (waiter === undefined) return undefined;
     miss.waiters.push({ receiver: waiter, index });
-    this.misses++;
     if (miss === running) return undefined;
-    this.pending.set(key, reads.set(read, miss));
+    this.pending.add(miss);
     // Others may come to share it, so no one caller's signal ends it.
-    return this.request(signal ? withoutSignal(scope) : scope, facts, fields[0] as Field, miss);
+    return this.request(signal ? withoutSignal(scope) : scope, miss);
   }
 
   /** A receiver that keeps to its caller's own deadline, signal and backlog. Nothing if it has been refused. */
@@ -106,20 +105,26 @@ export class Cache implements Filler {
   }
 
   onEnded(miss: Miss, reply: RawReply, provenance: Provenance | undefined): void {
-    const { key, read } = miss;
-    const reads = this.pending.get(key);
-    if (reads?.get(read) !== miss) return;
-    reads.delete(read);
-    if (reads.size === 0) this.pending.delete(key);
-    this.usedAt = now();
-    if (provenance) this.store.set(key, read, reply, provenance, this.usedAt);
+    if (!this.pending.remove(miss)) return;
+    this.usedAt = cacheTime();
+    if (provenance)
+      this.store.fill(miss.read, readName('GET', [], miss.settings), reply, provenance, this.usedAt);
   }
 
   /** The first read from a node waits for its tracking, so that the second is already a hit. */
-  private request(scope: Scope, facts: CommandFacts, key: Field, miss: Miss): Request {
+  private request(scope: Scope, miss: Miss): Request {
     const { topology } = this.router;
-    const slot = keySlot(key);
-    const request = new Request(facts, slot, key, NO_FRAME, scope.settings, miss, 0);
+    const { facts, fields, keys } = miss.read;
+    const slot = keySlot(fields[0] as Field);
+    const request = new Request(
+      facts,
+      slot,
+      distinctKeys(fields.slice(0, keys.length)),
+      NO_FRAME,
+      scope.settings,
+      miss,
+      0,
+    );
     request.envelope = miss;
     const starting = (): Promise<void> | undefined => {
       const owner = topology.owners[slot];
@@ -142,7 +147,7 @@ export class Cache implements Filler {
     if (tracker === undefined) {
       tracker = new Tracker(node, this.router.topology.context, (keys) => this.invalidate(keys));
       this.trackers.set(node, tracker);
-      this.usedAt = now();
+      this.usedAt = cacheTime();
       this.timer ??= setInterval(() => this.tick(), TICK_MS).unref();
       if (this.router.shutdown.finished) this.stop();
     }
@@ -150,9 +155,14 @@ export class Cache implements Filler {
   }
 
   /** Called as a write is issued and again as it settles: the server's word comes on another connection, and may be later. */
-  private onWrite({ keys, keyList, facts }: Request): void {
-    if (keys !== undefined) this.invalidate(keyList);
-    else if (SWEEPING.test(facts.word)) this.invalidate(null);
+  private onWrite({ keys, keyList, facts, settled }: Request): void {
+    if (keys !== undefined) {
+      if (!settled) for (const key of keyList) this.held.flush(keyIdentity(key));
+      this.invalidate(keyList);
+    } else if (SWEEPING.test(facts.word)) {
+      if (!settled) this.held.flush();
+      this.invalidate(null);
+    }
   }
 
   private invalidate(keys: readonly Field[] | null): void {
@@ -164,14 +174,14 @@ export class Cache implements Filler {
     for (const key of keys) {
       const identity = keyIdentity(key);
       this.store.delete(identity);
-      this.pending.delete(identity);
+      this.pending.invalidate(identity);
     }
   }
 
   private tick(): void {
     const { topology } = this.router;
     // Everything stored has expired, so there is nothing to hear about.
-    if (now() - this.usedAt > this.ttlMs + 1000 && this.pending.size === 0) this.stop();
+    if (cacheTime() - this.usedAt > this.ttlMs + 1000 && this.pending.isEmpty) this.stop();
     const owners = ++this.ticks % POLL_TICKS === 0 ? new Set(topology.owners) : undefined;
     for (const [node, tracker] of this.trackers) {
       if (owners?.has(node) === false) {

@@ -1,10 +1,13 @@
-import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
+import type { CallSettings } from '../base/options';
 import type { Connection } from '../connection/connection';
 import type { Node } from '../nodes/node';
-import { chain, type Field, Frame } from '../protocol/encode';
+import { chain, Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
 import type { Envelope, Receiver, Request } from '../routing/request';
+import { cacheTime } from './clock';
+import { FRESH_MS } from './held-reads';
+import type { Read } from './read';
 import type { Provenance } from './store';
 import type { Tracking } from './tracker';
 
@@ -25,47 +28,62 @@ export interface Filler {
 export class Miss implements Envelope, Receiver {
   readonly waiters: { receiver: Receiver; index: number }[] = [];
   private tracking: Tracking | undefined = undefined;
-  private readonly startedAt = now();
+  private readonly startedAt = cacheTime();
+  private request: Request | undefined = undefined;
   private sentAt = 0;
   private moves = 0;
   private provenance: Provenance | undefined = undefined;
 
   constructor(
     private readonly filler: Filler,
-    readonly key: string,
-    readonly read: string,
-    private readonly word: string,
-    private readonly fields: readonly Field[],
-    readonly timeoutMs: number,
+    readonly read: Read,
+    readonly settings: CallSettings,
   ) {}
+
+  /** Whether its reply will be as good as that of a read made at this time, whatever became of the key. */
+  isAsNewAs(time: number): boolean {
+    return this.request?.written !== true || time - this.sentAt <= FRESH_MS;
+  }
+
+  /** Whether word of a change to its keys may be held up on the way here. */
+  mayBeBehind(time: number): boolean {
+    return this.tracking !== undefined && time >= this.tracking.trustedUntil;
+  }
 
   /** Whether a caller who joins now would be waited for, all but a sliver, for as long as it asks. */
   suits(timeoutMs: number): boolean {
-    return this.timeoutMs - (now() - this.startedAt) >= timeoutMs * 0.95;
+    return this.settings.timeoutMs - (cacheTime() - this.startedAt) >= timeoutMs * 0.95;
   }
 
   /** The server announces an expiry only when it comes across the key, so the read asks when that is due. */
   prepare(request: Request, node: Node, connection: Connection): boolean {
-    const command = new Frame(this.word, this.fields);
+    const { facts, fields, keys } = this.read;
+    const command = new Frame(facts.word, fields);
+    this.request = request;
     // ASKING and CLIENT CACHING each hold only for the command that comes next.
     this.tracking = request.asking ? undefined : this.filler.cover(node, connection);
-    this.sentAt = now() - 1;
+    this.sentAt = cacheTime() - 1;
     this.moves = this.filler.movesOf(request.slot);
-    request.replies = this.tracking ? 3 : 1;
+    request.replies = this.tracking ? 2 + keys.length : 1;
     request.frame = this.tracking
-      ? chain(new Frame('CLIENT', CACHING), [command, new Frame('PTTL', this.fields.slice(0, 1))])
+      ? chain(new Frame('CLIENT', CACHING), [
+          command,
+          ...fields.slice(0, keys.length).map((key) => new Frame('PTTL', [key])),
+        ])
       : command;
     return false;
   }
 
-  open(sealed: RawReply, { slot }: Request): RawReply {
+  open(sealed: RawReply, request: Request): RawReply {
     const { tracking, sentAt, moves } = this;
     this.provenance = undefined;
     if (tracking === undefined) return sealed;
-    const [caching, reply = null, ttl] = sealed as RawReply[];
-    if (caching === 'OK' && typeof ttl === 'number') {
-      const lifeMs = ttl === MISSING ? MISSING_KEY_MS : ttl < 0 ? Infinity : ttl;
-      this.provenance = { tracking, slot, moves, expiresAt: sentAt + Math.min(lifeMs, this.filler.ttlMs) };
+    // The reply is checked against the request's frame.
+    request.frame = new Frame(this.read.facts.word, this.read.fields);
+    const [caching, reply = null, ...ttls] = sealed as RawReply[];
+    if (caching === 'OK' && ttls.every((ttl) => typeof ttl === 'number')) {
+      const lifeMs = ttls.reduce((least, ttl) => Math.min(least, lifeOf(ttl)), this.filler.ttlMs);
+      this.provenance = { tracking, slot: request.slot, moves, expiresAt: sentAt + lifeMs };
     }
     return reply;
   }
@@ -79,4 +97,8 @@ export class Miss implements Envelope, Receiver {
     this.filler.onEnded(this, null, undefined);
     for (const { receiver, index } of this.waiters) receiver.reject(error, index);
   }
+}
+
+function lifeOf(ttl: number): number {
+  return ttl === MISSING ? MISSING_KEY_MS : ttl < 0 ? Infinity : ttl;
 }

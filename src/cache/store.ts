@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { CacheLimits } from '../base/options';
 import type { RawReply } from '../protocol/replies';
 import type { Topology } from '../topology/topology';
+import type { Read } from './read';
 import type { Tracking } from './tracker';
 
 /** Under what conditions a reply was read. It holds while they do. */
@@ -19,6 +20,8 @@ interface Entry extends Provenance {
   readonly reply: RawReply;
   readonly others: Map<string, RawReply> | undefined;
   readonly size: number;
+  /** The fill since which the key is not known to have changed. */
+  readonly since: number;
 }
 
 /** Roughly what the runtime spends on an entry, and on each string, Buffer or array, besides their contents. */
@@ -29,6 +32,8 @@ const BUFFER_BYTES = 200;
 /** Replies by key, bounded in bytes. */
 export class Store {
   private readonly entries: LRUCache<string, Entry>;
+  /** How many replies have been stored, which numbers them. */
+  private fills = 0;
 
   constructor(
     private readonly topology: Topology,
@@ -45,24 +50,32 @@ export class Store {
   get(key: string, read: string, time: number): RawReply | undefined {
     const entry = this.entries.get(key);
     if (entry === undefined || !this.holds(entry, time)) return undefined;
-    return entry.read === read ? entry.reply : entry.others?.get(read);
+    return replyIn(entry, read);
   }
 
-  set(key: string, read: string, reply: RawReply, provenance: Provenance, time: number): void {
+  /** As `get`. A reply of several keys is good only while none of them has changed. */
+  find({ keys, name }: Read, time: number): RawReply | undefined {
+    const stored = this.get(keys[0] as string, name, time);
+    if (stored === undefined || keys.length === 1) return stored;
+    const [fill, values] = stored as [number, RawReply];
+    const isUnchanged = (key: string): boolean => {
+      const entry = this.entries.get(key);
+      return entry !== undefined && entry.since <= fill && this.holds(entry, time);
+    };
+    return keys.every(isUnchanged) ? values : undefined;
+  }
+
+  /** `getName` is the name under which each value of an `MGET` also serves `GET`. */
+  fill({ keys, name }: Read, getName: string, reply: RawReply, provenance: Provenance, time: number): void {
     if (!this.holds(provenance, time)) return;
-    const old = this.entries.peek(key);
-    const kept = old?.tracking === provenance.tracking && this.holds(old, time) ? old : undefined;
-    const { tracking, slot, moves } = provenance;
-    this.entries.set(key, {
-      tracking,
-      slot,
-      moves,
-      expiresAt: Math.min(provenance.expiresAt, kept?.expiresAt ?? Infinity),
-      read,
-      reply,
-      others: kept && (kept.others ?? new Map()).set(kept.read, kept.reply),
-      size: (kept?.size ?? ENTRY_BYTES + key.length) + ITEM_BYTES + read.length + sizeOf(reply),
-    });
+    const fill = ++this.fills;
+    if (keys.length > 1) {
+      // A nil may stand for a key of another type, which GET refuses. It still needs an entry to be invalidated.
+      (reply as RawReply[]).forEach((value, i) => {
+        this.set(keys[i] as string, value === null ? '' : getName, value, provenance, time);
+      });
+    }
+    this.set(keys[0] as string, name, keys.length > 1 ? [fill, reply] : reply, provenance, time);
   }
 
   delete(key: string): void {
@@ -73,6 +86,28 @@ export class Store {
     this.entries.clear();
   }
 
+  private set(key: string, read: string, reply: RawReply, provenance: Provenance, time: number): void {
+    const old = this.entries.peek(key);
+    const kept = old?.tracking === provenance.tracking && this.holds(old, time) ? old : undefined;
+    const { tracking, slot, moves } = provenance;
+    const replaced = kept && replyIn(kept, read);
+    const others =
+      kept && kept.read !== read ? (kept.others ?? new Map()).set(kept.read, kept.reply) : kept?.others;
+    others?.delete(read);
+    const addedBytes = replaced === undefined ? ITEM_BYTES + read.length : -sizeOf(replaced);
+    this.entries.set(key, {
+      tracking,
+      slot,
+      moves,
+      expiresAt: Math.min(provenance.expiresAt, kept?.expiresAt ?? Infinity),
+      read,
+      reply,
+      others,
+      size: (kept?.size ?? ENTRY_BYTES + key.length) + addedBytes + sizeOf(reply),
+      since: kept?.since ?? this.fills,
+    });
+  }
+
   private holds({ tracking, slot, moves, expiresAt }: Provenance, time: number): boolean {
     return (
       time < expiresAt &&
@@ -81,6 +116,10 @@ export class Store {
       this.topology.moves[slot] === moves
     );
   }
+}
+
+function replyIn(entry: Entry, read: string): RawReply | undefined {
+  return entry.read === read ? entry.reply : entry.others?.get(read);
 }
 
 function sizeOf(reply: RawReply): number {

@@ -1,4 +1,4 @@
-import { now } from '../base/deadlines';
+import { SilenceTimer } from '../base/stalls';
 import { ask } from '../connection/ask';
 import type { Connection } from '../connection/connection';
 import { Hotline, type HotlineOwner } from '../nodes/hotline';
@@ -6,17 +6,25 @@ import type { Node, NodeContext } from '../nodes/node';
 import type { Field } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
 import { isText, misfit } from '../routing/forms';
+import { cacheTime } from './clock';
 
 /** How long the first read from a node waits for tracking, before it goes uncached. */
 const FIRST_DIAL_MS = 250;
-/** How long after its last check a tracking is trusted. It lapses only if the event loop stalls. */
+/** How long after its last check a tracking is trusted. It lapses only if the process stalls or is frozen. */
 const TRUST_MS = 600;
 /** How long reads go uncached after the server has refused to track them. */
 const RETRY_MS = 500;
+/** With this much in one turn, the socket may have been full, and the server may be holding more. */
+const BACKLOG_BYTES = 16 * 1024;
+/** What an invalidation takes besides its key. */
+const MESSAGE_BYTES = 50;
 
 /** A period in which a node tells one connection of changes to what was read on another. */
 export class Tracking {
-  trustedUntil = now() + TRUST_MS;
+  checkedAt = cacheTime();
+  trustedUntil = this.checkedAt + TRUST_MS;
+  /** How often it has been suspended since it was last confirmed. */
+  suspensions = 0;
 
   constructor(
     readonly node: Node,
@@ -33,6 +41,7 @@ export class Tracker implements HotlineOwner {
   private listening: { connection: Connection; id: number | undefined } | undefined = undefined;
   private tracking: Tracking | undefined = undefined;
   private retryAt = 0;
+  private bytesThisTurn = 0;
   private onStarted = (): void => {};
 
   constructor(
@@ -42,9 +51,9 @@ export class Tracker implements HotlineOwner {
   ) {
     this.hotline = new Hotline(node.address, context, this);
     this.starting = new Promise((resolve) => {
-      const timer = setTimeout(() => this.onStarted(), FIRST_DIAL_MS).unref();
+      const timer = new SilenceTimer(FIRST_DIAL_MS, () => this.onStarted());
       this.onStarted = () => {
-        clearTimeout(timer);
+        timer.cancel();
         this.starting = undefined;
         resolve();
       };
@@ -58,14 +67,14 @@ export class Tracker implements HotlineOwner {
     if (id === undefined || !this.hotline.working) return undefined;
     if (this.tracking?.reads !== reads) {
       this.end();
-      if (now() < this.retryAt) return undefined;
+      if (cacheTime() < this.retryAt) return undefined;
       const tracking = new Tracking(this.node, reads);
       this.tracking = tracking;
       ask(reads, ['CLIENT', 'TRACKING', 'OFF']).catch(() => {});
       ask(reads, ['CLIENT', 'TRACKING', 'ON', 'REDIRECT', id, 'OPTIN']).catch(() => {
         if (this.tracking !== tracking) return;
         this.end();
-        if (reads.failure === undefined) this.retryAt = now() + RETRY_MS;
+        if (reads.failure === undefined) this.retryAt = cacheTime() + RETRY_MS;
       });
     }
     return this.tracking;
@@ -78,7 +87,10 @@ export class Tracker implements HotlineOwner {
     if (tracking === undefined) return;
     if (node.open !== tracking.reads) this.end();
     else {
-      tracking.trustedUntil = now() + TRUST_MS;
+      const time = cacheTime();
+      if (time >= tracking.checkedAt + TRUST_MS) void this.suspend(tracking);
+      tracking.checkedAt = time;
+      if (tracking.suspensions === 0) tracking.trustedUntil = time + TRUST_MS;
       node.ping();
     }
   }
@@ -106,7 +118,35 @@ export class Tracker implements HotlineOwner {
     const keys = reply[2];
     if (keys === null || (Array.isArray(keys) && keys.every(isText))) this.invalidate(keys);
     else if (!isText(keys)) throw misfit('CLIENT TRACKING');
+    this.count([keys ?? []].flat() as Field[]);
     return true;
+  }
+
+  private count(keys: Field[]): void {
+    if (this.bytesThisTurn === 0) {
+      setImmediate(() => {
+        this.bytesThisTurn = 0;
+      });
+    }
+    this.bytesThisTurn += keys.reduce((bytes, key) => bytes + key.length, MESSAGE_BYTES);
+    if (this.bytesThisTurn >= BACKLOG_BYTES && this.tracking) void this.suspend(this.tracking);
+  }
+
+  /**
+   * Invalidations may be on their way that no poll would find. Nothing is served until both connections
+   * have answered a `PING`, which comes after them.
+   */
+  private async suspend(tracking: Tracking): Promise<void> {
+    tracking.trustedUntil = 0;
+    if (++tracking.suspensions > 1) return;
+    for (let covered = 0; covered < tracking.suspensions; ) {
+      covered = tracking.suspensions;
+      const connections = [tracking.reads, this.listening?.connection];
+      await Promise.allSettled(connections.map((connection) => connection && ask(connection, ['PING'])));
+      if (this.tracking !== tracking) return;
+    }
+    tracking.suspensions = 0;
+    tracking.trustedUntil = tracking.checkedAt + TRUST_MS;
   }
 
   private async listen(listening: { connection: Connection; id: number | undefined }): Promise<void> {
