@@ -14,9 +14,8 @@ import { copyOf } from './store';
 /** The keys of an `mget` that share a hash tag. */
 interface Part {
   readonly read: Read;
-  /** Where each of its keys stands in the `mget`, and in the read. */
+  /** Where they stand in the `mget`. */
   readonly indexes: number[];
-  readonly places: number[];
 }
 
 /**
@@ -76,10 +75,11 @@ export class CachedMget {
     });
   }
 
-  private take({ read, indexes, places }: Part, reply: RawReply): void {
-    const values = read.keys.length === 1 ? [reply] : (reply as RawReply[]);
+  private take({ read, indexes }: Part, reply: RawReply): void {
     indexes.forEach((index, i) => {
-      this.results.values[index] = copyOf(values[places[i] as number] as RawReply);
+      this.results.values[index] = copyOf(
+        read.keys.length === 1 ? reply : ((reply as RawReply[])[i] as RawReply),
+      );
     });
   }
 
@@ -100,23 +100,15 @@ export class CachedMget {
   }
 
   private partOf(indexes: number[]): Part {
-    const keys: string[] = [];
-    const fields: Field[] = [];
-    const seen = indexes.length > 1 ? new Map<string, number>() : undefined;
-    const places = indexes.map((index) => {
-      const key = this.keys[index] as string;
-      const place = seen?.get(key);
-      if (place !== undefined) return place;
-      seen?.set(key, keys.length);
-      keys.push(key);
-      return fields.push(this.fields[index] as Field) - 1;
-    });
-    const isOne = keys.length === 1;
-    const name = isOne ? this.getName : readName('MGET', fields, this.scope.settings);
+    const first = this.keys[indexes[0] as number];
+    const isOneKey = indexes.every((index) => this.keys[index] === first);
+    const members = isOneKey ? indexes.slice(0, 1) : indexes;
+    const keys = members.map((index) => this.keys[index] as string);
+    const fields = members.map((index) => this.fields[index] as Field);
+    const name = isOneKey ? this.getName : readName('MGET', fields, this.scope.settings);
     return {
-      read: { facts: lookup(isOne ? 'GET' : 'MGET') as CommandFacts, fields, keys, name },
+      read: { facts: lookup(isOneKey ? 'GET' : 'MGET') as CommandFacts, fields, keys, name },
       indexes,
-      places,
     };
   }
 

@@ -3,7 +3,7 @@ import type { CommandFacts } from '../commands';
 import type { Field } from '../protocol/encode';
 import { keyIdentity } from '../protocol/slot';
 
-/** A command whose reply is stored as one: a read of one key, or an `MGET` of distinct keys that share a hash tag. */
+/** A command whose reply is stored as one: a read of one key, or an `MGET` of keys that share a hash tag. */
 export interface Read {
   readonly facts: CommandFacts;
   /** Its arguments, of which the keys come first. */
