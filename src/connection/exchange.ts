@@ -12,6 +12,8 @@ export interface Exchange extends ReplySink {
   readonly asking: boolean;
   /** Whether the server may keep it waiting while it serves other connections. */
   readonly mayLinger: boolean;
+  /** Set if it runs Lua: the places, among its frames, of those that a fence follows. */
+  readonly fenced?: ReadonlySet<number> | undefined;
   /** One that has settled before its turn is never written. */
   readonly settled: boolean;
   /** Set by the connection once the server may have seen it. */

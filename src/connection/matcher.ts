@@ -1,5 +1,6 @@
 import Denque from 'denque';
 import { SlotwiseError } from '../base/errors';
+import type { Expectation } from '../protocol/boundaries';
 import { errorCode, type RawReply, ReplyReader, type ReplySink } from '../protocol/replies';
 import type { Connection } from './connection';
 import { ASKING, type Exchange } from './exchange';
@@ -13,9 +14,9 @@ const UNWANTED_TRICKLE = 100;
 const LONGEST_GAP_MS = 500;
 
 /** Gives each reply on a connection to the oldest exchange that was written, and ends it if they get out of step. */
-export class Matcher implements ReplySink {
+export class Matcher implements ReplySink, Expectation {
   readonly awaited = new Denque<Exchange>();
-  readonly reader = new ReplyReader(this);
+  readonly reader = new ReplyReader(this, this);
   /** Whether bulk strings are read as bytes whatever the exchange asks for. */
   alwaysBuffers = false;
   /** When the reply under way was last added to, or 0; and for how long it has been coming. */
@@ -32,6 +33,20 @@ export class Matcher implements ReplySink {
   get oldest(): Exchange | undefined {
     const exchange = this.awaited.peekFront();
     return exchange === ASKING ? this.awaited.peekAt(1) : exchange;
+  }
+
+  get isFromScript(): boolean {
+    return this.awaited.peekFront()?.fenced !== undefined;
+  }
+
+  /** After a `MULTI` that was taken, a script's reply is an item of the last; otherwise it comes in its own place. */
+  isFenced(item?: number): boolean {
+    const fenced = this.awaited.peekFront()?.fenced;
+    if (fenced === undefined) return false;
+    const [first] = this.collected;
+    if (item !== undefined) return first === 'OK' && fenced.has(item + 1);
+    const isQueued = first !== undefined && !(first instanceof Error && errorCode(first) === 'NOPERM');
+    return !isQueued && fenced.has(this.collected.length);
   }
 
   /** Takes the bytes that have just been put in `reader.free`. */

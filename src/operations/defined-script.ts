@@ -1,86 +1,147 @@
 import { invalidArgument, kindOf } from '../base/errors';
+import type { CallSettings } from '../base/options';
 import { type CommandFacts, lookup } from '../commands';
-import { type Field, Frame, toFields } from '../protocol/encode';
-import { type RawReply, serverError } from '../protocol/replies';
-import { type Receiver, Request } from '../routing/request';
-import { commonSlot, distinctKeys } from './command';
+import type { Connection } from '../connection/connection';
+import type { Node } from '../nodes/node';
+import { type Field, type Frame, toFields } from '../protocol/encode';
+import type { RawReply } from '../protocol/replies';
+import { SENT_WHOLE } from '../routing/key-locks';
+import { type Request, Resend } from '../routing/request';
 import { prefixed } from './prefix';
-import type { Scope } from './scope';
-import { runScript, Script } from './script';
+import { Script, UNFENCED } from './script';
+import { type ScriptCall, scriptError } from './script-call';
 
 /** What the script's own errors begin with, so that none can pass for a refusal by the server. */
 const OWN_ERROR = 'SLOTWISE_SCRIPT ';
 const MOST_CACHED = 1000;
 const caches = [new Map<string, DefinedScript>(), new Map<string, DefinedScript>()];
 
-/** Lua that runs `fn` and leaves its result in `reply`, or else its error's text in `failure`. */
-export function guardedCall(fn: string, args = ''): string {
+/** Lua that runs `fn` and leaves its result in `reply`, or else its error's text in `failure`. It runs no metamethod unprotected. */
+export function protectedCall(fn: string, args = ''): string {
   return `local ok, reply = pcall(${fn}${args})
-local failure = type(reply) == 'table' and type(reply.err) == 'string' and reply.err or not ok and tostring(reply)`;
+local failure = type(reply) == 'table' and rawget(reply, 'err')
+if type(failure) ~= 'string' then
+  failure = not ok and select(2, pcall(tostring, reply))
+  if not ok and type(failure) ~= 'string' then failure = 'ERR unknown error' end
+end`;
 }
 
-/** A script from `defineScript`. It runs inside a function, which keeps its line numbers. */
+/** Lua whose source is known. It runs inside a function, which keeps its line numbers and marks its errors. */
 export class DefinedScript extends Script {
-  /** The script that each frame runs, for those that may come to be wrapped again. */
-  static readonly byFrame = new WeakMap<Frame, DefinedScript>();
+  /** The user's Lua, without its `#!` line. */
+  readonly body: string;
+  readonly facts: CommandFacts;
 
+  /**
+   * With `mayBeOvertaken`, a call with several keys that finds the script flushed can be overtaken by other scripts.
+   * That is how ioredis behaves, and a queue's large scripts on the same keys rely on not being sent whole.
+   */
   private constructor(
-    shebang: string,
-    /** The user's Lua, without its `#!` line. */
-    readonly body: string,
-    readonly facts: CommandFacts,
+    lua: Field,
+    readonly mayBeOvertaken = false,
   ) {
-    super(`${shebang}local function script(...) ${body}\nend\n${guardedCall('script')}
+    const text = typeof lua === 'string' ? lua : lua.toString('latin1');
+    // An editor may save a byte order mark, and a template literal often starts with a new line.
+    const [, shebang = '', body = ''] = /^\uFEFF?(?:\s*(#![^\r\n\\]*)\r?\n)?(.*)$/s.exec(text) ?? [];
+    // The last of the keys is the slot's guard, which the script is not shown.
+    const source = `${shebang && `${shebang}\n`}KEYS[#KEYS] = nil local function script(...) ${body}\nend
+${protectedCall('script')}
 if failure then return { err = '${OWN_ERROR}' .. failure } end
-return reply`);
+return reply`;
+    super(typeof lua === 'string' ? source : Buffer.from(source, 'latin1'));
+    this.body = body;
+    this.facts = lookup(/\bno-writes\b/.test(shebang) ? 'EVAL_RO' : 'EVAL') as CommandFacts;
   }
 
-  static of(lua: unknown, unclaimed = false): DefinedScript {
+  static of(lua: unknown, mayBeOvertaken = false): DefinedScript {
     if (typeof lua !== 'string')
       throw invalidArgument(`defineScript takes Lua as a string, not ${kindOf(lua)}.`);
-    const cache = caches[Number(unclaimed)] as Map<string, DefinedScript>;
+    const cache = caches[Number(mayBeOvertaken)] as Map<string, DefinedScript>;
     let script = cache.get(lua);
     if (script === undefined) {
-      // An editor may save a byte order mark, and a template literal often starts with a new line.
-      const [, shebang = '', body = ''] = /^\uFEFF?(?:\s*(#![^\r\n]*)\r?\n)?(.*)$/s.exec(lua) ?? [];
-      const facts = lookup(/\bno-writes\b/.test(shebang) ? 'EVAL_RO' : 'EVAL') as CommandFacts;
-      script = new DefinedScript(shebang && `${shebang}\n`, body, facts);
-      script.unclaimed = unclaimed;
+      script = new DefinedScript(lua, mayBeOvertaken);
       if (cache.size >= MOST_CACHED) cache.clear();
       cache.set(lua, script);
     }
     return script;
   }
 
-  /** Checks a call's keys and arguments, and gives them as `EVAL` takes them after the source. */
-  command({ settings }: Scope, keys: unknown = [], args: unknown = []): { keys: Field[]; rest: Field[] } {
+  /** For the source that a raw command has. */
+  static ofSource(source: Field): DefinedScript {
+    return typeof source === 'string' ? DefinedScript.of(source) : new DefinedScript(source);
+  }
+
+  /** Checks a call's keys and arguments. */
+  call({ keyPrefix }: CallSettings, keys: unknown = [], args: unknown = []): DefinedCall {
     if (!Array.isArray(keys) || !Array.isArray(args)) {
       throw invalidArgument('A script takes an array of keys and an array of arguments.', 'EVAL');
     }
-    const rest = toFields('the script', [keys.length, ...keys, ...args], 1);
-    if (settings.keyPrefix !== '') {
-      for (let i = 1; i <= keys.length; i++) rest[i] = prefixed(settings.keyPrefix, rest[i] as Field);
-    }
-    return { keys: rest.slice(1, keys.length + 1), rest };
+    const own = toFields('the script', [...keys]);
+    return new DefinedCall(
+      this,
+      keyPrefix === '' ? own : own.map((key) => prefixed(keyPrefix, key)),
+      toFields('the script', [...args], -keys.length),
+      this.facts,
+    );
+  }
+}
+
+/** One call of a defined script. */
+export class DefinedCall implements ScriptCall {
+  readonly fenced = UNFENCED;
+
+  /** `suffix` is `'_RO'` for the read-only form. */
+  constructor(
+    readonly script: DefinedScript,
+    readonly keys: Field[],
+    readonly args: readonly Field[],
+    readonly facts: CommandFacts,
+    private readonly suffix = '',
+    private readonly mayGoByHash = true,
+  ) {}
+
+  /** Sent by its hash, it can get `NOSCRIPT` where a script sent whole would run. */
+  get claim(): ScriptCall['claim'] {
+    const { script, keys } = this;
+    if (script.mayBeOvertaken && keys.length > 1) return { keys, lane: SENT_WHOLE };
+    return { keys, lane: script.lane, optional: true };
   }
 
-  request(scope: Scope, givenKeys: unknown, args: unknown, receiver: Receiver, index: number): Request {
-    const { keys, rest } = this.command(scope, givenKeys, args);
-    // Each attempt makes its own frame. This one gives the size, and the source for exactlyOnce to wrap.
-    const frame = scope.settings.exactlyOnce ? this.whole(rest) : new Frame('EVALSHA', rest);
-    const slot = commonSlot('The script', keys);
-    const request = new Request(this.facts, slot, distinctKeys(keys), frame, scope.settings, receiver, index);
-    if (scope.settings.exactlyOnce) DefinedScript.byFrame.set(frame, this);
-    runScript(request, this, rest);
-    return request;
+  prepare(request: Request, _node: Node, connection: Connection, guard: Field | undefined): boolean {
+    const { script, suffix } = this;
+    const { claim } = request;
+    const fields = this.fields(guard);
+    const goesWhole = !this.mayGoByHash || (claim?.optional && claim.lane === SENT_WHOLE);
+    request.frame = goesWhole ? script.whole(fields, suffix) : script.frame(connection, fields, suffix);
+    request.replies = 1;
+    return false;
   }
 
-  override open(reply: RawReply, { facts, node }: Request): RawReply {
+  open(reply: RawReply, request: Request): RawReply | Resend {
+    if (!(reply instanceof Error)) return reply;
+    return this.script.wasMissing(reply, request) ? Resend.Now : this.result([reply], request);
+  }
+
+  /** `NOSCRIPT` would come when it is too late to take a transaction's other commands back, so it goes whole. */
+  queued(guard: Field | undefined): Frame[] {
+    // That may load the script between two other calls, and so ends their lane.
+    this.script.lane = {};
+    return [this.script.whole(this.fields(guard), this.suffix)];
+  }
+
+  result([reply = null]: RawReply[], request: Request): RawReply {
     if (!(reply instanceof Error) || !reply.message.startsWith(OWN_ERROR)) return reply;
-    return serverError(new Error(reply.message.slice(OWN_ERROR.length)), {
-      outcome: this.facts.repeatable ? 'not-applied' : 'unknown',
-      command: facts.name,
-      node: node?.label,
-    });
+    return scriptError(new Error(reply.message.slice(OWN_ERROR.length)), this.facts, request);
+  }
+
+  /** With no guard, the first key is named again in its place. */
+  private fields(guard: Field | undefined): Field[] {
+    const { keys, args } = this;
+    const last = guard ?? keys[0];
+    const fields: Field[] = ['', last === undefined ? '0' : String(keys.length + 1)];
+    for (const key of keys) fields.push(key);
+    if (last !== undefined) fields.push(last);
+    for (const arg of args) fields.push(arg);
+    return fields;
   }
 }

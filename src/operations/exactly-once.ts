@@ -19,9 +19,10 @@ import {
   OUT_OF_TURN,
   UNKNOWABLE,
 } from './ledger-script';
-import { type Work, workOf } from './ledger-work';
+import { type Command, commandsOf, type Work, workOf } from './ledger-work';
 import type { Scope } from './scope';
-import type { Script } from './script';
+import { type Script, UNFENCED } from './script';
+import type { Guarded } from './slot-guard';
 
 /** With this many writes unanswered a slot waits for them, so that the watermark moves and receipts are dropped. */
 const MOST_RECEIPTS = 1024;
@@ -30,15 +31,42 @@ const BEFORE_THE_CLAIM = /^(OOM|NOREPLICAS|MISCONF) |^NOPERM (?!.*script)/;
 
 const LEDGER_SCRIPT = "exactlyOnce's script";
 
-/** Makes a request exactly-once, if it is a write. Throws if it cannot be. */
-export function protect(request: Request, { state: { ledgers } }: Scope): void {
-  if (request.facts.repeatable) return;
-  const work = workOf(request);
+/** How a request would go with no ledger, and how its reply is made out of those of its commands. */
+export interface Unprotected extends Guarded {
+  fromReplies(replies: RawReply[], request: Request): RawReply;
+}
+
+/** Makes a plain command exactly-once, if it is a write. Throws if it cannot be. */
+export function protect(request: Request, scope: Scope): void {
+  const { frame, replies, envelope } = request;
+  const open: Envelope['open'] = (reply) => envelope?.open(reply, request) ?? reply;
+  const once = onceEnvelope(request, scope, commandsOf(request), {
+    prepare: () => {
+      request.frame = frame;
+      request.replies = replies;
+      return false;
+    },
+    open,
+    fromReplies: (all) =>
+      replies > 1 ? (all.find((item) => item instanceof Error) ?? 'OK') : (all[0] ?? null),
+  });
+  if (once) request.envelope = once as Envelope;
+}
+
+/** The envelope that runs these commands exactly once, if they write. Throws if none can. */
+export function onceEnvelope(
+  request: Request,
+  { state: { ledgers } }: Scope,
+  commands: readonly Command[],
+  plain: Unprotected,
+): Guarded | undefined {
+  if (request.facts.repeatable) return undefined;
+  const work = workOf(request, commands);
   // What has no key has no slot to keep a receipt in.
-  if (request.keys === undefined) return;
+  if (request.keys === undefined) return undefined;
   // A write on several keys may come to wait alone for its slot, so nothing may fly beside it.
   request.claim = { keys: request.keyList, lane: Array.isArray(request.keys) ? undefined : ledgers };
-  request.envelope = new OnceEnvelope(request, ledgers, work);
+  return new OnceEnvelope(request, ledgers, work, commands.length, plain);
 }
 
 /** Redis 6.2 buries the reason why a script may not write inside an error of its own. */
@@ -63,7 +91,7 @@ function repliesIn(receipt: RawReply[]): RawReply[] {
 type Step = 'open' | 'write' | 'look' | 'plain';
 
 /** One exactly-once write: what to send at each attempt, and what each answer means. See docs/exactly-once.md. */
-class OnceEnvelope implements Envelope {
+class OnceEnvelope implements Guarded {
   private step: Step = 'write';
   private ledger: Ledger | undefined = undefined;
   private number: number | undefined = undefined;
@@ -76,21 +104,29 @@ class OnceEnvelope implements Envelope {
   private sentToShard: object | undefined = undefined;
   /** Whether a look that finds no receipt leaves hope of writing later. */
   private mayWriteLater = false;
-  /** The request as it would go without a ledger. */
-  private readonly plain: { frame: Frame; replies: number; envelope: Envelope | undefined };
+  /** Whether the attempt has a guard, whose refusals are for `SlotGuard` to judge. */
+  private isGuarded = false;
+  /** The frame of its only command. */
+  private readonly frame: Frame;
 
   constructor(
     private readonly request: Request,
     private readonly ledgers: Ledgers,
     private readonly work: Work,
+    private readonly commands: number,
+    private readonly plain: Unprotected,
   ) {
-    const { frame, replies, envelope } = request;
-    this.plain = { frame, replies, envelope };
-    request.replies = 1;
+    this.frame = request.frame;
   }
 
-  prepare(request: Request, node: Node, connection: Connection): boolean {
-    if (this.step === 'plain') return false;
+  get fenced(): ReadonlySet<number> | undefined {
+    return this.step === 'plain' ? this.plain.fenced : UNFENCED;
+  }
+
+  prepare(request: Request, node: Node, connection: Connection, guard?: Field): boolean {
+    if (this.step === 'plain') return this.plain.prepare(request, node, connection, guard);
+    this.isGuarded = guard !== undefined;
+    request.replies = 1;
     const { slot, settings } = request;
     const time = now();
     this.land();
@@ -102,11 +138,11 @@ class OnceEnvelope implements Envelope {
     const ledger = this.ledger as Ledger;
     const lifeMs = ledger.lifeFor(settings.timeoutMs);
     this.renewsUntil = time + lifeMs;
-    if (this.step === 'open') request.frame = OPEN.frame(connection, ['1', ledger.name, String(lifeMs)]);
+    if (this.step === 'open') request.frame = OPEN.frame(connection, ['', '1', ledger.name, String(lifeMs)]);
     else if (this.step === 'look')
-      request.frame = LOOK.frame(connection, ['1', ledger.name, String(this.number)]);
+      request.frame = LOOK.frame(connection, ['', '1', ledger.name, String(this.number)]);
     else {
-      const keys = request.keyList;
+      const keys = guard === undefined ? request.keyList : [...request.keyList, guard];
       const header = [
         String(this.number),
         String(ledger.watermark),
@@ -115,7 +151,11 @@ class OnceEnvelope implements Envelope {
       ];
       ledger.lastInFlight = this.number as number;
       this.sentToShard = request.asking ? undefined : node.shard;
-      const rest = ([String(keys.length + 1), ledger.name] as Field[]).concat(keys, header, this.work.words);
+      const rest = (['', String(keys.length + 1), ledger.name] as Field[]).concat(
+        keys,
+        header,
+        this.work.words,
+      );
       request.frame = this.work.script.frame(connection, rest);
     }
     // It goes alone wherever it could be turned away and a later write on its key could not.
@@ -129,7 +169,7 @@ class OnceEnvelope implements Envelope {
   }
 
   open(reply: RawReply, request: Request): RawReply | Resend {
-    if (this.step === 'plain') return this.plain.envelope ? this.plain.envelope.open(reply, request) : reply;
+    if (this.step === 'plain') return this.plain.open(reply, request);
     this.land();
     this.wasOutOfTurn = reply === OUT_OF_TURN;
     if (this.wasOutOfTurn || this.script.wasMissing(reply, request)) return Resend.Now;
@@ -204,6 +244,9 @@ class OnceEnvelope implements Envelope {
     const code = errorCode(error);
     const { request } = this;
     if (this.step !== 'write') return error;
+    const mayBeOfTheGuard =
+      code === 'ASK' || code === 'TRYAGAIN' || (code === 'NOPERM' && BEFORE_THE_CLAIM.test(error.message));
+    if (this.isGuarded && mayBeOfTheGuard) return error;
     if (code !== 'TRYAGAIN' && (code !== 'ASK' || this.shard === undefined)) {
       const { address, label } = request.node as Node;
       if (refusalIn(error, address)) return error;
@@ -220,23 +263,16 @@ class OnceEnvelope implements Envelope {
     this.dropNumber();
     this.ledgers.countUnprotected(request.slot, 1);
     (request.node as Node).counters.unprotectedWrites++;
-    this.unwrap();
     return Resend.Now;
-  }
-
-  private unwrap(): void {
-    this.request.frame = this.plain.frame;
-    this.request.replies = this.plain.replies;
   }
 
   private fromReceipt(receipt: RawReply[]): RawReply | Resend {
     const { request, plain } = this;
     if (request.detour) request.detour.inDoubt = false;
     const replies = repliesIn(receipt);
-    if (plain.replies === 1 && replies.length !== 1) throw misfit(LEDGER_SCRIPT);
-    const [only = null] = replies;
-    this.unwrap();
-    const reply = plain.replies > 1 ? (plain.envelope as Envelope).open(['OK', replies], request) : only;
+    if (replies.length !== this.commands) throw misfit(LEDGER_SCRIPT);
+    request.frame = this.frame;
+    const reply = plain.fromReplies(replies, request);
     if (!(reply instanceof Error)) return reply;
     // It is the stored answer, whatever it reads like.
     const { name, atomic } = request.facts;

@@ -1,4 +1,4 @@
-import { type DefinedScript, guardedCall } from './defined-script';
+import { type DefinedScript, protectedCall } from './defined-script';
 import { Script } from './script';
 
 /** What the scripts answer in place of a receipt. */
@@ -99,7 +99,7 @@ while ARGV[at] do
     kind, value = ${KIND_ERROR}, refusal
   elseif name == '' then
     local lastKey = at + 3 + tonumber(ARGV[at + 3])
-    ${guardedCall('scripts[tonumber(ARGV[at + 2])]', ', { unpack(ARGV, at + 4, lastKey) }, { unpack(ARGV, lastKey + 1, last) }')}
+    ${protectedCall('scripts[tonumber(ARGV[at + 2])]', ', { unpack(ARGV, at + 4, lastKey) }, { unpack(ARGV, lastKey + 1, last) }')}
     if failure then kind, value = ${KIND_ERROR}, failure else value = packable(reply, 1) end
   else
     value = redis.pcall(unpack(ARGV, at + 1, last))

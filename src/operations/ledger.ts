@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { keySlot } from '../protocol/slot';
+import { tagFor } from '../protocol/slot';
 
 const LEDGER_START = 'slotwise:ledger:{';
 
@@ -87,17 +87,4 @@ export function isLedger(key: string | Buffer): boolean {
   return (typeof key === 'string' ? key : key.toString('latin1', 0, LEDGER_START.length)).startsWith(
     LEDGER_START,
   );
-}
-
-const tags = new Map<number, string>();
-let triedTags = 0;
-
-/** A hash tag for the slot, found by counting up. Covering every slot takes some 200,000 tries in all. */
-function tagFor(slot: number): string {
-  while (!tags.has(slot)) {
-    const tag = (triedTags++).toString(36);
-    const found = keySlot(tag);
-    if (!tags.has(found)) tags.set(found, tag);
-  }
-  return tags.get(slot) as string;
 }

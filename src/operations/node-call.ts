@@ -7,7 +7,10 @@ import type { Reply } from '../protocol/replies';
 import { answeredWithError } from '../routing/failures';
 import { type Envelope, NO_FRAME, NO_SLOT, type Receiver, Request } from '../routing/request';
 import { checkNotRefused, commandRequest, unsupported } from './command';
+import { runsLua } from './loaded-code';
+import { withFence } from './raw-script';
 import { Deferred, type Scope } from './scope';
+import { scriptError } from './script-call';
 
 /** A request for no replies. It gives a wait the deadline and the signal of a call, and `close` ends it at once. */
 export function waitingRequest({ settings }: Scope, command: string, receiver: Receiver, index = 0): Request {
@@ -24,6 +27,11 @@ export function mapLoaded(scope: Scope, command: string): Promise<unknown> {
   return deferred.promise;
 }
 
+/** These can fail with an error that quotes the source, line breaks and all. */
+function compilesLua({ name }: CommandFacts): boolean {
+  return name === 'SCRIPT LOAD' || name === 'FUNCTION LOAD' || name === 'FUNCTION RESTORE';
+}
+
 /** Sends a frame to this node or, with none given, to any primary. */
 export function askNode(
   scope: Scope,
@@ -35,7 +43,7 @@ export function askNode(
   const deferred = new Deferred<Reply>();
   const request = new Request(facts, NO_SLOT, undefined, frame, scope.settings, deferred, 0);
   request.pinned = node;
-  request.envelope = envelope;
+  request.envelope = envelope ?? (compilesLua(facts) ? withFence((reply) => reply) : undefined);
   scope.router.submit(request);
   return deferred.promise;
 }
@@ -69,7 +77,11 @@ export async function callNode(
     0,
   );
   request.pinned = node;
-  request.envelope = FIRST_ANSWER;
+  if (runsLua(facts.word))
+    request.envelope = withFence((reply) =>
+      reply instanceof Error ? scriptError(reply, facts, request) : reply,
+    );
+  else request.envelope = compilesLua(facts) ? withFence(FIRST_ANSWER.open) : FIRST_ANSWER;
   if (typed) request.shape = facts.shape;
   request.slot = NO_SLOT;
   request.ordered = false;

@@ -1,12 +1,16 @@
-import { type CommandFacts, resolve } from '../commands';
-import { toFields } from '../protocol/encode';
+import { type CommandFacts, keyPositions, resolve } from '../commands';
+import { type Field, Frame, toFields } from '../protocol/encode';
 import { recycle, SHORTEST_RECYCLED } from '../protocol/spares';
 import { allowReplica } from '../routing/replica-reads';
-import type { Envelope, Receiver, Request } from '../routing/request';
-import { checkNotRefused, commandRequest } from './command';
+import { type Envelope, type Receiver, Request } from '../routing/request';
+import { checkNotRefused, commandRequest, commonSlot, distinctKeys } from './command';
 import type { DefinedScript } from './defined-script';
-import { protect } from './exactly-once';
+import { onceEnvelope, protect } from './exactly-once';
+import type { Command } from './ledger-work';
+import { readsByPattern, runsLua } from './loaded-code';
 import { forward, type Scope } from './scope';
+import type { ScriptCall } from './script-call';
+import { loneKeyOf, SlotGuard } from './slot-guard';
 import { wholeClusterCall } from './whole-cluster';
 
 /** Once a command has run it is never sent again, and only its key is still of use. */
@@ -33,8 +37,13 @@ export function planCommand(
   if (facts.assumed) return provisionalRequest(scope, facts, args, receiver, index);
   const request = commandRequest(facts, args, scope.settings, receiver, index);
   if (typed) request.shape = facts.shape;
-  if (!facts.singleKey) scope.state.code.supply(request);
-  applySettings(request, scope);
+  const { frame } = request;
+  if (!facts.singleKey && (runsLua(frame.word) || readsByPattern(frame))) {
+    const keys = keyPositions(facts, frame.fields).map((at) => frame.fields[at] as Field);
+    return guarded(request, scope, scope.state.code.callFor(frame, facts, keys) as ScriptCall, frame);
+  }
+  if (scope.settings.exactlyOnce) protect(request, scope);
+  if (scope.settings.readFrom !== 'primary') allowReplica(request);
   if (request.size >= SHORTEST_RECYCLED && facts.singleKey) request.envelope ??= RECYCLING;
   return request;
 }
@@ -47,14 +56,41 @@ export function planScript(
   receiver: Receiver,
   index: number,
 ): Request {
-  const request = script.request(scope, keys, args, receiver, index);
-  applySettings(request, scope);
-  return request;
+  const call = script.call(scope.settings, keys, args);
+  const slot = commonSlot('The script', call.keys);
+  // Each attempt makes its own frame. This one gives the size.
+  const frame = new Frame('EVALSHA', call.keys.concat(call.args));
+  const request = new Request(
+    call.facts,
+    slot,
+    distinctKeys(call.keys),
+    frame,
+    scope.settings,
+    receiver,
+    index,
+  );
+  return guarded(request, scope, call, call);
 }
 
-function applySettings(request: Request, scope: Scope): void {
-  if (scope.settings.exactlyOnce) protect(request, scope);
-  if (scope.settings.readFrom !== 'primary') allowReplica(request);
+/** Has the request run a script, whole. `command` is what `exactlyOnce` would run in its place. */
+function guarded(request: Request, scope: Scope, call: ScriptCall, command: Command): Request {
+  const { exactlyOnce, readFrom } = scope.settings;
+  const loneKey = readsByPattern(request.frame) ? undefined : loneKeyOf(request);
+  if (request.keys !== undefined) request.claim = call.claim;
+  const once =
+    exactlyOnce &&
+    onceEnvelope(request, scope, [command], {
+      get fenced() {
+        return call.fenced;
+      },
+      prepare: (...attempt) => call.prepare(...attempt),
+      open: (reply) => call.open(reply, request),
+      fromReplies: ([reply = null]) => reply,
+    });
+  request.envelope = new SlotGuard(once || call, scope.router.topology, loneKey);
+  if (readFrom !== 'primary') allowReplica(request);
+  if (!request.ordered) request.claim = undefined;
+  return request;
 }
 
 function provisionalRequest(

@@ -4,27 +4,28 @@ import { type CommandFacts, expand, keyPositions, lookup, resolve } from '../com
 import { type Field, Frame, toFields } from '../protocol/encode';
 import { firstWide, type RawReply, serverError } from '../protocol/replies';
 import { integerTooWide } from '../routing/failures';
+import { SENT_WHOLE } from '../routing/key-locks';
 import { type Envelope, NO_FRAME, NO_SLOT, type Receiver, Request } from '../routing/request';
 import { shapeReply, stripPrefix } from '../routing/shapes';
 import { checkNotRefused, commonSlot, distinctKeys, unsupported } from './command';
-import { DefinedScript } from './defined-script';
-import { protect } from './exactly-once';
-import { execReply, inTransaction } from './exec-reply';
-import { callsFunction } from './loaded-code';
+import type { DefinedScript } from './defined-script';
+import { onceEnvelope } from './exactly-once';
+import type { Command } from './ledger-work';
 import { addPrefix } from './prefix';
 import { type BatchPlan, Results } from './results';
 import { Deferred, type Scope } from './scope';
+import { loneKeyOf, SlotGuard } from './slot-guard';
 import { emptyReply, expiringSet, isSplittable, splitArguments } from './split-arguments';
+import { type Queued, TransactionEnvelope } from './transaction-envelope';
 
 const WIDE = { bigints: true };
 
-/** One of the caller's commands. It is one frame, but for an `mset` with an expiry, or an empty list. */
+/** One of the caller's commands. It is one on the wire, but for an `mset` with an expiry, or an empty list. */
 interface Entry {
   facts: CommandFacts;
   keys: Field[];
-  frames: Frame[];
+  commands: Command[];
   shape: CommandFacts['shape'];
-  script: DefinedScript | undefined;
 }
 
 /** Sends the transaction's request. `watch` puts its own in the place of the router's. */
@@ -38,7 +39,7 @@ export interface Committer {
 export class Transaction implements BatchPlan {
   readonly name = 'multi';
   private readonly entries: Entry[] = [];
-  private node: string | undefined = undefined;
+  private envelope: TransactionEnvelope | undefined = undefined;
 
   constructor(
     private readonly scope: Scope,
@@ -54,12 +55,9 @@ export class Transaction implements BatchPlan {
     this.entries.push(this.entryFor(facts, given, typed));
   }
 
-  /** `NOSCRIPT` would come when it is too late to take the other commands back, so a script goes whole. */
-  addScript(script: DefinedScript, givenKeys: unknown, args: unknown): void {
-    const { keys, rest } = script.command(this.scope, givenKeys, args);
-    const frame = script.inTransaction(rest);
-    if (this.scope.settings.exactlyOnce) DefinedScript.byFrame.set(frame, script);
-    this.entries.push({ facts: script.facts, keys, frames: [frame], shape: undefined, script });
+  addScript(script: DefinedScript, keys: unknown, args: unknown): void {
+    const call = script.call(this.scope.settings, keys, args);
+    this.entries.push({ facts: call.facts, keys: call.keys, commands: [call], shape: undefined });
   }
 
   async run(): Promise<Results> {
@@ -73,12 +71,12 @@ export class Transaction implements BatchPlan {
     const request =
       unknown.length > 0 && !committer ? this.provisional(deferred, lookUp) : this.request(deferred);
     if (committer === undefined) {
-      if (entries.some(({ frames }) => frames.length > 0)) scope.router.submit(request);
+      if (entries.some(({ commands }) => commands.length > 0)) scope.router.submit(request);
       else deferred.resolve([]);
     }
     try {
       const replies = await (committer?.commit(request, deferred.promise) ?? deferred.promise);
-      this.collect(replies as RawReply[], request, results);
+      this.collect(replies as RawReply[], results);
     } catch (error) {
       if (committer) throw error;
       for (const [index, { keys }] of entries.entries()) results.fail(index, keys[0], error as SlotwiseError);
@@ -105,14 +103,15 @@ export class Transaction implements BatchPlan {
         ? [fields[0] as Field]
         : keyPositions(facts, fields).map((at) => fields[at] as Field);
     const ttlMs = split?.ttlMs;
-    let frames: Frame[];
-    if (ttlMs !== undefined) frames = keys.map((_, i) => expiringSet(fields, 2 * i, ttlMs));
-    else
-      frames =
-        split && fields.length === 0
-          ? []
-          : [this.scope.state.code.inTransaction(new Frame(facts.word, fields))];
-    return { facts, keys, frames, shape: typed ? facts.shape : undefined, script: undefined };
+    const shape = typed ? facts.shape : undefined;
+    if (ttlMs !== undefined)
+      return { facts, keys, commands: keys.map((_, i) => expiringSet(fields, 2 * i, ttlMs)), shape };
+    return {
+      facts,
+      keys,
+      commands: split && fields.length === 0 ? [] : [new Frame(facts.word, fields)],
+      shape,
+    };
   }
 
   private provisional(receiver: Receiver, lookUp: () => Promise<unknown>): Request {
@@ -133,66 +132,57 @@ export class Transaction implements BatchPlan {
     const { scope, entries } = this;
     const guard = this.committer?.guard;
     const keys = [...(guard?.keys ?? [])];
-    const frames = guard ? [guard.frame] : [];
+    const commands: Command[] = guard ? [guard.frame] : [];
+    const queued: Queued[] = guard ? [guard.frame] : [];
     for (const entry of entries) {
       if (entry.facts.assumed) {
-        const args = [...(entry.frames[0] as Frame).fields];
+        const args = [...(entry.commands[0] as Frame).fields];
         Object.assign(
           entry,
           this.entryFor(resolve(scope.state.catalog.settled(entry.facts), args), args, false),
         );
       }
       for (const key of entry.keys) keys.push(key);
-      for (const frame of entry.frames) frames.push(frame);
+      for (const command of entry.commands) {
+        const mayBeRaw = command instanceof Frame && !entry.facts.singleKey;
+        commands.push(command);
+        queued.push(
+          (mayBeRaw && scope.state.code.callFor(command, entry.facts, entry.keys, true)) || command,
+        );
+      }
     }
     const facts = multiFacts(entries.every((entry) => entry.facts.repeatable));
     // Wide integers are judged command by command, once the replies are apart.
     const settings = callSettings(scope.settings, WIDE);
     const slot = commonSlot('A transaction', keys);
-    const request = new Request(
-      facts,
-      slot,
-      distinctKeys(keys),
-      inTransaction(frames),
-      settings,
-      receiver,
-      0,
-    );
-    request.replies = frames.length + 2;
-    request.envelope = this.envelope(frames.some(callsFunction));
-    if (settings.exactlyOnce) protect(request, scope);
+    const envelope = new TransactionEnvelope(queued, scope.state.code);
+    const request = new Request(facts, slot, distinctKeys(keys), envelope.frame, settings, receiver, 0);
+    this.envelope = envelope;
+    if (envelope.hasScripts && keys.length > 0) request.claim = { keys, lane: SENT_WHOLE };
+    const once = settings.exactlyOnce ? onceEnvelope(request, scope, commands, envelope) : undefined;
+    // With exactlyOnce the commands run in a script, where the server checks the keys of each in turn.
+    request.envelope =
+      envelope.hasScripts || (once && commands.length > 1)
+        ? new SlotGuard(once ?? envelope, scope.router.topology, loneKeyOf(request))
+        : ((once ?? envelope) as Envelope);
     return request;
   }
 
-  private envelope(callsFunctions: boolean): Envelope {
-    return {
-      // A missing function would be found out when it is too late to take the other commands back.
-      prepare: (_request, _node, connection) => {
-        if (callsFunctions) this.scope.state.code.offerLibraries(connection);
-        return false;
-      },
-      open: (sealed, request) => {
-        this.node = request.node?.label;
-        return execReply(sealed, request);
-      },
-    };
-  }
-
-  private collect(replies: RawReply[], request: Request, results: Results): void {
+  private collect(replies: RawReply[], results: Results): void {
     const { bigints, keyPrefix } = this.scope.settings;
+    const node = this.envelope?.node;
     let next = this.committer?.guard ? 1 : 0;
     for (let index = 0; index < this.entries.length; index++) {
-      const { facts, keys, frames, shape, script } = this.entries[index] as Entry;
-      const own = frames.length === 1 ? undefined : replies.slice(next, next + frames.length);
-      const sealed = own
+      const { facts, keys, commands, shape } = this.entries[index] as Entry;
+      const own = commands.length === 1 ? undefined : replies.slice(next, next + commands.length);
+      const reply = own
         ? (own.find((item) => item instanceof Error) ?? emptyReply(facts))
         : (replies[next] as RawReply);
-      const reply = script ? script.open(sealed, request) : sealed;
       const wide = bigints ? undefined : firstWide(reply);
-      next += frames.length;
+      next += commands.length;
       if (keyPrefix !== '') stripPrefix(keyPrefix, facts, reply);
       if (reply instanceof Error) results.fail(index, keys[0], this.failure(facts, reply));
-      else if (wide !== undefined) results.fail(index, keys[0], integerTooWide(facts.name, wide, this.node));
+      else if (wide !== undefined) results.fail(index, keys[0], integerTooWide(facts.name, wide, node));
       else results.values[index] = shape ? shapeReply(shape, reply, bigints) : reply;
     }
   }
@@ -202,7 +192,7 @@ export class Transaction implements BatchPlan {
     return serverError(error, {
       outcome: atomic ? 'not-applied' : 'unknown',
       command: name,
-      node: this.node,
+      node: this.envelope?.node,
     });
   }
 }

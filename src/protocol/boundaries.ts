@@ -1,3 +1,5 @@
+import { FenceSearch } from './fence';
+
 const STATUS = 0x2b;
 const ERROR = 0x2d;
 const INTEGER = 0x3a;
@@ -16,8 +18,16 @@ const SHORT_LINE = 64;
 /** As many as 2^63 has. */
 const MOST_DIGITS = 19;
 /** The parser goes down the stack for each level. */
-const DEEPEST_NESTING = 1000;
+export const DEEPEST_NESTING = 1000;
 const SHORTEST_VALUE = '+\r\n'.length;
+
+/** What is known of the command that the next reply answers. */
+export interface Expectation {
+  /** Whether Lua makes the reply, which may then be of any depth, and have lines of any length. */
+  readonly isFromScript: boolean;
+  /** Whether a fence follows the reply or, given an index, that item of it. */
+  isFenced(item?: number): boolean;
+}
 
 /**
  * Finds where whole replies end, and checks their framing on the way. The parser believes any length that it
@@ -30,16 +40,30 @@ export class Boundaries {
   promised = 0;
   /** The integers so far that only a `bigint` can hold, in order. */
   readonly wide: bigint[] = [];
+  /** Where the replies that have been handed on end. */
+  taken = 0;
+  /** Whether `advance` stopped early, since the whole replies must be handed on before it can judge the next. */
+  paused = false;
+  /** Whether the last whole reply, or else the one under way, is too deep for the parser. */
+  tooDeep = false;
   /** Where the next value starts, and how many values, at any depth, the reply under way still owes. */
   private at = 0;
   private owed = 1;
   /** For each array that may be open, from the outermost: what will be owed when it has ended. */
   private readonly endsAt: number[] = [];
   private depth = 0;
+  /** The length of the outermost array. */
+  private items = 0;
+  /** How much of a line that has not ended has been looked through. */
+  private lineSearched = 0;
+  private readonly fence = new FenceSearch();
+
+  constructor(private readonly expected: Expectation) {}
 
   /** Goes on as far as `end`. Returns what is wrong with the reply after the whole ones, if anything is. */
   advance(bytes: Buffer, end: number): string | undefined {
     this.promised = 0;
+    this.paused = false;
     while (this.at < end) {
       const { at } = this;
       const type = bytes[at] as number;
@@ -64,11 +88,15 @@ export class Boundaries {
           size = -1;
         }
       } else if (type === STATUS || type === ERROR) {
-        cursor = lineEnd(bytes, cursor, end);
-        if (cursor - at > LONGEST_LINE) return 'a line is longer than 16 MiB';
+        if (type === ERROR && this.mustPause()) break;
+        if (type === ERROR && this.isFenced()) cursor = this.fence.flatten(bytes, at, end);
+        else cursor = lineEnd(bytes, cursor + this.lineSearched, end);
+        if (cursor - at > LONGEST_LINE) {
+          if (this.mustPause()) break;
+          if (!this.expected.isFromScript) return 'a line is longer than 16 MiB';
+        }
+        this.lineSearched = cursor + 2 > end ? cursor - at - 1 : 0;
         if (cursor + 2 > end) break;
-        if (type === ERROR && isCutShort(bytes, at, cursor, end))
-          return "a script's error() has a line break in it, which this server does not take out";
       } else {
         return `a value starts with byte 0x${type.toString(16)}, which is not a type of RESP2`;
       }
@@ -81,13 +109,15 @@ export class Boundaries {
         if (bytes[cursor - 2] !== CR || bytes[cursor - 1] !== LF) return 'a string is not as long as it says';
       } else if (type === ARRAY && size > 0) {
         const fault = this.openArray(size);
-        if (fault !== undefined) return fault;
+        if (fault !== undefined || this.paused) return fault;
       }
       this.at = cursor;
       if (--this.owed === 0) {
         this.whole = cursor;
         this.owed = 1;
         this.depth = 0;
+        this.paused = this.tooDeep;
+        if (this.paused) break;
       }
     }
     return undefined;
@@ -98,14 +128,32 @@ export class Boundaries {
     this.at -= this.whole;
     if (this.promised > 0) this.promised -= this.whole;
     this.whole = 0;
+    this.taken = 0;
+  }
+
+  private mustPause(): boolean {
+    this.paused = this.whole > this.taken;
+    return this.paused;
+  }
+
+  private isFenced(): boolean {
+    this.closeArrays();
+    if (this.depth === 0) return this.expected.isFenced();
+    return this.depth === 1 && this.expected.isFenced(this.items - this.owed);
+  }
+
+  private closeArrays(): void {
+    while (this.depth > 0 && (this.endsAt[this.depth - 1] as number) >= this.owed) this.depth--;
   }
 
   private openArray(size: number): string | undefined {
-    const { endsAt } = this;
-    while (this.depth > 0 && (endsAt[this.depth - 1] as number) >= this.owed) this.depth--;
-    endsAt[this.depth++] = this.owed - 1;
+    this.closeArrays();
+    if (this.depth === 0) this.items = size;
+    if (this.depth < DEEPEST_NESTING) this.endsAt[this.depth++] = this.owed - 1;
+    else if (this.mustPause()) return undefined;
+    else if (this.expected.isFromScript) this.tooDeep = true;
+    else return `arrays are nested over ${DEEPEST_NESTING} deep`;
     this.owed += size;
-    if (this.depth > DEEPEST_NESTING) return `arrays are nested over ${DEEPEST_NESTING} deep`;
     return this.owed * SHORTEST_VALUE > LONGEST_REPLY ? 'an array is longer than a reply can be' : undefined;
   }
 
@@ -121,16 +169,4 @@ function lineEnd(bytes: Buffer, start: number, end: number): number {
   for (let at = start; at < near; at++) if (bytes[at] === CR) return at;
   const found = bytes.subarray(near, end).indexOf(CR);
   return found === -1 ? end : near + found;
-}
-
-const RAISED = '-ERR user_';
-const RAISED_AT = ', on @user_';
-
-/**
- * Redis 7 and 8 leave line breaks in an error that Lua raises, so its other lines would pass for the replies of
- * other commands. Such an error ends by saying where it was raised, and here that comes after the first line.
- */
-function isCutShort(bytes: Buffer, start: number, cut: number, end: number): boolean {
-  const line = bytes.toString('latin1', start, cut);
-  return line.startsWith(RAISED) && !line.includes(RAISED_AT) && bytes.subarray(cut, end).includes(RAISED_AT);
 }

@@ -1,7 +1,7 @@
 /// <reference path="./packages.d.ts" />
 import RedisParser from 'redis-parser';
 import { type ErrorDetails, SlotwiseError } from '../base/errors';
-import { Boundaries } from './boundaries';
+import { Boundaries, DEEPEST_NESTING, type Expectation } from './boundaries';
 import { Inbox } from './inbox';
 import { withOwnStrings } from './strings';
 
@@ -16,15 +16,21 @@ export interface ReplySink {
   onReply(reply: RawReply, wide: bigint | undefined): void;
 }
 
+const NOTHING_KNOWN: Expectation = { isFromScript: false, isFenced: () => false };
+
 /** Turns what a socket reads into replies. No integer is rounded, and no reply shares memory that is used again. */
 export class ReplyReader {
   private readonly inbox = new Inbox();
-  private readonly boundaries = new Boundaries();
+  private readonly boundaries: Boundaries;
   private readonly parser: RedisParser;
   /** How many of `boundaries.wide` have been put into replies. */
   private widened = 0;
 
-  constructor(private readonly sink: ReplySink) {
+  constructor(
+    private readonly sink: ReplySink,
+    expected = NOTHING_KNOWN,
+  ) {
+    this.boundaries = new Boundaries(expected);
     const deliver = (reply: unknown): void => this.deliver(reply as RawReply);
     this.parser = new RedisParser({ returnReply: deliver, returnError: deliver });
   }
@@ -48,14 +54,29 @@ export class ReplyReader {
   read(size: number): void {
     const { inbox, boundaries } = this;
     inbox.filled += size;
-    const fault = boundaries.advance(inbox.bytes, inbox.filled);
+    do {
+      const fault = boundaries.advance(inbox.bytes, inbox.filled);
+      if (boundaries.whole > boundaries.taken) this.takeWhole();
+      if (fault !== undefined) throw new Error(fault);
+    } while (boundaries.paused);
     const { whole } = boundaries;
-    if (whole > 0) {
-      this.parser.execute(withOwnStrings(inbox.bytes.subarray(0, whole)));
-      boundaries.shift();
-    }
-    if (fault !== undefined) throw new Error(fault);
+    boundaries.shift();
     inbox.makeRoom(whole, boundaries.promised);
+  }
+
+  private takeWhole(): void {
+    const { boundaries } = this;
+    const { taken, whole, tooDeep } = boundaries;
+    boundaries.taken = whole;
+    if (!tooDeep) {
+      this.parser.execute(withOwnStrings(this.inbox.bytes.subarray(taken, whole)));
+      return;
+    }
+    boundaries.tooDeep = false;
+    boundaries.wide.length = 0;
+    this.widened = 0;
+    const message = `The script ran, but its reply has arrays nested over ${DEEPEST_NESTING} deep.`;
+    this.sink.onReply(new SlotwiseError('PROTOCOL', message, { outcome: 'unknown' }), undefined);
   }
 
   private deliver(reply: RawReply): void {

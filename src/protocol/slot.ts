@@ -76,6 +76,39 @@ export function startWithOneTag(fields: readonly Field[], stride: number): boole
   return true;
 }
 
+export function hasTag(key: Field): boolean {
+  return tagEnd(typeof key === 'string' ? key : key.toString('latin1')) !== -1;
+}
+
+const ABSENT = ':slotwise-guard';
+
+/** A key that nobody has, in the slot of this one. It starts as this one does, so that an ACL's `app:*` covers both. */
+export function absentKeyBeside(key: Field): Field {
+  if (typeof key !== 'string') return Buffer.from(absentName(key.toString('latin1'), key), 'latin1');
+  return absentName(key, key);
+}
+
+function absentName(name: string, key: Field): string {
+  if (tagEnd(name) !== -1) return name + ABSENT;
+  const isTagItself = name !== '' && !name.includes('{') && !name.includes('}');
+  return isTagItself
+    ? `${name}{${name}}${ABSENT}`
+    : `${name.split('{')[0]}{${tagFor(keySlot(key))}}${ABSENT}`;
+}
+
+const tags = new Map<number, string>();
+let triedTags = 0;
+
+/** A hash tag for the slot, found by counting up. Covering every slot takes some 200,000 tries in all. */
+export function tagFor(slot: number): string {
+  while (!tags.has(slot)) {
+    const tag = (triedTags++).toString(36);
+    const found = keySlot(tag);
+    if (!tags.has(found)) tags.set(found, tag);
+  }
+  return tags.get(slot) as string;
+}
+
 /** The place of the brace that closes a key's tag, or -1 if it has none. */
 function tagEnd(key: string): number {
   const open = key.indexOf('{');

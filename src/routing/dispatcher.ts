@@ -6,6 +6,7 @@ import type { Node } from '../nodes/node';
 import { SLOT_COUNT } from '../protocol/slot';
 import type { Topology } from '../topology/topology';
 import type { Admission } from './admission';
+import { HeldRequests } from './held-requests';
 import { Line } from './line';
 import { chooseReplica, needsWitness, Witnessed } from './replica-reads';
 import { Detour, NO_SLOT, type Request } from './request';
@@ -29,6 +30,7 @@ export class Dispatcher {
   readonly waiting = new WaitingRoom((line) => this.advance(line));
   private readonly lines = new Map<number, Line>();
   private readonly inFlight = new Uint32Array(SLOT_COUNT);
+  private turns = 0;
 
   constructor(
     private readonly topology: Topology,
@@ -40,6 +42,7 @@ export class Dispatcher {
   dispatch(request: Request, isNew = false): void {
     const { slot } = request;
     let line: Line | undefined;
+    request.turn = this.turns++;
     if (request.ordered) {
       line = this.lines.size === 0 ? undefined : this.lines.get(slot);
       const owner = this.topology.owners[slot];
@@ -56,6 +59,7 @@ export class Dispatcher {
     }
     if (line !== undefined) {
       line.join(request);
+      if (line.idle) this.advance(line);
       return;
     }
     line = this.lineFor(request);
@@ -73,6 +77,7 @@ export class Dispatcher {
     }
     if (request.node === undefined) return;
     request.node = undefined;
+    if (request.detour?.holds) this.lines.get(slot)?.held?.onServed();
     if (!request.ordered) request.blocked?.end();
     else if (--(this.inFlight[slot] as number) === 0 && this.lines.size > 0) this.advanceSlot(slot);
   }
@@ -86,6 +91,17 @@ export class Dispatcher {
     request.node = undefined;
     request.blocked?.end();
     if (request.ordered) (this.inFlight[request.slot] as number)--;
+    this.advance(line);
+  }
+
+  /** Takes back a request that must wait for a migration. Only later requests on its keys wait with it. */
+  holdBack(request: Request): void {
+    const line = this.lineFor(request);
+    line.held ??= new HeldRequests(() => line.idle && this.advance(line));
+    line.held.expect(request);
+    line.takeBack(request);
+    request.node = undefined;
+    (this.inFlight[request.slot] as number)--;
     this.advance(line);
   }
 
@@ -145,7 +161,13 @@ export class Dispatcher {
     }
     if (request.ordered) (this.inFlight[request.slot] as number)++;
     const goesAlone = request.envelope?.prepare?.(request, node, connection) === true;
-    if (request.mayUseReplica && node.isReader && !node.profile.knowsMigrations && needsWitness(request))
+    if (
+      request.mayUseReplica &&
+      node.isReader &&
+      !node.profile.knowsMigrations &&
+      request.fenced === undefined &&
+      needsWitness(request)
+    )
       connection.send(new Witnessed(request), eager);
     else if (request.session === undefined) connection.send(request, eager);
     else request.session.send(request, node);
@@ -155,10 +177,17 @@ export class Dispatcher {
   /** Sends the next round of a line, or leaves it to wait for whatever it needs first. */
   private advance(line: Line): void {
     this.waiting.leave(line);
+    line.idle = false;
     if (line.slot !== undefined && this.inFlight[line.slot] !== 0) return;
+    const released = line.held?.release();
+    if (released) {
+      line.restore(released);
+      line.backedOff = true;
+    }
     const head = line.backedOff ? this.headWithTimeLeft(line) : line.head();
     if (head === undefined) {
-      if (line.slot !== undefined) this.lines.delete(line.slot);
+      line.idle = line.size > 0;
+      if (!line.idle) this.close(line);
     } else if (line.setbacks > 0) {
       this.waiting.backOff(line);
     } else if (head.replies === 0 && this.topology.loaded) {
@@ -212,8 +241,12 @@ export class Dispatcher {
     }
     line.wary = false;
     line.backedOff = false;
-    if (line.slot !== undefined && !isCut && !asking && !session && line.size === 0)
-      this.lines.delete(line.slot);
+    if (!isCut && !asking && !session && line.size === 0) this.close(line);
+  }
+
+  private close(line: Line): void {
+    line.held?.stop();
+    if (line.slot !== undefined) this.lines.delete(line.slot);
   }
 
   private waitFor(node: Node | undefined, line: Line, head: Request): void {

@@ -14,7 +14,7 @@ export interface Holdup {
   cause?: unknown;
 }
 
-/** Errors that a server gives before it runs a command, even a script. */
+/** Errors that a server gives before it runs a command. A script's own errors do not come this way. */
 const BEFORE_RUNNING = new Set(['CROSSSLOT', 'NOAUTH', 'NOSCRIPT']);
 
 const MAY_HAVE_RUN = 'It may or may not have run: check before you repeat it.';

@@ -7,12 +7,15 @@ import { NO_FRAME, Request } from './request';
 export interface Claim {
   readonly keys: readonly Field[];
   /** Requests of one lane are refused alike, so they need not wait for each other. */
-  readonly lane?: unknown;
-  /** The request can do without it, and does if it has to queue behind another lane: the claim is then removed. */
+  lane?: unknown;
+  /** It is for a script that the node may lack. If it has to queue behind another lane, it takes `SENT_WHOLE`. */
   readonly optional?: boolean;
   /** It only holds the keys: see `hold`. */
   readonly sendsNothing?: boolean;
 }
+
+/** The lane of scripts that go with their source. Any script may follow them, since only a migration refuses them. */
+export const SENT_WHOLE = Symbol('sent whole');
 
 interface Lock {
   readonly key: string;
@@ -88,7 +91,7 @@ export class KeyLocks {
       this.freed.push(lock);
     }
     this.grant();
-    if (ticket.missing > 0 && !followsOwnLane && request.claim?.optional) request.claim = undefined;
+    if (ticket.missing > 0 && !followsOwnLane && request.claim?.optional) request.claim.lane = SENT_WHOLE;
   }
 
   /** Takes the locks of a request's keys on behalf of nothing that is sent, and gives the way to free them. */
@@ -158,6 +161,7 @@ export class KeyLocks {
 
 function mayHold({ claim, keys }: Request, lock: Lock): boolean {
   if (lock.holders === 0) return true;
+  if (claim?.optional && lock.lane === SENT_WHOLE) return true;
   if (claim?.lane === undefined || claim.lane !== lock.lane) return false;
   // Scripts are refused alike only if they travel together: between two writes, anyone may load one.
   return !claim.optional || Array.isArray(keys) || !lock.holder?.written;

@@ -1,4 +1,5 @@
 import Denque from 'denque';
+import type { HeldRequests } from './held-requests';
 import type { Request } from './request';
 
 /**
@@ -19,6 +20,10 @@ export class Line {
   setback: Error | undefined = undefined;
   /** How many of its requests have not settled. */
   size = 0;
+  /** Those that wait for a migration, and let requests on other keys go by. */
+  held: HeldRequests | undefined = undefined;
+  /** Whether it has only held requests, so that nothing but a new one, or their timer, will move it on. */
+  idle = false;
 
   private waiting = new Denque<Request>();
   private readonly returned: Request[] = [];
@@ -53,8 +58,17 @@ export class Line {
   head(): Request | undefined {
     const { waiting, returned } = this;
     for (let request = returned.pop(); request; request = returned.pop()) waiting.unshift(request);
-    while (waiting.peekFront()?.settled) waiting.shift();
-    return waiting.peekFront();
+    for (let first = waiting.peekFront(); first; first = waiting.peekFront()) {
+      if (!first.settled && !this.held?.take(first)) return first;
+      waiting.shift();
+    }
+    return undefined;
+  }
+
+  /** Gives requests that were held their places again. Only for when none of the slot's requests is in flight. */
+  restore(requests: Request[]): void {
+    const all = requests.concat(this.returned.splice(0), this.waiting.toArray());
+    this.waiting = new Denque(all.sort((a, b) => a.turn - b.turn));
   }
 
   /** Takes out the request that `head` gave. */

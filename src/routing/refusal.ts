@@ -17,6 +17,13 @@ export type Refusal =
   /** The node cannot serve it now. */
   | { kind: 'unavailable'; mapIsSuspect: boolean };
 
+/** An envelope's word that its command did not run, and needs a slot that is not being migrated. */
+export class HalfMigrated extends Error {
+  constructor(slot: number) {
+    super(`TRYAGAIN Slot ${slot} is being migrated`);
+  }
+}
+
 const TRY_AGAIN: Refusal = { kind: 'TRYAGAIN' };
 const WAIT: Refusal = { kind: 'unavailable', mapIsSuspect: false };
 const WAIT_AND_REFRESH: Refusal = { kind: 'unavailable', mapIsSuspect: true };

@@ -34,12 +34,16 @@ export interface Receiver {
 export class Resend {
   static readonly Now = new Resend(false);
   static readonly Later = new Resend(true);
+  /** Now, and to the same node, also if an `ASK` led it there. */
+  static readonly Here = new Resend(false);
 
   private constructor(readonly backsOff: boolean) {}
 }
 
 /** What a command is wrapped in: a transaction, a script, a ledger. */
 export interface Envelope {
+  /** Set if the latest attempt runs Lua: see `Exchange`. */
+  readonly fenced?: ReadonlySet<number> | undefined;
   /** Sets the frame for an attempt. Returns whether later requests for the slot must wait for its reply. */
   prepare?(request: Request, node: Node, connection: Connection): boolean;
   /**
@@ -63,6 +67,8 @@ export class Detour {
   wasAsked = false;
   /** It is for one connection, and is never sent again. */
   isBound = false;
+  /** How often it has been held back for a migration. Its `attempts` start afresh each time. */
+  holds = 0;
   /** An attempt may have run. No later refusal clears this. */
   inDoubt = false;
 }
@@ -91,6 +97,8 @@ export class Request implements Exchange, Timed<Request> {
   settlement: Settlement | undefined = undefined;
   ticket: Ticket | undefined = undefined;
   line: Line | undefined = undefined;
+  /** Rises in the order that requests are dispatched. */
+  turn = 0;
   /** The node that has it, until that answers. */
   node: Node | undefined = undefined;
   written = false;
@@ -130,6 +138,10 @@ export class Request implements Exchange, Timed<Request> {
 
   get mayLinger(): boolean {
     return this.facts.mayLinger;
+  }
+
+  get fenced(): ReadonlySet<number> | undefined {
+    return this.envelope?.fenced;
   }
 
   get keyList(): readonly Field[] {

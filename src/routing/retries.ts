@@ -8,8 +8,8 @@ import { errorCode } from '../protocol/replies';
 import type { Topology } from '../topology/topology';
 import type { Admission } from './admission';
 import type { Dispatcher } from './dispatcher';
-import { type Redirect, type Refusal, refusalIn } from './refusal';
-import { Detour, type Request, type Resend } from './request';
+import { HalfMigrated, type Redirect, type Refusal, refusalIn } from './refusal';
+import { Detour, type Request, Resend } from './request';
 
 /** A move and a migration in its wake need this many redirects. More suggest a loop, and back off. */
 const PROMPT_ATTEMPTS = 3;
@@ -61,9 +61,11 @@ export class Retries {
   }
 
   /** The request's envelope wants another attempt. */
-  again(request: Request, { backsOff }: Resend): void {
-    const { attempts } = this.note(request, request.detour?.setback);
-    this.resend(request, backsOff ? attempts : attempts - PROMPT_ATTEMPTS);
+  again(request: Request, how: Resend): void {
+    const askAt = how === Resend.Here ? request.detour?.askAt : undefined;
+    const detour = this.note(request, request.detour?.setback);
+    detour.askAt = askAt;
+    this.resend(request, how.backsOff ? detour.attempts : detour.attempts - PROMPT_ATTEMPTS);
   }
 
   /** Throws if a redirect's address cannot be mapped. */
@@ -71,6 +73,12 @@ export class Retries {
     const detour = this.note(request, error);
     if (refusal.kind === 'MOVED' || refusal.kind === 'ASK') {
       this.redirect(request, refusal, detour);
+      return;
+    }
+    if (error instanceof HalfMigrated && request.ordered) {
+      this.announceRetry(request, refusal.kind);
+      detour.attempts = 0;
+      this.dispatcher.holdBack(request);
       return;
     }
     // Its wait may last the whole migration, so it lets later requests by, once the earlier ones have run.
@@ -86,6 +94,7 @@ export class Retries {
     const backlog = request.backlog ?? (request.node as Node).backlog;
     for (const part of parts) {
       part.settlement = request.settlement;
+      part.turn = request.turn;
       part.mayUseReplica = false;
       part.detour = new Detour();
       part.detour.inDoubt = request.detour?.inDoubt ?? false;

@@ -151,11 +151,6 @@ export class Settlement {
     } catch (unmapped) {
       this.fail(request, failures.connectionFailed(request, unmapped as SlotwiseError));
     }
-    // Its wait may be long, and it no longer has a place in the order to guard.
-    if (!request.ordered && request.claim?.optional) {
-      request.claim = undefined;
-      this.locks.leave(request);
-    }
   }
 
   /** Gives up on a request, and with it on the pieces of its batch that wait for the same node. */

@@ -26,8 +26,8 @@ const REPLIES: Record<string, (args: string[], node: Command['node']) => Resp> =
     `id-${port} ${address}@1 myself,master - 0 0 1 connected 0-16383\n`,
   'COMMAND INFO': () => commandInfo(),
   DBSIZE: () => 1,
-  // A ledger's script has the ledger as a second key, and gives a receipt.
-  EVAL: ([, keys]) => (keys === '2' ? [0, 1] : 1),
+  // A ledger's script has the ledger and a second key, and gives a receipt.
+  EVAL: ([, keys, first]) => (keys === '2' && first.startsWith('slotwise:ledger:') ? [0, 1] : 1),
   EVALSHA: (args, node) => REPLIES.EVAL(args, node),
   EXISTS: (keys) => keys.length,
   HELLO: () => ['server', 'redis', 'version', '7.2.0'],

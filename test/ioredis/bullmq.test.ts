@@ -122,12 +122,7 @@ test('both lose no job and run none twice through a reshard and a planned failov
         opts: { removeOnComplete: 20 },
       }));
       await run.queue.addBulk(jobs);
-      // BullMQ's script creates a key that it does not declare, which the server refuses in a half-migrated slot.
-      // The caller is told, and the job does not exist: its number goes to the next, and must not run twice.
-      await run.queue.add('n', { n: run.added }, { delay: 20, removeOnComplete: 20 }).then(
-        () => run.added++,
-        (error) => expect(error.message).toMatch(/non local key|hash slot .* being migrated/),
-      );
+      await run.queue.add('n', { n: run.added++ }, { delay: 20, removeOnComplete: 20 });
       await eventually(() => expect(run.added - run.ran.length).toBeLessThan(20));
     }
   });

@@ -89,7 +89,7 @@ describe.each([false, true])('defineScript with exactlyOnce: %s', (exactlyOnce) 
 
   test('follows ASK to a node that lacks the script', async () => {
     const redis = await connect(cluster, { exactlyOnce });
-    const [key, push] = [tag('asked'), redis.defineScript(PUSH)];
+    const [key, push] = [`asked:${exactlyOnce}`, redis.defineScript(PUSH)];
     await push([key], [1]);
     await holdSlotOf(cluster, key, [key]);
     expect(await push([key], [2])).toBe(2);
