@@ -66,6 +66,7 @@ const twiceIfPossible: Target = { must: 2, unlessServerBound: true };
 const commands = {
   multi:  { title: 'multi of 4 mixed get and set', callers: 64,  target: twiceIfPossible, task: () => multi(small(), 4) },
   script: { title: 'defineScript',                 callers: 256, target: twiceIfPossible, task: () => script(small()) },
+  eval:   { title: 'raw eval',                     callers: 256, task: () => script(small()), setup: { through: 'eval' } as const },
   xadd:   { title: 'xadd',                         callers: 256, target: twiceIfPossible, task: () => xadd(strings(1000, 100), 100) },
   zrange: { title: 'zrange of 1,000 members',      callers: 16,  target: twiceIfPossible, task: () => readRange('zrange', 100, 1000) },
   scan:   { title: 'scanKeys over 20,000 keys',    callers: 4,   target: twiceIfPossible, task: () => scanKeys(small(), 1000) },

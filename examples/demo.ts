@@ -8,6 +8,11 @@ const WRITES_PER_SECOND = 1000;
 const BURST = 5;
 const LISTS = 500;
 const BATCH_KEYS = Array.from({ length: 100 }, (_, i) => `batch:${i}`);
+const RINGS = Array.from({ length: 100 }, (_, i) => `{ring:${i}}`);
+/** Stopped midway it would lose the item, and it counts its runs in a key that it does not declare. */
+const ROTATE = `
+  redis.call('RPUSH', KEYS[1], redis.call('LPOP', KEYS[1]))
+  return redis.call('INCR', KEYS[1] .. ':turns')`;
 const BAR_WIDTH = 24;
 
 /** Each write appends its own serial number to a list, so the lists are a record of what really ran. */
@@ -16,12 +21,16 @@ const listFor = (serial: number): string => `log:${Math.floor(serial / BURST) % 
 
 let batches = 0;
 let wrongBatches = 0;
+let rounds = 0;
+let waits = 0;
+let wrongScripts = 0;
 const errors: unknown[] = [];
 const redirects = { MOVED: 0, ASK: 0 };
 
 await using cluster = await startCluster();
 await using redis = new Cluster(cluster.url);
 redis.on('redirect', ({ kind }) => redirects[kind]++);
+redis.on('retry', ({ command }) => command === 'EVAL' && waits++);
 console.log(`Started ${cluster.server.name} ${cluster.server.version}: ${cluster.seeds.join(', ')}`);
 
 console.log('\nOne mset and one mget, across slots:');
@@ -33,9 +42,12 @@ for (const [i, key] of Object.keys(people).entries()) {
   console.log(`  ${key}  slot ${String(keySlot(key)).padStart(5)}  on ${address}  ${names[i]}`);
 }
 
-console.log(`\nLoad: ${WRITES_PER_SECOND} unawaited writes a second, beside a loop of mset and mget.`);
+console.log(
+  `\nLoad: ${WRITES_PER_SECOND} unawaited writes a second, beside loops of mset, mget and scripts.`,
+);
+await Promise.all(RINGS.map((ring) => redis.rpush(ring, 'item')));
 let loading = true;
-const load = Promise.all([writeInBursts(), writeAndReadBatches()]);
+const load = Promise.all([writeInBursts(), writeAndReadBatches(), runScripts()]);
 let newcomerKeys = 0;
 try {
   const newcomer = await cluster.addNode();
@@ -48,6 +60,7 @@ try {
 }
 
 const { lost, doubled, reordered } = audit(await readListsFromServers());
+const brokenRings = await countBrokenRings();
 console.log('\nChecked against the servers:');
 report('writes issued', issued, issued > 0);
 report('errors', errors.length, errors.length === 0);
@@ -56,6 +69,10 @@ report('doubled', doubled, doubled === 0);
 report('reordered', reordered, reordered === 0);
 report('mset and mget rounds', batches, batches > 0);
 report('rounds read back wrong', wrongBatches, wrongBatches === 0);
+report('scripts run', rounds * RINGS.length, rounds > 0);
+report('scripts answered wrong', wrongScripts, wrongScripts === 0);
+report('half-run or doubled', brokenRings, brokenRings === 0);
+report('script attempts refused', waits, waits > 0);
 report('keys on the new node', newcomerKeys, newcomerKeys > 0);
 report('MOVED redirects followed', redirects.MOVED, redirects.MOVED > 0);
 report('ASK redirects followed', redirects.ASK, redirects.ASK > 0);
@@ -88,6 +105,29 @@ async function writeAndReadBatches(): Promise<void> {
     batches++;
     await sleep(50);
   }
+}
+
+/** Half go through `defineScript`, and half through `eval`. */
+async function runScripts(): Promise<void> {
+  const rotate = redis.defineScript(ROTATE);
+  while (loading) {
+    rounds++;
+    const calls = RINGS.map((ring, i) => (i % 2 === 0 ? rotate([ring]) : redis.eval(ROTATE, 1, ring)));
+    for (const turns of await Promise.all(calls.map((call) => call.catch((error) => errors.push(error)))))
+      if (turns !== rounds) wrongScripts++;
+    await sleep(20);
+  }
+}
+
+/** Each ring must have its one item, and have turned once in each round. */
+async function countBrokenRings(): Promise<number> {
+  let broken = 0;
+  for (const ring of RINGS) {
+    const owner = await cluster.ownerOf(ring);
+    const found = [await owner.call('LRANGE', ring, 0, -1), await owner.call('GET', `${ring}:turns`)];
+    if (!isDeepStrictEqual(found, [['item'], String(rounds)])) broken++;
+  }
+  return broken;
 }
 
 /** Asks each server directly, so that the client's routing does not vouch for itself. */

@@ -81,7 +81,7 @@ export interface Setup {
   /** Each `get` is given a new `AbortSignal`, or always the same one, by the clients that take one. */
   readonly signal?: 'fresh' | 'shared';
   /** The interface that slotwise is called through. With a store, the peer is its counterpart on node-redis. */
-  readonly through?: 'require' | 'view' | 'ioredis' | 'keyv' | 'sessions';
+  readonly through?: 'require' | 'view' | 'eval' | 'ioredis' | 'keyv' | 'sessions';
 }
 
 /** Gives the signal for each call. */

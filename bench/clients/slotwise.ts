@@ -37,6 +37,7 @@ export async function open(
     pipeline: (steps) => queue(redis.pipeline(), steps).exec(),
     multi: (steps) => queue(redis.multi(), steps).exec(),
     swap: (key, value) => swap([key], [value]),
+    ...(through === 'eval' && { swap: (key, value) => redis.eval(SWAP, 1, key, value) }),
     xadd: (key, maxLength, field, value) => redis.xadd(key, 'MAXLEN', '~', maxLength, '*', field, value),
     zrange: (key) => redis.zrange(key, 0, -1),
     lrange: (key) => redis.lrange(key, 0, -1),

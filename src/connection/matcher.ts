@@ -1,5 +1,6 @@
 import Denque from 'denque';
 import { SlotwiseError } from '../base/errors';
+import { notePartialRead } from '../base/stalls';
 import type { Expectation } from '../protocol/boundaries';
 import { errorCode, type RawReply, ReplyReader, type ReplySink } from '../protocol/replies';
 import type { Connection } from './connection';
@@ -112,6 +113,7 @@ export class Matcher implements ReplySink, Expectation {
 
   /** A length that was a lie swallows every later reply, and that looks like progress. */
   private checkReplyUnderWay(time: number): void {
+    notePartialRead();
     this.comingMs = this.readAt === 0 ? 0 : this.comingMs + Math.min(time - this.readAt, LONGEST_GAP_MS);
     this.readAt = time;
     const slowest = this.oldest?.settled ? UNWANTED_TRICKLE : TRICKLE;

@@ -1,3 +1,4 @@
+import { disguiseError } from './error-lines';
 import { FenceSearch } from './fence';
 
 const STATUS = 0x2b;
@@ -101,6 +102,7 @@ export class Boundaries {
         return `a value starts with byte 0x${type.toString(16)}, which is not a type of RESP2`;
       }
       if (bytes[cursor + 1] !== LF) return 'a line does not end in CR LF';
+      if (type === ERROR) disguiseError(bytes, at, cursor);
       cursor += 2;
 
       if (type === BULK && size >= 0) {

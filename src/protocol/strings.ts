@@ -1,4 +1,5 @@
 import { isAscii } from 'node:buffer';
+import { isDisguisedError } from './error-lines';
 import { USUAL_SIZE } from './inbox';
 import { giveAway } from './spares';
 
@@ -29,14 +30,16 @@ let shift = 0;
  * package.json), and this replaces both. Chunks are parsed one at a time, each from its start to its end.
  */
 export function withOwnStrings(chunk: Buffer): Buffer {
-  chunk.toString = decodeText;
+  chunk.toString = decodeText as Buffer['toString'];
   chunk.slice = cutBytes as Buffer['slice'];
   textEnd = 0;
   bytesEnd = 0;
   return chunk;
 }
 
-function decodeText(this: Buffer, _encoding?: BufferEncoding, start = 0, end = this.length): string {
+function decodeText(this: Buffer, _encoding?: BufferEncoding, start = 0, end = this.length): string | Error {
+  if (isDisguisedError(this, end))
+    return new Error(Buffer.prototype.toString.call(this, undefined, start, end));
   if (end - start <= LONGEST_CUT) {
     if (end > textEnd) decodeStretch(this, start);
     if (text !== undefined) return text.slice(start - textStart, end - textStart);

@@ -33,6 +33,7 @@ beforeAll(async () => {
 test.for([
   ['frozen prototypes', [], 'freeze'],
   ['--disable-proto=throw', ['--disable-proto=throw'], ''],
+  ['--frozen-intrinsics', ['--frozen-intrinsics'], ''],
 ] as const)(
   'with %s, any field name can be read and errors stay with their calls',
   async ([, flags, how]) => {

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import type { TestCluster } from '../../src/testing';
-import { failureOf, until } from '../support/observe';
-import { connect, infoCount, shareCluster } from '../support/real-cluster';
+import { failureOf, record, until } from '../support/observe';
+import { connect, infoCount, open, shareCluster } from '../support/real-cluster';
 import { from, runWhileStalled, stall } from './stalling';
 
 let cluster: TestCluster;
@@ -90,4 +90,25 @@ test('a stall while UNWATCH is on its way does not cost the connection', async (
   await until(async () => !String(await cluster.nodes[0].call('CLIENT', 'LIST')).includes('cmd=watch'));
   expect(String(await cluster.nodes[0].call('CLIENT', 'LIST'))).toContain('cmd=unwatch');
   expect(await dialled()).toBe(before);
+});
+
+test('a large reply that a stall held up wins over its deadline', async () => {
+  const redis = await connect(cluster);
+  await redis.setrange('large', 40_000_000, 'x');
+  const reading = redis.with({ timeoutMs: 300, buffers: true }).get('large');
+  await from('an immediate', () => stall(1500));
+  expect((await reading).length).toBe(40_000_001);
+});
+
+test('a stall longer than connectTimeoutMs does not fail the login', async () => {
+  await cluster.nodes[0].call('ACL', 'SETUSER', 'slow', 'on', '>pw', '~*', '+@all');
+  let logins = 0;
+  const credentials = async () => {
+    if (logins++ === 0) await from('an immediate', () => stall(1200));
+    return { username: 'slow', password: 'pw' };
+  };
+  const redis = open(cluster.url, { connectTimeoutMs: 1000, credentials });
+  const failures = record(redis, 'nodeDown');
+  await redis.get('k');
+  expect(failures).toEqual([]);
 });
