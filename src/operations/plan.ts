@@ -10,7 +10,7 @@ import type { Command } from './ledger-work';
 import { readsByPattern, runsLua } from './loaded-code';
 import { forward, type Scope } from './scope';
 import type { ScriptCall } from './script-call';
-import { loneKeyOf, SlotGuard } from './slot-guard';
+import { hasLoneKey, SlotGuard } from './slot-guard';
 import { wholeClusterCall } from './whole-cluster';
 
 /** Once a command has run it is never sent again, and only its key is still of use. */
@@ -75,7 +75,7 @@ export function planScript(
 /** Has the request run a script, whole. `command` is what `exactlyOnce` would run in its place. */
 function guarded(request: Request, scope: Scope, call: ScriptCall, command: Command): Request {
   const { exactlyOnce, readFrom } = scope.settings;
-  const loneKey = readsByPattern(request.frame) ? undefined : loneKeyOf(request);
+  const mayFollowKey = hasLoneKey(request) && !readsByPattern(request.frame);
   if (request.keys !== undefined) request.claim = call.claim;
   const once =
     exactlyOnce &&
@@ -87,7 +87,7 @@ function guarded(request: Request, scope: Scope, call: ScriptCall, command: Comm
       open: (reply) => call.open(reply, request),
       fromReplies: ([reply = null]) => reply,
     });
-  request.envelope = new SlotGuard(once || call, scope.router.topology, loneKey);
+  request.envelope = new SlotGuard(once || call, scope.router.topology, mayFollowKey);
   if (readFrom !== 'primary') allowReplica(request);
   if (!request.ordered) request.claim = undefined;
   return request;

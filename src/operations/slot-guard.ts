@@ -32,11 +32,11 @@ export class SlotGuard implements Envelope {
   /** The user's ACL does not reach the guard's key. */
   private isDenied = false;
 
-  /** `loneKey` is the only key that the command can use, if it has one. It may then follow that to the target. */
+  /** With `mayFollowKey`, the command runs whole on the target too, once its key is there. */
   constructor(
     private readonly inner: Guarded,
     private readonly topology: Topology,
-    private readonly loneKey: Field | undefined,
+    private readonly mayFollowKey: boolean,
   ) {}
 
   get fenced(): ReadonlySet<number> | undefined {
@@ -46,7 +46,7 @@ export class SlotGuard implements Envelope {
   prepare(request: Request, node: Node, connection: Connection): boolean {
     const { keys } = request;
     const key = (Array.isArray(keys) ? keys[0] : keys) as Field | undefined;
-    const hasMoved = request.asking && this.loneKey !== undefined;
+    const hasMoved = request.asking && this.mayFollowKey;
     const isNeeded = key !== undefined && !hasMoved && !this.isDenied && !this.topology.standalone;
     this.guard = isNeeded ? absentKeyBeside(key) : undefined;
     this.connection = connection;
@@ -95,7 +95,7 @@ export class SlotGuard implements Envelope {
       return Resend.Now;
     }
     if (code !== 'ASK' && code !== 'TRYAGAIN') return error;
-    if (this.loneKey === undefined || detour?.isBound) return new HalfMigrated(slot);
+    if (!this.mayFollowKey || detour?.isBound) return new HalfMigrated(slot);
     // This ASK may be about the guard alone, and on the target a key that is still here would read as missing.
     this.question = { asks: 'where', of: this.connection as Connection };
     return Resend.Now;
@@ -111,6 +111,6 @@ export function noOp(word: string, key: Field | undefined): Frame {
 }
 
 /** A script on one key with no hash tag is taken to use no other, since only by chance would one share its slot. */
-export function loneKeyOf({ keys }: Request): Field | undefined {
-  return keys === undefined || Array.isArray(keys) || hasTag(keys as Field) ? undefined : (keys as Field);
+export function hasLoneKey({ keys }: Request): boolean {
+  return keys !== undefined && !Array.isArray(keys) && !hasTag(keys as Field);
 }

@@ -14,7 +14,7 @@ import type { Command } from './ledger-work';
 import { addPrefix } from './prefix';
 import { type BatchPlan, Results } from './results';
 import { Deferred, type Scope } from './scope';
-import { loneKeyOf, SlotGuard } from './slot-guard';
+import { hasLoneKey, SlotGuard } from './slot-guard';
 import { emptyReply, expiringSet, isSplittable, splitArguments } from './split-arguments';
 import { type Queued, TransactionEnvelope } from './transaction-envelope';
 
@@ -161,9 +161,12 @@ export class Transaction implements BatchPlan {
     if (envelope.hasScripts && keys.length > 0) request.claim = { keys, lane: SENT_WHOLE };
     const once = settings.exactlyOnce ? onceEnvelope(request, scope, commands, envelope) : undefined;
     // With exactlyOnce the commands run in a script, where the server checks the keys of each in turn.
+    const mayFollowKey = envelope.hasScripts
+      ? hasLoneKey(request)
+      : entries.every((entry) => entry.keys.length < 2);
     request.envelope =
       envelope.hasScripts || (once && commands.length > 1)
-        ? new SlotGuard(once ?? envelope, scope.router.topology, loneKeyOf(request))
+        ? new SlotGuard(once ?? envelope, scope.router.topology, mayFollowKey)
         : ((once ?? envelope) as Envelope);
     return request;
   }
