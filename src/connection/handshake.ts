@@ -22,32 +22,42 @@ export function isRejection(failure: SlotwiseError): boolean {
   return REJECTIONS.includes(failure.code);
 }
 
+/** Whether the failure, or one behind it, is a server's "not now". */
+export function isOccupied(failure: unknown): boolean {
+  return failure instanceof SlotwiseError && (OCCUPIED.includes(failure.code) || isOccupied(failure.cause));
+}
+
 /**
- * Logs in, and resolves once the server has answered. Nothing else is written before then, so a call
- * that waited for a node which never answered is provably not applied. On failure the connection is ended.
+ * Logs in, and resolves once the server has answered, with its id. Nothing else is written before then, so a
+ * call that waited for a node which never answered is provably not applied. On failure the connection is ended.
  */
-export async function handshake(connection: Connection, settings: ConnectionSettings): Promise<void> {
+export async function handshake(
+  connection: Connection,
+  settings: ConnectionSettings,
+): Promise<string | undefined> {
   const { connectTimeoutMs } = settings;
   const giveUp = (): void => {
     const late = connection.idle ? 'the credentials function gave nothing' : 'no answer';
     connection.destroy(connection.lost(`${late} within connectTimeoutMs (${connectTimeoutMs})`));
   };
   const timer = setTimeout(giveUp, Math.min(connectTimeoutMs, LONGEST_TIMER_MS)).unref();
+  let serverId: string | undefined;
   try {
-    await Promise.race([greet(connection, settings), connection.ended]);
+    serverId = await Promise.race([greet(connection, settings), connection.ended.then(() => undefined)]);
   } catch (error) {
     connection.destroy(error as SlotwiseError);
   } finally {
     clearTimeout(timer);
   }
   if (connection.failure) throw connection.failure;
+  return serverId;
 }
 
 export function loginCommand({ username, password }: Credentials): Argument[] {
   return username ? ['AUTH', username, password] : ['AUTH', password];
 }
 
-async function greet(connection: Connection, settings: ConnectionSettings): Promise<void> {
+async function greet(connection: Connection, settings: ConnectionSettings): Promise<string | undefined> {
   const step = (what: string, command: Argument[], tolerated: string[] = []): Promise<unknown> =>
     ask(connection, command).then(
       (reply) => {
@@ -69,13 +79,15 @@ async function greet(connection: Connection, settings: ConnectionSettings): Prom
       if (!(settings.passwordIsOptional && error.message.includes(HAS_NO_PASSWORD))) throw error;
     });
   } else first = step('the connection', ['PING'], [...OCCUPIED, 'NOPERM']);
-  await Promise.all([
+  const [serverId] = await Promise.all([
+    settings.identify?.(connection),
     first,
     database !== 0 && step(`database ${database}`, ['SELECT', database]),
     readsFromReplica && step('reads from a replica', ['READONLY']),
     name && optional('CLIENT', 'SETNAME', name),
     optional('CLIENT', 'SETINFO', 'LIB-NAME', 'slotwise'),
   ]);
+  return serverId;
 }
 
 /** Calls the user's function, and checks what it gives. */

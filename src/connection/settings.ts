@@ -1,6 +1,7 @@
 import type { ConnectionOptions as TlsOptions } from 'node:tls';
 import type { Address } from '../base/address';
 import type { Credentials } from '../base/options';
+import type { Connection } from './connection';
 
 /** What every connection of one client has in common. */
 export interface ConnectionSettings {
@@ -14,6 +15,8 @@ export interface ConnectionSettings {
   readsFromReplica: boolean;
   /** Whether a server that has no password may be used although one was given. */
   passwordIsOptional?: boolean;
+  /** Sent with the handshake. Gives the server's id if it has one, and rejects if it is not to be used. */
+  identify?: ((connection: Connection) => Promise<string | undefined>) | undefined;
 }
 
 export const DEFAULT_CONNECTION_SETTINGS: ConnectionSettings = {

@@ -19,7 +19,11 @@ export class Hotline {
   private readonly node: Node;
   private cut: SlotwiseError | undefined = undefined;
 
-  constructor(address: Address, context: NodeContext, owner: HotlineOwner) {
+  constructor(
+    address: Address,
+    private readonly context: NodeContext,
+    owner: HotlineOwner,
+  ) {
     const onNodeChange = ({ open }: Node, error?: SlotwiseError): void => {
       if (this.connection?.failure) {
         this.cut = this.connection.failure;
@@ -38,6 +42,8 @@ export class Hotline {
       onNodeChange,
       onNodeLost: () => {},
     });
+    const { label } = this.node;
+    context.hotlines.set(label, (context.hotlines.get(label) ?? new Set<Node>()).add(this.node));
   }
 
   /** Why it is not working, if it has been tried. */
@@ -61,6 +67,10 @@ export class Hotline {
   }
 
   close(): void {
-    this.node.close();
+    const { node } = this;
+    const { hotlines } = this.context;
+    hotlines.get(node.label)?.delete(node);
+    if (hotlines.get(node.label)?.size === 0) hotlines.delete(node.label);
+    node.close();
   }
 }

@@ -20,7 +20,8 @@ export interface Lease {
   readonly connection: Connection;
   /** The server's id for it, by which a blocked command is interrupted. Null if the user may not ask. */
   readonly clientId: Promise<Reply>;
-  readonly ready: Promise<void>;
+  /** Gives the id of the server that it reached. */
+  readonly ready: Promise<string | undefined>;
 }
 
 /**
@@ -31,6 +32,7 @@ export type Need = 'blocking' | 'brief' | 'urgent';
 
 export interface Borrower {
   readonly need: Need;
+  readonly lease: Lease | undefined;
   /** The borrower now holds the lease, and must give it back. */
   onLease(lease: Lease): void;
   onLeaseFailed(error: SlotwiseError): void;
@@ -42,6 +44,8 @@ const ON_HAND_MS = 100;
 export class Leases {
   private readonly pool: Pool<Lease>;
   private readonly open = new Set<Connection>();
+  /** For each connection that is past its handshake, the id of its server. */
+  private readonly serverIds = new WeakMap<Connection, string | undefined>();
   /** generic-pool cannot withdraw a request, so borrowers wait here and it is asked only when it has room. */
   private readonly waiting = { blocking: new Waitlist<Borrower>(), brief: new Waitlist<Borrower>() };
   private readonly holders = new Set<Borrower>();
@@ -87,6 +91,11 @@ export class Leases {
     return this.holders.size > 0;
   }
 
+  /** The leases that blocking calls hold. */
+  get blocked(): Lease[] {
+    return [...this.holders].flatMap(({ need, lease }) => (need === 'blocking' && lease ? [lease] : []));
+  }
+
   borrow(borrower: Borrower): void {
     if (borrower.need === 'urgent') void this.lend(borrower);
     else this.waiting[borrower.need].add(borrower);
@@ -113,6 +122,12 @@ export class Leases {
   /** Has the present connections end as they come free. */
   expire(): void {
     this.expired = new Set(this.open);
+  }
+
+  /** Ends these connections once they owe no reply, though they be lent: a borrower would go on using its own. */
+  retire(isElsewhere: (serverId: string | undefined) => boolean): void {
+    for (const connection of this.open)
+      if (this.serverIds.has(connection) && isElsewhere(this.serverIds.get(connection))) connection.finish();
   }
 
   /** Ends every connection; the pool stays usable. */
@@ -210,7 +225,12 @@ export class Leases {
     this.open.add(connection);
     connection.onClose = () => this.open.delete(connection);
     const ready = handshake(connection, this.connectionSettings);
-    const clientId = ready.then(() => ask(connection, ['CLIENT', 'ID'])).catch(() => null);
+    const clientId = ready
+      .then((serverId) => {
+        this.serverIds.set(connection, serverId);
+        return ask(connection, ['CLIENT', 'ID']);
+      })
+      .catch(() => null);
     // A lease that is ended at birth still fails its borrower, where a closed one would be dialled again.
     if (this.closed) setImmediate(() => connection.destroy());
     return { connection, clientId, ready };

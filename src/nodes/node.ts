@@ -12,6 +12,7 @@ import type { Reply } from '../protocol/replies';
 import { Counters } from './counters';
 import { type Borrower, Leases, type PoolSettings } from './leases';
 import { Profile } from './profile';
+import { recall } from './recall';
 import { Redial } from './redial';
 
 /** What the nodes of one client have in common. */
@@ -19,6 +20,8 @@ export interface NodeContext {
   readonly connection: ConnectionSettings;
   readonly pool: PoolSettings;
   readonly events: Events;
+  /** By address, the nodes inside the open hotlines. */
+  readonly hotlines: Map<string, Set<Node>>;
   /** Set for connections that carry no writes. */
   readonly isHasty?: boolean;
   /** The node opened, may be dialled again, or has just failed with this error. */
@@ -52,6 +55,10 @@ export class Node implements Ward {
   shard: object | undefined = undefined;
 
   private connection: Connection | undefined = undefined;
+  /** The id of the server that the latest connection reached, if it said. */
+  private serverId: string | undefined = undefined;
+  /** From a sign that its address leads to another server, until a new connection shows where it does. */
+  private mayHaveMoved = false;
   private watchdog: Watchdog | undefined = undefined;
   private dialling: Promise<void> | undefined = undefined;
   private pool: Leases | undefined = undefined;
@@ -134,10 +141,11 @@ export class Node implements Ward {
     const connection = new Connection(this.address, settings);
     this.connection = connection;
     this.redial.onDial();
-    this.watchdog = new Watchdog(connection, settings, this);
+    // A probe only asks whether anything answers.
+    this.watchdog = new Watchdog(connection, { ...settings, identify: undefined }, this);
     connection.onClose = (error) => this.onClose(error, connection.abandoned);
     this.dialling = handshake(connection, settings).then(
-      () => this.onOpen(connection),
+      (serverId) => this.onOpen(connection, serverId),
       () => {},
     );
   }
@@ -172,6 +180,7 @@ export class Node implements Ward {
 
   /** Takes note of whether the map has given its slots to others. */
   setDeposed(deposed: boolean): void {
+    if (deposed && !this.deposed) void this.recallBlocked();
     this.deposed = deposed;
     if (!deposed || this.failure === undefined) return;
     if (this.watchdog?.established) this.watchdog.checkDeposed();
@@ -189,8 +198,31 @@ export class Node implements Ward {
 
   /** Its address may now lead to another server, which only new connections reach. */
   reconnect(): void {
-    this.hangUp();
+    this.mayHaveMoved = true;
     this.pool?.expire();
+    this.hangUp();
+    this.scout();
+  }
+
+  /** Reconnects if it is connected to any server but these, which the map has at its address. */
+  expect(ids: ReadonlySet<string>, haveChanged: boolean): void {
+    const isAstray = ({ open, serverId }: Node): boolean =>
+      open !== undefined && (serverId === undefined ? haveChanged : !ids.has(serverId));
+    if (isAstray(this)) void this.recallBlocked().then(() => this.reconnect());
+    else if (this.companions.some(isAstray)) this.reconnect();
+  }
+
+  /** For a connection that was made before there was a map to check its server against. */
+  async identify(): Promise<void> {
+    await this.dialling;
+    const { open } = this;
+    if (open === undefined || this.serverId !== undefined) return;
+    try {
+      const serverId = await this.context.connection.identify?.(open);
+      if (this.connection === open) this.serverId = serverId;
+    } catch (error) {
+      open.destroy(error as SlotwiseError);
+    }
   }
 
   /** Its reads go on to the primary. */
@@ -247,8 +279,40 @@ export class Node implements Ward {
     this.context.onNodeChange(this);
   }
 
-  private onOpen(connection: Connection): void {
+  /** The other lasting connections to its address. They go where the shared one does. */
+  private get companions(): Node[] {
+    if (this.isReader || this.isHasty) return [];
+    const hotlines = this.context.hotlines.get(this.label) ?? [];
+    return this.readerNode ? [this.readerNode, ...hotlines] : [...hotlines];
+  }
+
+  /** A server that does not know that it has been replaced keeps its blocked commands waiting. */
+  private async recallBlocked(): Promise<void> {
+    const { open, serverId, pool } = this;
+    if (!open || !pool || serverId === undefined) return;
+    pool.expire();
+    await Promise.all(pool.blocked.map((lease) => recall(lease, open, serverId)));
+  }
+
+  /** Ending a subscriber's connection loses messages, so the shared one finds out first whether that is needed. */
+  private scout(): void {
+    if (this.mayHaveMoved && this.companions.length > 0) this.connect();
+  }
+
+  /** Ends the connections that reached another server than the shared one just has. */
+  private onReached(serverId: string | undefined): void {
+    const isElsewhere = (other: string | undefined): boolean =>
+      other === undefined || serverId === undefined ? this.mayHaveMoved : other !== serverId;
+    this.pool?.retire(isElsewhere);
+    for (const { open } of this.companions.filter((node) => isElsewhere(node.serverId)))
+      open?.destroy(open.lost('its address now leads to another server'));
+    this.serverId = serverId;
+    this.mayHaveMoved = false;
+  }
+
+  private onOpen(connection: Connection, serverId: string | undefined): void {
     if (connection.failure !== undefined) return;
+    this.onReached(serverId);
     (this.watchdog as Watchdog).established = true;
     this.open = connection;
     this.redial.onOpen();
@@ -272,6 +336,7 @@ export class Node implements Ward {
     // The leased connections take the same path as the one that died.
     if (abandoned) this.pool?.disconnect(error);
     this.context.onNodeChange(this, this.failure);
+    this.scout();
   }
 
   private isNews(state: 'nodeUp' | 'nodeDown'): boolean {

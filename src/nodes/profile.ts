@@ -1,9 +1,14 @@
 import { performance } from 'node:perf_hooks';
+import type { SlotwiseError } from '../base/errors';
 import { fieldsOf } from '../commands';
+import { ask } from '../connection/ask';
+import type { Connection } from '../connection/connection';
 import type { Reply } from '../protocol/replies';
 import type { Node } from './node';
 
 const SAMPLE_GAP_MS = 1000;
+/** Long enough for the next sample to come in while reads go on. */
+const SYNC_TRUST_MS = 1500;
 /** The first few samples are taken back to back, since a cold connection's first says little. */
 const KEPT_SAMPLES = 4;
 
@@ -13,11 +18,20 @@ export class Profile {
   latencyMs = Infinity;
   zone: string | undefined = undefined;
   /** Whether it redirects a read of a key that has migrated. Valkey's replicas do; Redis's say that it is missing. */
-  knowsMigrations = false;
+  private redirects = false;
+  /** The connection on which it was last seen in step with its primary, and until when that is relied on. */
+  private synced: { connection: Connection; until: number } | undefined = undefined;
   private readonly samples: number[] = [];
   private dueAt = 0;
+  private refusedOn: Connection | undefined = undefined;
 
   constructor(private readonly node: Node) {}
+
+  /** Whether a key that it lacks is missing from the shard. A replica that has yet to sync lacks them all. */
+  get knowsMigrations(): boolean {
+    const { synced } = this;
+    return synced !== undefined && synced.connection === this.node.open && performance.now() < synced.until;
+  }
 
   /** Takes a sample if one is due. `HELLO` needs no permission, and tells the rest too. */
   refresh(time: number): void {
@@ -39,13 +53,24 @@ export class Profile {
       if (samples.push(performance.now() - start) > KEPT_SAMPLES) samples.shift();
       this.latencyMs = Math.min(...samples);
     } while (samples.length < KEPT_SAMPLES);
+    if (this.redirects && node.isReader) await this.checkSync();
+  }
+
+  private async checkSync(): Promise<void> {
+    const connection = this.node.open;
+    if (connection === undefined || connection === this.refusedOn) return;
+    const until = performance.now() + SYNC_TRUST_MS;
+    const role = await ask(connection, ['ROLE']).catch(({ code }: SlotwiseError) => {
+      if (code === 'NOPERM') this.refusedOn = connection;
+    });
+    this.synced = Array.isArray(role) && role[3] === 'connected' ? { connection, until } : undefined;
   }
 
   private learn(hello: Reply): void {
     const fields = fieldsOf(hello);
     const zone = fields.get('availability_zone');
     if (typeof zone === 'string') this.zone = zone;
-    this.knowsMigrations =
+    this.redirects =
       fields.get('server') === 'valkey' && Number.parseInt(String(fields.get('version')), 10) >= 8;
   }
 }

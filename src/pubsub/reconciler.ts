@@ -13,8 +13,6 @@ import { channelId, isLocalChannel, type Kind, type Topic } from './topic';
 
 /** How often connections are pinged, and topics that are not live are tried again. */
 const TICK_MS = 200;
-/** The map is polled, since nothing tells a subscriber of a new primary, or that its own node has left. */
-const POLL_TICKS = 3;
 const RETRY_MS = 100;
 const REFUSED_RETRY_MS = 1000;
 /** Time for a new home to get, over the cluster bus, what the old one has delivered, so that it is not heard again. */
@@ -37,7 +35,6 @@ export class Reconciler implements SubscriberListener {
   /** Topics that have left one home, and wait for the next to catch up. */
   private readonly moving = new Set<Topic>();
   private handover: NodeJS.Timeout | undefined = undefined;
-  private ticks = 0;
   private closed = false;
 
   constructor(private readonly topology: Topology) {
@@ -118,7 +115,8 @@ export class Reconciler implements SubscriberListener {
       if (hotline.failure) this.topology.refresh();
     }
     if (this.unsettled.size > 0) this.topology.refresh();
-    else if (++this.ticks % POLL_TICKS === 0) this.topology.poll();
+    // Nothing tells a subscriber of a new primary, or that its own node has left.
+    if (hotlines.length > 0) this.topology.poll();
     if (hotlines.length > 0 || this.unsettled.size > 0) return;
     clearInterval(this.timer);
     this.timer = undefined;
@@ -223,7 +221,7 @@ export class Reconciler implements SubscriberListener {
     // One redirect is followed at once; whatever comes soon after it waits.
     const isPrompt = refusal.kind === 'MOVED' && time > topic.retryAt + RETRY_MS;
     topic.retryAt = isPrompt ? time : time + RETRY_MS;
-    if (refusal.kind === 'MOVED') this.topology.follow(refusal.slot, refusal.to);
+    if (refusal.kind === 'MOVED') this.topology.follow(refusal.slot, refusal.to, place.address);
   }
 
   private forget(topic: Topic, holder: Subscriber): void {

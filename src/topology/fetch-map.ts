@@ -9,8 +9,13 @@ import { type Member, parseSlotMap, type SlotRange, standaloneMap } from './slot
 /** How long a TLS handshake may take before the port is suspected of being a plain one. */
 const SUSPICION_MS = 300;
 
+export type MapHolder = Pick<Node, 'label' | 'address' | 'ask' | 'disconnect'>;
+
 /** Asks one node for the slot map, or throws why it has none to give. `reach` turns announced addresses into those to dial. */
-export async function fetchMap(node: Node, reach: (announced: Address) => Address): Promise<SlotRange[]> {
+export async function fetchMap(
+  node: MapHolder,
+  reach: (announced: Address) => Address,
+): Promise<SlotRange[]> {
   let ranges: SlotRange[];
   try {
     const reply = await node.ask('CLUSTER', 'SLOTS');
@@ -61,6 +66,6 @@ export async function withPortCheck<T>(
   }
 }
 
-export function noMap(node: Node, reason: string, code = 'CLUSTERDOWN'): SlotwiseError {
+export function noMap(node: MapHolder, reason: string, code = 'CLUSTERDOWN'): SlotwiseError {
   return new SlotwiseError(code, `${node.label} ${reason}.`, { outcome: 'not-applied', node: node.label });
 }

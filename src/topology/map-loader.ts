@@ -2,13 +2,18 @@ import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
+import { Arbiter } from './arbiter';
+import { Checkup } from './checkup';
 import { fetchMap, noMap, withPortCheck } from './fetch-map';
 import { Lookout, type Succession } from './lookout';
 import { Reachability } from './reachability';
 import { type MapSource, Refresher } from './refresher';
-import { isStandalone } from './slot-map';
+import { isStandalone, type SlotRange } from './slot-map';
 import type { Topology, TopologyListener } from './topology';
 
+/** Of two polls in a row, one goes to a node other than any that is cut off. */
+const POLL_GAP_MS = 600;
+const POLLED_FOR_MS = 1200;
 /** A map in 16,384 ranges takes tens of milliseconds to read, so it is polled only every three or four seconds. */
 const POLL_GAP_MS_FOR_EACH_RANGE = 0.2;
 
@@ -17,21 +22,26 @@ export class MapLoader implements MapSource, Succession {
   /** Requests for the map are numbered. This is the latest. */
   version = 0;
   private appliedVersion = 0;
-  private nextPollAt = 0;
+  private polledUntil = 0;
+  private rangeCount = 0;
+  private isArbitrating = false;
   private readonly askedAt = new WeakMap<Node, number>();
   /** Why each node gave no map when it was last asked. */
   private readonly failures = new WeakMap<Node, SlotwiseError>();
   private rejection: SlotwiseError | undefined = undefined;
-  private readonly refresher: Refresher;
+  private readonly refresher = new Refresher(this);
+  private readonly checkup: Checkup;
+  private readonly arbiter: Arbiter;
   private readonly lookout = new Lookout(this);
   private readonly reachability = new Reachability((node, error) => this.listener.onHopeless(node, error));
 
   constructor(
     private readonly topology: Topology,
     private readonly listener: TopologyListener,
-    refreshIntervalMs: number,
+    private readonly refreshIntervalMs: number,
   ) {
-    this.refresher = new Refresher(this, refreshIntervalMs);
+    this.checkup = new Checkup(topology);
+    this.arbiter = new Arbiter(topology, (node) => this.fetch(node));
   }
 
   refresh(): void {
@@ -39,7 +49,14 @@ export class MapLoader implements MapSource, Succession {
   }
 
   poll(): void {
-    if (now() >= this.nextPollAt) this.refresh();
+    const wasPolled = this.isPolled;
+    this.polledUntil = now() + POLLED_FOR_MS;
+    if (!wasPolled) this.refresher.reschedule();
+  }
+
+  get intervalMs(): number {
+    const pollGapMs = Math.max(POLL_GAP_MS, this.rangeCount * POLL_GAP_MS_FOR_EACH_RANGE);
+    return Math.min(this.refreshIntervalMs, this.isPolled ? pollGapMs : Infinity);
   }
 
   stop(): void {
@@ -54,33 +71,35 @@ export class MapLoader implements MapSource, Succession {
 
   /**
    * Nodes take turns, so that one with an old map cannot mislead for long. While all is well only those
-   * already connected are asked. The seeds are always among the candidates, for when every other is gone.
+   * already connected are asked, and a second if there is only one. The seeds are always among the
+   * candidates, for when every other is gone.
    */
   candidates(): Node[] {
-    const troubled = this.isTroubled();
+    const asksAll = this.isTroubled() || this.checkup.sawOutage;
+    const second = this.secondSource();
     const rank = (node: Node): number =>
-      node.failure || this.failures.has(node) ? 2 : node.open || troubled ? 0 : 1;
-    const turn = (node: Node): number => this.askedAt.get(node) ?? 0;
-    return this.nodes.sort((a, b) => rank(a) - rank(b) || turn(a) - turn(b));
+      node === second ? 0 : this.hasFailed(node) ? 2 : node.open || asksAll ? 0 : 1;
+    return this.nodes.sort((a, b) => rank(a) - rank(b) || this.turnOf(a) - this.turnOf(b));
   }
 
   async load(node: Node): Promise<void> {
     const { topology } = this;
-    const { seeds, context } = topology;
     const version = ++this.version;
-    const dialled = node.open === undefined && this.nodes.some(({ open }) => open);
     this.askedAt.set(node, version);
     try {
-      const answer = fetchMap(node, (announced) => topology.reach(announced));
-      const ranges = await (topology.loaded ? answer : withPortCheck(node, context.connection, answer));
-      if (isStandalone(ranges) && (seeds.length > 1 || node !== seeds[0])) {
-        throw noMap(node, 'is not in a cluster. A standalone server must be the only seed', 'HANDSHAKE');
+      const ranges = await this.fetch(node);
+      if (topology.membership.recognises(ranges) || this.wasRedirectedTo(node)) {
+        const doubt = this.arbiter.doubtIn(node, ranges);
+        if (doubt && !(await this.arbiter.confirm(node, doubt)))
+          throw noMap(node, 'has a map that the other nodes contradict');
+        const isNews = this.adopt(node, ranges, version);
+        if (topology.standalone) this.checkup.askRole(node);
+        else this.checkup.askState(isNews || this.isTroubled() ? undefined : node);
+      } else if (!(await this.arbitrate(node, ranges, topology.ids.has(node)))) {
+        node.reconnect();
+        throw noMap(node, 'is not a node of this cluster');
       }
       this.failures.delete(node);
-      if (version < this.appliedVersion) return;
-      this.appliedVersion = version;
-      this.nextPollAt = now() + Math.floor(ranges.length * POLL_GAP_MS_FOR_EACH_RANGE);
-      topology.apply(ranges, version);
     } catch (error) {
       const failure = error as SlotwiseError;
       this.failures.set(node, failure);
@@ -88,10 +107,19 @@ export class MapLoader implements MapSource, Succession {
       if (!node.busy && !topology.shards.has(node)) node.hangUp();
       if (isRejection(failure) || failure.code === 'NOPERM') this.rejection = failure;
       throw failure;
-    } finally {
-      if (dialled && !node.busy && !this.listener.isWaitingFor(node) && !this.heirs().includes(node))
-        node.hangUp();
     }
+  }
+
+  /** The cluster may have been replaced, and then no node would ever pass the handshake. */
+  onStranger(node: Node, ranges: SlotRange[]): void {
+    const { seeds, ids } = this.topology;
+    // A seed is the user's word for where the cluster is. An address in an old map is nobody's.
+    const mayLead = seeds.includes(node) || !ids.has(node);
+    if (!mayLead || this.isArbitrating || !this.isFit(node, ranges)) return;
+    this.isArbitrating = true;
+    void this.arbitrate(node, ranges, false).finally(() => {
+      this.isArbitrating = false;
+    });
   }
 
   onRefreshed(): boolean {
@@ -120,6 +148,87 @@ export class MapLoader implements MapSource, Succession {
 
   private get nodes(): Node[] {
     return [...this.topology.nodes.values()];
+  }
+
+  private get isPolled(): boolean {
+    return now() < this.polledUntil;
+  }
+
+  /** A connection that was made only for this is closed again, unless polls need it. */
+  private async fetch(node: Node): Promise<SlotRange[]> {
+    const { topology } = this;
+    const isKept = node.open !== undefined || (this.isPolled && node === this.secondSource());
+    const isBrief = !isKept && this.nodes.some(({ open }) => open);
+    try {
+      const answer = fetchMap(node, (announced) => topology.reach(announced));
+      const ranges = await (topology.loaded
+        ? answer
+        : withPortCheck(node, topology.context.connection, answer));
+      if (this.isFit(node, ranges)) return ranges;
+      throw noMap(node, 'is not in a cluster. A standalone server must be the only seed', 'HANDSHAKE');
+    } finally {
+      // The map is applied first, since it may give the node something to do.
+      if (isBrief) setImmediate(() => this.release(node));
+    }
+  }
+
+  private release(node: Node): void {
+    if (!node.busy && !this.listener.isWaitingFor(node) && !this.heirs().includes(node)) node.hangUp();
+  }
+
+  private isFit(node: Node, ranges: SlotRange[]): boolean {
+    const { seeds } = this.topology;
+    return !isStandalone(ranges) || (seeds.length === 1 && node === seeds[0]);
+  }
+
+  /** Returns whether the map is news. One that was asked for before the present one is not applied. */
+  private adopt(source: Node, ranges: SlotRange[], version: number): boolean {
+    if (version < this.appliedVersion) return false;
+    this.appliedVersion = version;
+    this.rangeCount = ranges.length;
+    this.arbiter.onAdopted(source, ranges);
+    return this.topology.apply(ranges, version);
+  }
+
+  /** Settles whose map holds, and returns whether this one has turned out to be the cluster's. */
+  private async arbitrate(node: Node, ranges: SlotRange[], isMember: boolean): Promise<boolean> {
+    const version = ++this.version;
+    const { arbiter } = this;
+    const chosen = await (isMember
+      ? arbiter.chooseAmongMembers(node, ranges)
+      : arbiter.chooseAgainstOutsider(node, ranges));
+    // With every member gone, whatever has been applied meanwhile is a map of the past.
+    if (chosen) this.adopt(node, chosen, chosen === ranges && !isMember ? ++this.version : version);
+    return this.topology.membership.recognises(ranges);
+  }
+
+  /** Whether a node of the cluster has named it as a slot's owner since the last map. */
+  private wasRedirectedTo(node: Node): boolean {
+    const { ids, owners } = this.topology;
+    return !ids.has(node) && owners.includes(node);
+  }
+
+  /**
+   * A node that is cut off from the rest goes on giving its old map, so a client with one connection needs
+   * another source. A replica is the first to know that its primary has been replaced.
+   */
+  private secondSource(): Node | undefined {
+    const { shards, ids } = this.topology;
+    const [only, another] = this.nodes.filter((node) => node.open && !this.failures.has(node));
+    if (only === undefined || another) return undefined;
+    const others = [...(shards.get(only)?.replicas ?? []), ...ids.keys()].filter((node) => node !== only);
+    return (
+      others.find((node) => !this.hasFailed(node)) ??
+      others.sort((a, b) => this.turnOf(a) - this.turnOf(b))[0]
+    );
+  }
+
+  private turnOf(node: Node): number {
+    return this.askedAt.get(node) ?? 0;
+  }
+
+  private hasFailed(node: Node): boolean {
+    return node.failure !== undefined || this.failures.has(node);
   }
 
   private isTroubled(): boolean {

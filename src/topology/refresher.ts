@@ -6,6 +6,8 @@ export interface MapSource {
   candidates(): Node[];
   /** Asks one node for the map and applies it, or rejects with why not. */
   load(node: Node): Promise<void>;
+  /** The longest time from one refresh to the next. */
+  readonly intervalMs: number;
   /** A refresh is over. Returns whether another is needed soon. */
   onRefreshed(): boolean;
 }
@@ -13,7 +15,7 @@ export interface MapSource {
 const SHORTEST_GAP_MS = 250;
 const GAP_JITTER_MS = 15;
 /** How long a node may take before the next is asked as well, so that a silent one delays little. */
-const PATIENCE_MS = 200;
+export const PATIENCE_MS = 200;
 const NODES_IN_ONE_REFRESH = 8;
 
 /** Decides when the slot map is reloaded: one refresh at a time, spaced apart, however many ask for one. */
@@ -26,16 +28,18 @@ export class Refresher {
   private stopped = false;
   private startedAt = -Infinity;
 
-  constructor(
-    private readonly source: MapSource,
-    private readonly intervalMs: number,
-  ) {}
+  constructor(private readonly source: MapSource) {}
 
   /** Makes sure that a refresh begins after now, as soon as it may. */
   request(): void {
     if (this.wanted || this.stopped) return;
     this.wanted = true;
     if (!this.running) this.schedule();
+  }
+
+  /** The source's interval has become shorter. */
+  reschedule(): void {
+    if (!this.running && !this.wanted && !this.stopped) this.schedule();
   }
 
   stop(): void {
@@ -47,7 +51,7 @@ export class Refresher {
   private schedule(): void {
     const gapMs = this.wanted
       ? SHORTEST_GAP_MS + Math.random() * GAP_JITTER_MS
-      : Math.max(SHORTEST_GAP_MS, this.intervalMs * (1 - Math.random() / 10));
+      : Math.max(SHORTEST_GAP_MS, this.source.intervalMs * (1 - Math.random() / 10));
     const delayMs = Math.min(Math.max(0, this.startedAt + gapMs - performance.now()), LONGEST_TIMER_MS);
     clearTimeout(this.timer);
     this.timer = setTimeout(() => void this.refresh(), Math.ceil(delayMs));

@@ -4,8 +4,10 @@ import type { SlotwiseError } from '../base/errors';
 import { Counters } from '../nodes/counters';
 import { Node, type NodeContext } from '../nodes/node';
 import { SLOT_COUNT } from '../protocol/slot';
+import { identify } from './identify';
 import { Lineage } from './lineage';
 import { MapLoader } from './map-loader';
+import { Membership } from './membership';
 import { groupShards, labels, type Shard } from './shards';
 import { isStandalone, type Member, type SlotRange } from './slot-map';
 
@@ -34,11 +36,14 @@ export class Topology {
   /** The cluster's id for each node in `shards`. */
   ids = new Map<Node, string>();
 
+  membership = new Membership();
+
   /** Whether the seed is a lone server, with no cluster. */
   standalone = false;
   /** The counts that belong to no node, or to one that has left. */
   readonly unattributed = new Counters();
 
+  readonly context: NodeContext;
   readonly nodes = new Map<string, Node>();
   readonly seeds: readonly Node[];
   private readonly loader: MapLoader;
@@ -52,9 +57,14 @@ export class Topology {
 
   constructor(
     private readonly settings: TopologySettings,
-    readonly context: NodeContext,
+    context: Omit<NodeContext, 'hotlines'>,
     private readonly listener: TopologyListener,
   ) {
+    this.context = {
+      ...context,
+      connection: { ...context.connection, identify: (connection) => identify(this, connection) },
+      hotlines: new Map(),
+    };
     this.seeds = settings.seeds.map((seed) => this.nodeAt(seed));
     this.loader = new MapLoader(this, listener, settings.refreshIntervalMs);
     this.refresh();
@@ -106,6 +116,11 @@ export class Topology {
     if (this.ids.has(node)) this.refresh();
   }
 
+  /** A new connection to this node was turned down, because the server there gave this map. */
+  onStranger(node: Node, ranges: SlotRange[]): void {
+    this.loader.onStranger(node, ranges);
+  }
+
   /** Follows a `MOVED`. */
   repoint(slot: number, owner: Node): void {
     this.repointedAt[slot] = this.loader.version;
@@ -114,9 +129,11 @@ export class Topology {
   }
 
   /** Follows a `MOVED` for a caller that can only wait if its address cannot be mapped. */
-  follow(slot: number, announced: Address): void {
+  follow(slot: number, announced: Address, from: Address): void {
     try {
-      this.repoint(slot, this.nodeAt(this.reach(announced)));
+      const owner = this.nodeAt(this.reach(announced));
+      this.repoint(slot, owner);
+      if (owner.label === formatAddress(from)) owner.reconnect();
     } catch {
       this.refresh();
     }
@@ -131,7 +148,7 @@ export class Topology {
     this.loader.refresh();
   }
 
-  /** A refresh on no evidence of a change. It is left out if the map is large and was loaded lately. */
+  /** For a caller whom nothing else would tell of a change: keeps the map fresh for the next second or so. */
   poll(): void {
     this.loader.poll();
   }
@@ -152,9 +169,10 @@ export class Topology {
     for (const node of this.nodes.values()) node.close();
   }
 
-  /** Takes in the map that the loader's request of this number has brought. */
-  apply(ranges: SlotRange[], version: number): void {
-    const before = { ids: this.ids, shards: this.shards };
+  /** Takes in the map that the loader's request of this number has brought, and returns whether it is news. */
+  apply(ranges: SlotRange[], version: number): boolean {
+    const before = { ids: this.ids, shards: this.shards, membership: this.membership };
+    const marks = new Map([...this.ids.keys()].map((node) => [node, node.shard]));
     this.standalone = isStandalone(ranges);
     this.enrol(ranges);
     const changed = this.assignAll(version);
@@ -163,11 +181,23 @@ export class Topology {
     for (const node of this.nodes.values()) {
       const hasJustLostPlace = before.shards.has(node) || (before.ids.has(node) && !this.ids.has(node));
       const isBack = this.ids.has(node) && !node.failure;
-      if (!this.ids.has(node) || this.shards.has(node)) node.dropReader();
+      if (!this.ids.has(node) || this.shards.has(node) || node.shard !== marks.get(node)) node.dropReader();
+      this.checkAddress(node, before.membership);
       node.setDeposed(!owning.has(node) && (hasJustLostPlace || (node.deposed && !isBack)));
     }
-    if (this.announce(before.shards) || changed) for (const listener of this.changeListeners) listener();
+    const isNews = this.announce(before.shards) || changed;
+    if (isNews) for (const listener of this.changeListeners) listener();
     this.prune(owning);
+    return isNews;
+  }
+
+  /** An address can pass to another node while the connections that were made through it stay open. */
+  private checkAddress(node: Node, before: Membership): void {
+    const ids = this.membership.idsAt(node);
+    if (ids === undefined || this.standalone) return;
+    const former = before.idsAt(node);
+    if (former === undefined) void node.identify();
+    else node.expect(ids, ![...former].some((id) => ids.has(id)));
   }
 
   /** Finds or makes the node for each member of a map. One with no address keeps the node that it had. */
@@ -179,6 +209,7 @@ export class Topology {
       if (node) enrolled.set(member, node);
       return node;
     });
+    this.membership = new Membership(ranges, enrolled);
     this.ids = new Map();
     this.nodesById = new Map();
     for (const [{ id, zone }, node] of enrolled) {

@@ -1,0 +1,173 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LONGEST_TIMER_MS, now } from '../base/deadlines';
+import type { SlotwiseError } from '../base/errors';
+import { isOccupied } from '../connection/handshake';
+import type { Node } from '../nodes/node';
+import { PATIENCE_MS } from './refresher';
+import type { SlotRange } from './slot-map';
+import type { Topology } from './topology';
+
+/** How long nodes must stay out of reach to count as gone, so that a restart or a cut connection is waited out. */
+const ABSENCE_MS = 1000;
+/** How long other nodes have to contradict one of the cluster's own. */
+const OBJECTION_MS = 1000;
+const MOST_VOTERS = 7;
+
+/** A map's word that a primary has been replaced within its shard. */
+interface Failover {
+  readonly primary: Node;
+  readonly id: string;
+  readonly slot: number;
+  readonly successor: string;
+  /** Whether it would undo the last one in that shard. */
+  readonly isReversal: boolean;
+}
+
+/** Decides, by asking other nodes, about a map that may be another cluster's, or that of a node which is cut off. */
+export class Arbiter {
+  /** By a shard's mark, the id of the primary that it had before its present one. */
+  private readonly predecessors = new WeakMap<object, string>();
+
+  constructor(
+    private readonly topology: Topology,
+    private readonly fetch: (node: Node) => Promise<SlotRange[]>,
+  ) {}
+
+  /** Takes note of a map that is about to be applied. */
+  onAdopted(source: Node, ranges: readonly SlotRange[]): void {
+    const { predecessors } = this;
+    // A former primary that agrees with the present map has caught up, and is not cut off.
+    if (source.shard && predecessors.get(source.shard) === this.topology.ids.get(source))
+      predecessors.delete(source.shard);
+    for (const { primary, id } of this.failoversIn(ranges))
+      if (primary.shard) predecessors.set(primary.shard, id);
+  }
+
+  /** For a member's map that has too little in common with ours: that one, or a liker one from another member. */
+  async chooseAmongMembers(source: Node, ranges: SlotRange[]): Promise<SlotRange[]> {
+    const others = this.othersThan(source).filter(({ failure }) => !failure);
+    const { maps } = await this.callRoll(others, OBJECTION_MS);
+    return this.likest([ranges, ...maps]) as SlotRange[];
+  }
+
+  /** For an outsider's map: that one if every member is gone, or else a member's, if any has one to give. */
+  async chooseAgainstOutsider(source: Node, ranges: SlotRange[]): Promise<SlotRange[] | undefined> {
+    const { connectTimeoutMs } = this.topology.context.connection;
+    const roll = await persistently(async () => {
+      const roll = await this.callRoll(this.othersThan(source), connectTimeoutMs);
+      return roll.maps.length > 0 || roll.isAnyOccupied ? roll : undefined;
+    });
+    return roll ? this.likest(roll.maps) : ranges;
+  }
+
+  /** The failover in a map that needs more than its source's word. A node that is cut off still names itself. */
+  doubtIn(source: Node, ranges: readonly SlotRange[]): Failover | undefined {
+    const failovers = this.failoversIn(ranges).filter(({ primary }) => primary !== source);
+    return (
+      failovers.find(({ isReversal }) => isReversal) ?? failovers.find(({ primary }) => !primary.failure)
+    );
+  }
+
+  /** Puts a failover to the primaries. It stands if none of them answers. */
+  async confirm(source: Node, failover: Failover): Promise<boolean> {
+    const vote = (): Promise<boolean | undefined> => this.vote(source, failover);
+    return (await (failover.isReversal ? persistently(vote) : vote())) ?? true;
+  }
+
+  private async vote(source: Node, failover: Failover): Promise<boolean | undefined> {
+    const { primary, slot, successor, isReversal } = failover;
+    const { shards, context } = this.topology;
+    const others = this.othersThan(source).filter((node) => node !== primary && shards.has(node));
+    const voters = [primary, ...others].slice(0, MOST_VOTERS);
+    // The source has a vote too, and the half settles a tie against going back.
+    let lead = isReversal ? 0.5 : 1.5;
+    let outstanding = voters.length;
+    let hasVotes = false;
+    await this.survey(voters, isReversal ? context.connection.connectTimeoutMs : OBJECTION_MS, (answer) => {
+      if (Array.isArray(answer)) lead += rangeOf(slot, answer)?.primary.id === successor ? 1 : -1;
+      hasVotes ||= Array.isArray(answer);
+      return Math.abs(lead) > --outstanding;
+    });
+    return hasVotes ? lead > 0 : undefined;
+  }
+
+  /** Those that are connected come first. */
+  private othersThan(source: Node): Node[] {
+    const others = [...this.topology.ids.keys()].filter((node) => node !== source);
+    return others.sort((a, b) => Number(!a.open) - Number(!b.open));
+  }
+
+  private likest(maps: SlotRange[][]): SlotRange[] | undefined {
+    const { membership } = this.topology;
+    return maps.sort((a, b) => membership.likeness(b) - membership.likeness(a))[0];
+  }
+
+  /** Collects maps until one is plainly ours. The first node usually gives it, and the rest are then not dialled. */
+  private async callRoll(
+    nodes: Node[],
+    limitMs: number,
+  ): Promise<{ maps: SlotRange[][]; isAnyOccupied: boolean }> {
+    const roll = { maps: [] as SlotRange[][], isAnyOccupied: false };
+    const onAnswer = (answer: SlotRange[] | SlotwiseError): boolean => {
+      if (Array.isArray(answer)) roll.maps.push(answer);
+      else roll.isAnyOccupied ||= isOccupied(answer);
+      return Array.isArray(answer) && this.topology.membership.recognises(answer);
+    };
+    if (!(await this.survey(nodes.slice(0, 1), PATIENCE_MS, onAnswer)))
+      await this.survey(nodes, limitMs, onAnswer);
+    return roll;
+  }
+
+  private failoversIn(ranges: readonly SlotRange[]): Failover[] {
+    const { shards, membership } = this.topology;
+    return [...shards.values()].flatMap(({ primary, slots }) => {
+      const slot = slots[0]?.[0] as number;
+      const range = rangeOf(slot, ranges);
+      const present = membership.idsAt(primary);
+      if (range === undefined || present?.size !== 1 || present.has(range.primary.id)) return [];
+      const [id = ''] = present;
+      const successor = range.primary.id;
+      const isReversal = primary.shard !== undefined && this.predecessors.get(primary.shard) === successor;
+      const isInShard = membership.primaryOf(successor) === id || range.replicas.some((one) => one.id === id);
+      return isReversal || isInShard ? [{ primary, id, slot, successor, isReversal }] : [];
+    });
+  }
+
+  /** Asks the nodes for their maps until `onAnswer` has heard enough, and returns whether it has. */
+  private survey(
+    nodes: Node[],
+    limitMs: number,
+    onAnswer: (answer: SlotRange[] | SlotwiseError) => boolean,
+  ): Promise<boolean> {
+    let timer: NodeJS.Timeout | undefined;
+    return new Promise<boolean>((resolve) => {
+      // What arrived during a stall of this process is read first.
+      timer = setTimeout(() => setImmediate(resolve, false), Math.min(limitMs, LONGEST_TIMER_MS)).unref();
+      const hear = (answer: SlotRange[] | SlotwiseError): void => {
+        if (onAnswer(answer)) resolve(true);
+      };
+      Promise.all(nodes.map((node) => this.fetch(node).then(hear, hear))).then(() => resolve(false));
+    }).finally(() => clearTimeout(timer));
+  }
+}
+
+/** Gives nothing only if the attempt has given nothing twice, or has taken long over it. */
+async function persistently<T>(attempt: () => Promise<T | undefined>): Promise<T | undefined> {
+  const absentAt = now() + ABSENCE_MS;
+  const result = await attempt();
+  if (result !== undefined || now() >= absentAt) return result;
+  await sleep(absentAt - now(), undefined, { ref: false });
+  return attempt();
+}
+
+/** The ranges are in order. */
+function rangeOf(slot: number, ranges: readonly SlotRange[]): SlotRange | undefined {
+  for (let low = 0, high = ranges.length - 1; low <= high; ) {
+    const middle = (low + high) >> 1;
+    const range = ranges[middle] as SlotRange;
+    if (slot < range.first) high = middle - 1;
+    else if (slot > range.last) low = middle + 1;
+    else return range;
+  }
+  return undefined;
+}

@@ -1,0 +1,43 @@
+import type { SlotwiseError } from '../base/errors';
+import { fieldsOf } from '../commands';
+import type { Node } from '../nodes/node';
+import type { Topology } from './topology';
+
+/** Asks a server what its slot map does not show: whether it is still fit to give one. */
+export class Checkup {
+  /** Whether the node that gave the latest map finds the cluster down, as one that is cut off does. */
+  sawOutage = false;
+  private wasOutageReported = false;
+  private isRefused = false;
+  private wasPrimary = false;
+
+  constructor(private readonly topology: Topology) {}
+
+  /** After each map of a cluster, with its source if that is to be asked. */
+  askState(node: Node | undefined): void {
+    this.sawOutage = false;
+    if (!node?.open || this.isRefused || !this.topology.membership.isVerifiable) return;
+    node.ask('CLUSTER', 'INFO').then(
+      (info) => {
+        this.sawOutage = String(info).includes('cluster_state:fail');
+        if (this.sawOutage && !this.wasOutageReported) this.topology.refresh();
+        this.wasOutageReported = this.sawOutage;
+      },
+      ({ code }: SlotwiseError) => {
+        this.isRefused = code === 'NOPERM' || code === 'ERR';
+      },
+    );
+  }
+
+  /** The name of a standalone server that has been demoted passes to its successor. `HELLO` needs no permission. */
+  askRole(node: Node): void {
+    node.ask('HELLO').then(
+      (hello) => {
+        const role = fieldsOf(hello).get('role');
+        if (role === 'replica' && this.wasPrimary) node.reconnect();
+        this.wasPrimary ||= role === 'master';
+      },
+      () => {},
+    );
+  }
+}
