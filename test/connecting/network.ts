@@ -63,7 +63,7 @@ export class Tunnel {
 export async function tunnelsTo(nodes: { port: number }[]) {
   const tunnels = await Promise.all(nodes.map((node) => Tunnel.to(node)));
   const mapAddress = ({ port }: { port: number }) =>
-    tunnels.find(({ target }) => target.port === port) as Tunnel;
+    tunnels[nodes.findIndex((node) => node.port === port)] as Tunnel;
   return { tunnels, mapAddress, seed: (tunnels[0] as Tunnel).address };
 }
 
