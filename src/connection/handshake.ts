@@ -1,6 +1,6 @@
-import { LONGEST_TIMER_MS } from '../base/deadlines';
 import { SlotwiseError } from '../base/errors';
 import type { Credentials } from '../base/options';
+import { SilenceTimer } from '../base/stalls';
 import type { Argument } from '../protocol/encode';
 import { ask } from './ask';
 import type { Connection } from './connection';
@@ -24,7 +24,9 @@ export function isRejection(failure: SlotwiseError): boolean {
 
 /** Whether the failure, or one behind it, is a server's "not now". */
 export function isOccupied(failure: unknown): boolean {
-  return failure instanceof SlotwiseError && (OCCUPIED.includes(failure.code) || isOccupied(failure.cause));
+  if (!(failure instanceof SlotwiseError)) return false;
+  const isFull = failure.code === 'ERR' && failure.message.includes('max number of clients');
+  return isFull || OCCUPIED.includes(failure.code) || isOccupied(failure.cause);
 }
 
 /**
@@ -40,14 +42,14 @@ export async function handshake(
     const late = connection.idle ? 'the credentials function gave nothing' : 'no answer';
     connection.destroy(connection.lost(`${late} within connectTimeoutMs (${connectTimeoutMs})`));
   };
-  const timer = setTimeout(giveUp, Math.min(connectTimeoutMs, LONGEST_TIMER_MS)).unref();
+  const timer = new SilenceTimer(connectTimeoutMs, giveUp);
   let serverId: string | undefined;
   try {
     serverId = await Promise.race([greet(connection, settings), connection.ended.then(() => undefined)]);
   } catch (error) {
     connection.destroy(error as SlotwiseError);
   } finally {
-    clearTimeout(timer);
+    timer.cancel();
   }
   if (connection.failure) throw connection.failure;
   return serverId;
@@ -120,9 +122,7 @@ function notAServer({ label }: Connection, [word]: Argument[]): SlotwiseError {
 }
 
 function refused(connection: Connection, what: string, cause: SlotwiseError): SlotwiseError {
-  if (OCCUPIED.includes(cause.code) || cause.message.includes('max number of clients')) {
-    return connection.lost(cause.message, cause);
-  }
+  if (isOccupied(cause)) return connection.lost(cause.message, cause);
   const code = isRejection(cause) ? cause.code : 'HANDSHAKE';
   return new SlotwiseError(
     code,

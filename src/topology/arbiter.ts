@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LONGEST_TIMER_MS, now } from '../base/deadlines';
+import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
+import { SilenceTimer } from '../base/stalls';
 import { isOccupied } from '../connection/handshake';
 import type { Node } from '../nodes/node';
 import { PATIENCE_MS } from './refresher';
@@ -139,15 +140,14 @@ export class Arbiter {
     limitMs: number,
     onAnswer: (answer: SlotRange[] | SlotwiseError) => boolean,
   ): Promise<boolean> {
-    let timer: NodeJS.Timeout | undefined;
+    let timer: SilenceTimer | undefined;
     return new Promise<boolean>((resolve) => {
-      // What arrived during a stall of this process is read first.
-      timer = setTimeout(() => setImmediate(resolve, false), Math.min(limitMs, LONGEST_TIMER_MS)).unref();
+      timer = new SilenceTimer(limitMs, () => resolve(false));
       const hear = (answer: SlotRange[] | SlotwiseError): void => {
         if (onAnswer(answer)) resolve(true);
       };
       Promise.all(nodes.map((node) => this.fetch(node).then(hear, hear))).then(() => resolve(false));
-    }).finally(() => clearTimeout(timer));
+    }).finally(() => timer?.cancel());
   }
 }
 

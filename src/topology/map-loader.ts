@@ -94,8 +94,9 @@ export class MapLoader implements MapSource, Succession {
           throw noMap(node, 'has a map that the other nodes contradict');
         const isNews = this.adopt(node, ranges, version);
         if (topology.standalone) this.checkup.askRole(node);
-        else this.checkup.askState(isNews || this.isTroubled() ? undefined : node);
-      } else if (!(await this.arbitrate(node, ranges, topology.ids.has(node)))) {
+        // By then a connection that was made only for the map has been closed.
+        else setImmediate(() => this.checkup.askState(isNews || this.isTroubled() ? undefined : node));
+      } else if (!(await this.arbitrate(node, ranges, this.mayBeMember(node)))) {
         node.reconnect();
         throw noMap(node, 'is not a node of this cluster');
       }
@@ -183,7 +184,7 @@ export class MapLoader implements MapSource, Succession {
 
   /** Returns whether the map is news. One that was asked for before the present one is not applied. */
   private adopt(source: Node, ranges: SlotRange[], version: number): boolean {
-    if (version < this.appliedVersion) return false;
+    if (version < this.appliedVersion || this.topology.closed) return false;
     this.appliedVersion = version;
     this.rangeCount = ranges.length;
     this.arbiter.onAdopted(source, ranges);
@@ -200,6 +201,12 @@ export class MapLoader implements MapSource, Succession {
     // With every member gone, whatever has been applied meanwhile is a map of the past.
     if (chosen) this.adopt(node, chosen, chosen === ranges && !isMember ? ++this.version : version);
     return this.topology.membership.recognises(ranges);
+  }
+
+  /** Where ids cannot be checked, a seed that the map leaves out cannot be told from a node with no slots. */
+  private mayBeMember(node: Node): boolean {
+    const { ids, membership } = this.topology;
+    return ids.has(node) || !membership.isVerifiable;
   }
 
   /** Whether a node of the cluster has named it as a slot's owner since the last map. */

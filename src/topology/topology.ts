@@ -36,6 +36,7 @@ export class Topology {
   /** The cluster's id for each node in `shards`. */
   ids = new Map<Node, string>();
 
+  closed = false;
   membership = new Membership();
 
   /** Whether the seed is a lone server, with no cluster. */
@@ -53,7 +54,6 @@ export class Topology {
   private readonly repointedAt = new Uint32Array(SLOT_COUNT);
   private readonly changeListeners: (() => void)[] = [];
   private lastAnyPrimary: Node | undefined = undefined;
-  private closed = false;
 
   constructor(
     private readonly settings: TopologySettings,

@@ -33,7 +33,7 @@ async function useEveryKind(client: () => Cluster, old: Server, methods: string[
     await successor.call('RPUSH', '{k}jobs', 'job');
     expect(await job).toEqual(['{k}jobs', 'job']);
     expect(await commit()).toHaveLength(1);
-    await until(async () => (await connectionsNamed([old as TestNode], 'moving')).length === 0);
+    await expect.poll(() => connectionsNamed([old as TestNode], 'moving'), { timeout: 10_000 }).toEqual([]);
     for (const value of ['new', 'newer']) {
       await successor.call('SET', 'k', value);
       await until(async () => (await read()) === value);

@@ -47,12 +47,6 @@ async function clientsOf(
 
 async function expectPrompt(checks: Record<string, () => unknown>) {
   const times = await Promise.all(Object.values(checks).map(timeUntil));
-  console.log(
-    'TIMES',
-    Object.keys(checks)
-      .map((n, i) => `${n} ${Math.round(times[i])}`)
-      .join(', '),
-  );
   expect(Object.keys(checks).filter((_, i) => times[i] > PROMISED_MS)).toEqual([]);
 }
 
@@ -134,3 +128,13 @@ test.for([1, 3])(
       );
   },
 );
+
+test('an idle client asks a second node for the map, and keeps that connection only while it subscribes', async () => {
+  const cluster = await ownCluster({ primaries: 4 });
+  const redis = open(cluster.seeds[0], { name: 'idle', refreshIntervalMs: 250 });
+  const connections = async () => (await connectionsNamed(cluster.nodes, 'idle')).length;
+  await until(() => redis.stats().connects > 3);
+  await until(async () => (await connections()) === 1);
+  await redis.subscribe('news', () => {});
+  await until(async () => (await connections()) >= 3);
+});
