@@ -32,10 +32,12 @@ export function isOccupied(failure: unknown): boolean {
 /**
  * Logs in, and resolves once the server has answered, with its id. Nothing else is written before then, so a
  * call that waited for a node which never answered is provably not applied. On failure the connection is ended.
+ * `alongside` may send more in the same round trip.
  */
 export async function handshake(
   connection: Connection,
   settings: ConnectionSettings,
+  alongside?: () => Promise<void>,
 ): Promise<string | undefined> {
   const { connectTimeoutMs } = settings;
   const giveUp = (): void => {
@@ -45,7 +47,10 @@ export async function handshake(
   const timer = new SilenceTimer(connectTimeoutMs, giveUp);
   let serverId: string | undefined;
   try {
-    serverId = await Promise.race([greet(connection, settings), connection.ended.then(() => undefined)]);
+    serverId = await Promise.race([
+      greet(connection, settings, alongside),
+      connection.ended.then(() => undefined),
+    ]);
   } catch (error) {
     connection.destroy(error as SlotwiseError);
   } finally {
@@ -59,7 +64,11 @@ export function loginCommand({ username, password }: Credentials): Argument[] {
   return username ? ['AUTH', username, password] : ['AUTH', password];
 }
 
-async function greet(connection: Connection, settings: ConnectionSettings): Promise<string | undefined> {
+async function greet(
+  connection: Connection,
+  settings: ConnectionSettings,
+  alongside?: () => Promise<void>,
+): Promise<string | undefined> {
   const step = (what: string, command: Argument[], tolerated: string[] = []): Promise<unknown> =>
     ask(connection, command).then(
       (reply) => {
@@ -88,6 +97,7 @@ async function greet(connection: Connection, settings: ConnectionSettings): Prom
     readsFromReplica && step('reads from a replica', ['READONLY']),
     name && optional('CLIENT', 'SETNAME', name),
     optional('CLIENT', 'SETINFO', 'LIB-NAME', 'slotwise'),
+    alongside?.(),
   ]);
   return serverId;
 }

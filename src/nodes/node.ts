@@ -144,7 +144,9 @@ export class Node implements Ward {
     // A probe only asks whether anything answers.
     this.watchdog = new Watchdog(connection, { ...settings, identify: undefined }, this);
     connection.onClose = (error) => this.onClose(error, connection.abandoned);
-    this.dialling = handshake(connection, settings).then(
+    // A reader's first read must already know whether there is any data.
+    const alongside = this.isReader ? () => this.profile.checkSync(connection) : undefined;
+    this.dialling = handshake(connection, settings, alongside).then(
       (serverId) => this.onOpen(connection, serverId),
       () => {},
     );

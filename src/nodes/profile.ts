@@ -1,4 +1,5 @@
 import { performance } from 'node:perf_hooks';
+import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import { fieldsOf } from '../commands';
 import { ask } from '../connection/ask';
@@ -19,8 +20,8 @@ export class Profile {
   zone: string | undefined = undefined;
   /** Whether it redirects a read of a key that has migrated. Valkey's replicas do; Redis's say that it is missing. */
   private redirects = false;
-  /** The connection on which it was last seen in step with its primary, and until when that is relied on. */
-  private synced: { connection: Connection; until: number } | undefined = undefined;
+  /** What `ROLE` last said of its link to its primary. It holds for that connection only, as a restart ends it. */
+  private link: { connection: Connection; isUp: boolean; askedAt: number } | undefined = undefined;
   private readonly samples: number[] = [];
   private dueAt = 0;
   private refusedOn: Connection | undefined = undefined;
@@ -29,8 +30,27 @@ export class Profile {
 
   /** Whether a key that it lacks is missing from the shard. A replica that has yet to sync lacks them all. */
   get knowsMigrations(): boolean {
-    const { synced } = this;
-    return synced !== undefined && synced.connection === this.node.open && performance.now() < synced.until;
+    return this.redirects && this.isInSync;
+  }
+
+  /** This and `isOutOfSync` are both false while there is no telling. */
+  get isInSync(): boolean {
+    const { link, node } = this;
+    return link?.isUp === true && link.connection === node.open && now() - link.askedAt < SYNC_TRUST_MS;
+  }
+
+  get isOutOfSync(): boolean {
+    return this.link?.isUp === false && this.link.connection === this.node.open;
+  }
+
+  async checkSync(connection: Connection): Promise<void> {
+    if (connection === this.refusedOn) return;
+    const askedAt = now();
+    const role = await ask(connection, ['ROLE']).catch(({ code }: SlotwiseError) => {
+      if (code === 'NOPERM') this.refusedOn = connection;
+    });
+    const isReplica = Array.isArray(role) && role[0] === 'slave';
+    this.link = isReplica ? { connection, isUp: role[3] === 'connected', askedAt } : undefined;
   }
 
   /** Takes a sample if one is due. `HELLO` needs no permission, and tells the rest too. */
@@ -53,17 +73,7 @@ export class Profile {
       if (samples.push(performance.now() - start) > KEPT_SAMPLES) samples.shift();
       this.latencyMs = Math.min(...samples);
     } while (samples.length < KEPT_SAMPLES);
-    if (this.redirects && node.isReader) await this.checkSync();
-  }
-
-  private async checkSync(): Promise<void> {
-    const connection = this.node.open;
-    if (connection === undefined || connection === this.refusedOn) return;
-    const until = performance.now() + SYNC_TRUST_MS;
-    const role = await ask(connection, ['ROLE']).catch(({ code }: SlotwiseError) => {
-      if (code === 'NOPERM') this.refusedOn = connection;
-    });
-    this.synced = Array.isArray(role) && role[3] === 'connected' ? { connection, until } : undefined;
+    if (node.isReader && node.open) await this.checkSync(node.open);
   }
 
   private learn(hello: Reply): void {

@@ -41,6 +41,8 @@ export function chooseReplica(shard: Shard, readFrom: ReadFrom): Node | undefine
     // This also dials it, and so finds out when one that failed is back.
     reader.profile.refresh(time);
     if (reader.failure !== undefined || time < reader.shunnedUntil) continue;
+    // It may be empty, so it serves only while the primary cannot.
+    if (reader.profile.isOutOfSync && !primary.failure) continue;
     if (byLatency) {
       if (reader.profile.latencyMs >= bestMs) continue;
       bestMs = reader.profile.latencyMs;
@@ -61,9 +63,9 @@ function isNothing(reply: RawReply): boolean {
   return typeof reply === 'number' ? reply <= 0 : reply === null || (reply as string).length === 0;
 }
 
-/** Whether only counting its keys can show that one is missing. */
-export function needsWitness({ facts: { word }, keys }: Request): boolean {
-  return word !== 'MGET' && (Array.isArray(keys) || word.startsWith('EVAL') || word.startsWith('FCALL'));
+/** Whether only counting its keys can show that one is missing. An envelope has frames, and a check, of its own. */
+export function needsWitness({ facts: { word }, keys, envelope }: Request): boolean {
+  return word !== 'MGET' && Array.isArray(keys) && envelope === undefined;
 }
 
 /** Sends `EXISTS` behind a read, and makes the reply empty if a key was not there. */

@@ -19,10 +19,11 @@ const read = (redis: View, hasReadOnlyScripts: boolean) =>
     hasReadOnlyScripts && redis.call('EVAL_RO', "return redis.call('GET', KEYS[1]) or 'none'", 1, '{k}text'),
   ]);
 
-test('a replica that restarts empty gives no false miss until it has synced', async () => {
+test.for(['+role', '-role'])('a replica that restarts empty gives no false miss, with %s', async (rule) => {
   const cluster = await ownCluster({ primaries: 1, replicas: 1, nodeTimeoutMs: 15_000 });
   const [primary, replica] = cluster.nodes as [TestNode, TestNode];
-  const hasReadOnlyScripts = !cluster.server.version.startsWith('6.');
+  await replica.call('ACL', 'SETUSER', 'default', rule);
+  const hasReadOnlyScripts = !cluster.server.version.startsWith('6.') && rule === '+role';
   const redis = open(cluster.url);
   await redis.multi().set('{k}text', 'v').sadd('{k}set', 'm').exec();
   await until(async () => (await replica.call('DBSIZE')) === 2);
@@ -40,9 +41,12 @@ test('a replica that restarts empty gives no false miss until it has synced', as
   await cluster.kill(replica);
   await rm(join(folder, 'dump.rdb'), { force: true });
   await cluster.restart(replica);
-  await readUntil(async () => (await timesRun([replica], 'get')) > 50);
+  await replica.call('ACL', 'SETUSER', 'default', rule);
+  await readUntil(async () => (await timesRun([replica], 'hello')) > 5);
   expect(await replica.call('DBSIZE')).toBe(0);
 
   await primary.call('ACL', 'SETUSER', 'slotwise-testing', '+@all');
   await readUntil(async () => (await replica.call('ROLE'))[3] === 'connected');
+  const served = await timesRun([replica], 'get');
+  await readUntil(async () => (await timesRun([replica], 'get')) > served);
 });
