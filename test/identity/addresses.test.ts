@@ -25,13 +25,15 @@ async function useEveryKind(client: () => Cluster, old: Server, methods: string[
   const watcher = client();
   const commit = () => watcher.watch('{k}count', (tx) => tx.multi().incr('{k}count').exec());
   await commit();
-  const job = client().blpop('{k}jobs', 0);
+  const worker = client();
+  const job = worker.blpop('{k}jobs', 0);
   job.catch(() => {});
   await until(async () => String(await old.call('CLIENT', 'LIST')).includes('cmd=blpop'));
 
   return async (successor: Server) => {
     await successor.call('RPUSH', '{k}jobs', 'job');
     expect(await job).toEqual(['{k}jobs', 'job']);
+    expect(await worker.lpop('{k}jobs')).toBeNull();
     expect(await commit()).toHaveLength(1);
     await expect.poll(() => connectionsNamed([old as TestNode], 'moving'), { timeout: 10_000 }).toEqual([]);
     for (const value of ['new', 'newer']) {
