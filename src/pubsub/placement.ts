@@ -8,6 +8,7 @@ export class Placement {
   readonly subscribers = new Map<Node, Subscriber>();
   /** The node whose copy of broadcast messages is delivered. */
   private homeNode: Node | undefined = undefined;
+  private homeShard: object | undefined = undefined;
 
   constructor(
     private readonly topology: Topology,
@@ -18,6 +19,11 @@ export class Placement {
   home(): Subscriber | undefined {
     const node = this.chooseHome();
     return node && this.subscriberAt(node);
+  }
+
+  /** Whether the home is a node that no longer hears the others. */
+  get isHomeCutOff(): boolean {
+    return this.homeNode !== undefined && this.topology.isCutOff(this.homeNode);
   }
 
   /** Where a topic should be held. Its home comes first. */
@@ -45,15 +51,21 @@ export class Placement {
     }
   }
 
-  /** Every node hears a broadcast, so the home moves as soon as it is silent or cannot be dialled again. */
+  /** Every node hears a broadcast, so the home moves as soon as it is silent, cut off or cannot be dialled again. */
   private chooseHome(): Node | undefined {
     const { topology, homeNode } = this;
     const { shards } = topology;
-    const isSound = (node: Node): boolean => shards.has(node) && !this.subscribers.get(node)?.hotline.isDown;
+    const isSound = (node: Node): boolean =>
+      shards.has(node) && !topology.isCutOff(node) && !this.subscribers.get(node)?.hotline.isDown;
     if (homeNode && isSound(homeNode)) return homeNode;
-    const choices = [topology.anyPrimary(), ...shards.keys()].filter((node) => node && isSound(node));
+    // A replica that has just been promoted is surely in touch with the cluster.
+    const successor = [...shards.keys()].find(({ shard }) => shard === this.homeShard);
+    const choices = [successor, topology.anyPrimary(), ...shards.keys()].filter(
+      (node) => node && isSound(node),
+    );
     const stays = homeNode && shards.has(homeNode) ? homeNode : undefined;
     this.homeNode = choices.find((node) => !node?.failure) ?? choices[0] ?? stays ?? topology.anyPrimary();
+    this.homeShard = this.homeNode?.shard;
     return this.homeNode;
   }
 

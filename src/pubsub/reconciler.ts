@@ -108,6 +108,7 @@ export class Reconciler implements SubscriberListener {
 
   private tick(): void {
     for (const topic of this.unsettled) this.reconcile(topic);
+    if (this.placement.isHomeCutOff) this.reviewSoon('all');
     this.placement.closeUnused(this.unsettled);
     const { hotlines } = this;
     for (const hotline of hotlines) {

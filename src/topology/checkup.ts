@@ -7,11 +7,19 @@ import type { Topology } from './topology';
 export class Checkup {
   /** Whether the node that gave the latest map finds the cluster down, as one that is cut off does. */
   sawOutage = false;
+  /** The nodes that last found the cluster down, and whether another has found it up since. */
+  private readonly doubters = new Map<Node, boolean>();
+  private readonly cutOff = new WeakSet<Node>();
   private wasOutageReported = false;
   private isRefused = false;
   private wasPrimary = false;
 
   constructor(private readonly topology: Topology) {}
+
+  /** Whether it found the cluster down both before and after another node found it up. */
+  isCutOff(node: Node): boolean {
+    return this.cutOff.has(node);
+  }
 
   /** After each map of a cluster, with its source if that is to be asked. */
   askState(node: Node | undefined): void {
@@ -22,11 +30,26 @@ export class Checkup {
         this.sawOutage = String(info).includes('cluster_state:fail');
         if (this.sawOutage && !this.wasOutageReported) this.topology.refresh();
         this.wasOutageReported = this.sawOutage;
+        this.compare(node, this.sawOutage);
       },
       ({ code }: SlotwiseError) => {
         this.isRefused = code === 'NOPERM' || code === 'ERR';
       },
     );
+  }
+
+  private compare(node: Node, findsItDown: boolean): void {
+    const { doubters, cutOff } = this;
+    if (findsItDown) {
+      if (doubters.get(node)) cutOff.add(node);
+      doubters.set(node, false);
+      return;
+    }
+    cutOff.delete(node);
+    for (const doubter of doubters.keys()) {
+      if (doubter === node || !doubter.open) doubters.delete(doubter);
+      else doubters.set(doubter, true);
+    }
   }
 
   /** The name of a standalone server that has been demoted passes to its successor. `HELLO` needs no permission. */

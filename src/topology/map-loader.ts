@@ -30,7 +30,7 @@ export class MapLoader implements MapSource, Succession {
   private readonly failures = new WeakMap<Node, SlotwiseError>();
   private rejection: SlotwiseError | undefined = undefined;
   private readonly refresher = new Refresher(this);
-  private readonly checkup: Checkup;
+  readonly checkup: Checkup;
   private readonly arbiter: Arbiter;
   private readonly lookout = new Lookout(this);
   private readonly reachability = new Reachability((node, error) => this.listener.onHopeless(node, error));

@@ -153,6 +153,11 @@ export class Topology {
     this.loader.poll();
   }
 
+  /** Whether the node is known to have lost touch with the rest of the cluster. */
+  isCutOff(node: Node): boolean {
+    return this.loader.checkup.isCutOff(node);
+  }
+
   /** The nodes worth asking for the map, best first. */
   candidates(): Node[] {
     return this.loader.candidates();

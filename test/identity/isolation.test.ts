@@ -46,7 +46,9 @@ async function clientsOf(
 }
 
 async function expectPrompt(checks: Record<string, () => unknown>) {
-  const times = await Promise.all(Object.values(checks).map(timeUntil));
+  const times = await Promise.all(
+    Object.values(checks).map((check) => timeUntil(check).catch(() => Infinity)),
+  );
   expect(Object.keys(checks).filter((_, i) => times[i] > PROMISED_MS)).toEqual([]);
 }
 
@@ -129,7 +131,22 @@ test.for([1, 3])(
   },
 );
 
-test('an idle client asks a second node for the map, and keeps that connection only while it subscribes', async () => {
+test('a subscriber leaves a primary that is cut off and has no replica', async () => {
+  const cluster = await ownCluster({
+    nodeTimeoutMs: 1000,
+    config: { 'cluster-require-full-coverage': 'no' },
+  });
+  const [home, other] = cluster.nodes;
+  const isolate = await relayBus(cluster);
+  const [heard, gaps] = [inbox(), []];
+  await open(home.address).subscribe('news', heard, { onGap: (names) => gaps.push(names) });
+  isolate(home);
+  await until(() => gaps.length > 0);
+  await other.call('PUBLISH', 'news', 'heard');
+  await heard.holds(1);
+});
+
+test('an idle client asks a second node for the map, and keeps that connection only once it subscribes', async () => {
   const cluster = await ownCluster({ primaries: 4 });
   const redis = open(cluster.seeds[0], { name: 'idle', refreshIntervalMs: 250 });
   const connections = async () => (await connectionsNamed(cluster.nodes, 'idle')).length;
