@@ -84,11 +84,15 @@ export class Arbiter {
     let lead = isReversal ? 0.5 : 1.5;
     let outstanding = voters.length;
     let hasVotes = false;
-    await this.survey(voters, isReversal ? context.connection.connectTimeoutMs : OBJECTION_MS, (answer) => {
-      if (Array.isArray(answer)) lead += rangeOf(slot, answer)?.primary.id === successor ? 1 : -1;
-      hasVotes ||= Array.isArray(answer);
-      return Math.abs(lead) > --outstanding;
-    });
+    await survey(
+      voters.map(this.fetch),
+      isReversal ? context.connection.connectTimeoutMs : OBJECTION_MS,
+      (answer) => {
+        if (Array.isArray(answer)) lead += rangeOf(slot, answer)?.primary.id === successor ? 1 : -1;
+        hasVotes ||= Array.isArray(answer);
+        return Math.abs(lead) > --outstanding;
+      },
+    );
     return hasVotes ? lead > 0 : undefined;
   }
 
@@ -114,8 +118,9 @@ export class Arbiter {
       else roll.isAnyOccupied ||= isOccupied(answer);
       return Array.isArray(answer) && this.topology.membership.recognises(answer);
     };
-    if (!(await this.survey(nodes.slice(0, 1), PATIENCE_MS, onAnswer)))
-      await this.survey(nodes, limitMs, onAnswer);
+    const first = nodes.slice(0, 1).map(this.fetch);
+    if (!(await survey(first, PATIENCE_MS, onAnswer)))
+      await survey([...first, ...nodes.slice(1).map(this.fetch)], limitMs, onAnswer);
     return roll;
   }
 
@@ -133,22 +138,22 @@ export class Arbiter {
       return isReversal || isInShard ? [{ primary, id, slot, successor, isReversal }] : [];
     });
   }
+}
 
-  /** Asks the nodes for their maps until `onAnswer` has heard enough, and returns whether it has. */
-  private survey(
-    nodes: Node[],
-    limitMs: number,
-    onAnswer: (answer: SlotRange[] | SlotwiseError) => boolean,
-  ): Promise<boolean> {
-    let timer: SilenceTimer | undefined;
-    return new Promise<boolean>((resolve) => {
-      timer = new SilenceTimer(limitMs, () => resolve(false));
-      const hear = (answer: SlotRange[] | SlotwiseError): void => {
-        if (onAnswer(answer)) resolve(true);
-      };
-      Promise.all(nodes.map((node) => this.fetch(node).then(hear, hear))).then(() => resolve(false));
-    }).finally(() => timer?.cancel());
-  }
+/** Passes on each node's map, or why it has none, until `onAnswer` has heard enough. Returns whether it has. */
+function survey(
+  answers: Promise<SlotRange[]>[],
+  limitMs: number,
+  onAnswer: (answer: SlotRange[] | SlotwiseError) => boolean,
+): Promise<boolean> {
+  let timer: SilenceTimer | undefined;
+  return new Promise<boolean>((resolve) => {
+    timer = new SilenceTimer(limitMs, () => resolve(false));
+    const hear = (answer: SlotRange[] | SlotwiseError): void => {
+      if (onAnswer(answer)) resolve(true);
+    };
+    Promise.all(answers.map((answer) => answer.then(hear, hear))).then(() => resolve(false));
+  }).finally(() => timer?.cancel());
 }
 
 /** Gives nothing only if the attempt has given nothing twice, or has taken long over it. */

@@ -14,6 +14,8 @@ import type { Topology, TopologyListener } from './topology';
 /** Of two polls in a row, one goes to a node other than any that is cut off. */
 const POLL_GAP_MS = 600;
 const POLLED_FOR_MS = 1200;
+/** How long a `MOVED` counts as proof that its target is in the cluster. */
+const VOUCHED_FOR_MS = 1000;
 /** A map in 16,384 ranges takes tens of milliseconds to read, so it is polled only every three or four seconds. */
 const POLL_GAP_MS_FOR_EACH_RANGE = 0.2;
 
@@ -25,6 +27,7 @@ export class MapLoader implements MapSource, Succession {
   private polledUntil = 0;
   private rangeCount = 0;
   private isArbitrating = false;
+  private readonly vouchedUntil = new WeakMap<Node, number>();
   private readonly askedAt = new WeakMap<Node, number>();
   /** Why each node gave no map when it was last asked. */
   private readonly failures = new WeakMap<Node, SlotwiseError>();
@@ -46,6 +49,11 @@ export class MapLoader implements MapSource, Succession {
 
   refresh(): void {
     this.refresher.request();
+  }
+
+  onMoved(owner: Node): void {
+    this.vouchedUntil.set(owner, now() + VOUCHED_FOR_MS);
+    this.refresh();
   }
 
   poll(): void {
@@ -209,10 +217,9 @@ export class MapLoader implements MapSource, Succession {
     return ids.has(node) || !membership.isVerifiable;
   }
 
-  /** Whether a node of the cluster has named it as a slot's owner since the last map. */
+  /** Whether a node of the cluster has named it as a slot's owner just now. */
   private wasRedirectedTo(node: Node): boolean {
-    const { ids, owners } = this.topology;
-    return !ids.has(node) && owners.includes(node);
+    return !this.topology.ids.has(node) && now() < (this.vouchedUntil.get(node) ?? 0);
   }
 
   /**

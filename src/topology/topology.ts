@@ -125,7 +125,7 @@ export class Topology {
   repoint(slot: number, owner: Node): void {
     this.repointedAt[slot] = this.loader.version;
     this.assign(slot, owner);
-    this.refresh();
+    this.loader.onMoved(owner);
   }
 
   /** Follows a `MOVED` for a caller that can only wait if its address cannot be mapped. */
