@@ -1,9 +1,9 @@
 import { type Address, formatAddress } from '../base/address';
 import { mapped } from '../base/address-mapping';
-import { LONGEST_TIMER_MS } from '../base/deadlines';
 import { invalidArgument, quote, SlotwiseError } from '../base/errors';
 import type { ClusterOptions } from '../base/options';
 import { parseSeeds } from '../base/seeds';
+import { LONGEST_TIMER_MS } from '../base/timers';
 import { connectionSettings } from '../client/settings';
 import type { ConnectionSettings } from '../connection/settings';
 import { findWrongPort } from '../connection/wrong-port';

@@ -1,7 +1,5 @@
-import { performance } from 'node:perf_hooks';
 import { DeadlineTimer } from './stalls';
-
-export { LONGEST_TIMER_MS } from './stalls';
+import { preciseNow } from './timers';
 
 /** Something with a deadline. The fields are the links of the queue that it is in. */
 export interface Timed<T extends Timed<T>> {
@@ -9,11 +7,6 @@ export interface Timed<T extends Timed<T>> {
   queue: DeadlineQueue<T> | undefined;
   earlier: T | undefined;
   later: T | undefined;
-}
-
-/** Milliseconds on a monotonic clock, rounded up so that no deadline comes early. */
-export function now(): number {
-  return Math.ceil(performance.now());
 }
 
 /** A queue is looked at this soon, and dropped if it is empty, or one-off durations would each leave a timer behind. */
@@ -110,7 +103,7 @@ export class Deadlines<T extends Timed<T>> {
       this.onExpiry(item);
     }
     if (queue.first) {
-      this.arm(queue, Math.max(0, Math.ceil(queue.first.deadline - performance.now())));
+      this.arm(queue, Math.max(0, Math.ceil(queue.first.deadline - preciseNow())));
     } else {
       this.queues.delete(queue.durationMs);
       if (this.recent === queue) this.recent = undefined;

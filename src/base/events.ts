@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { ContextEmitter } from './context-emitter';
 import type { SlotwiseError } from './errors';
+import { nextTick, queueMicrotask } from './timers';
 
 /** Nodes are named by `host:port`. */
 export interface ClusterEvents {
@@ -52,7 +53,7 @@ export class Events extends ContextEmitter {
 }
 
 function throwLater(error: unknown): void {
-  process.nextTick(() => {
+  nextTick(() => {
     throw error;
   });
 }

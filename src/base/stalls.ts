@@ -1,10 +1,7 @@
-import { performance } from 'node:perf_hooks';
+import { clearTimeout, LONGEST_TIMER_MS, preciseNow, setImmediate, setTimeout } from './timers';
 
 // After a stall of our own process, Node runs the overdue timers before it reads its sockets. A timer that
 // concludes something from the lack of a reply must therefore be one of those here.
-
-/** A longer delay makes `setTimeout` fire at once. */
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** A callback that runs this late was held up by a stall. */
 const STALL_MS = 50;
@@ -22,9 +19,9 @@ export function notePartialRead(): void {
 
 /** From a timer: calls back once the sockets have been polled, or twice if the process stalled meanwhile. */
 export function afterPoll(callback: () => void): void {
-  const start = performance.now();
+  const start = preciseNow();
   setImmediate(() => {
-    if (performance.now() - start > STALL_MS) setImmediate(callback);
+    if (preciseNow() - start > STALL_MS) setImmediate(callback);
     else callback();
   });
 }
@@ -39,14 +36,14 @@ export class DeadlineTimer {
   private catchUpUntil: number | undefined = undefined;
   private seen = 0;
 
-  /** `onDue` is given the time, by `performance.now()`, up to which all that arrived has been read. */
+  /** `onDue` is given the time, by `preciseNow()`, up to which all that arrived has been read. */
   constructor(
     delayMs: number,
     private readonly onDue: (readUpTo: number) => void,
     private readonly keepsAlive = false,
   ) {
     const boundedMs = Math.min(delayMs, LONGEST_TIMER_MS);
-    this.dueAt = performance.now() + boundedMs;
+    this.dueAt = preciseNow() + boundedMs;
     this.arm(boundedMs);
   }
 
@@ -57,14 +54,14 @@ export class DeadlineTimer {
 
   private arm(delayMs: number): void {
     this.timer = setTimeout(() => {
-      const polledAt = performance.now();
+      const polledAt = preciseNow();
       setImmediate(() => this.timer && this.check(polledAt));
     }, delayMs);
     if (!this.keepsAlive) this.timer.unref();
   }
 
   private check(polledAt: number): void {
-    const time = performance.now();
+    const time = preciseNow();
     const lateMs = time - this.dueAt;
     const mayBeBehind = this.catchUpUntil === undefined ? lateMs > STALL_MS : this.seen !== partialReads;
     this.catchUpUntil ??= time + Math.min(lateMs, LONGEST_CATCH_UP_MS);
@@ -98,10 +95,10 @@ export class SilenceTimer {
   }
 
   private arm(): void {
-    const start = performance.now();
+    const start = preciseNow();
     const delayMs = Math.min(TICK_MS, Math.ceil(this.limitMs - this.silentMs));
-    const tick = (): void => this.timer && this.tick(performance.now() - start, delayMs);
-    this.timer = setTimeout(afterPoll, delayMs, tick).unref();
+    const tick = (): void => this.timer && this.tick(preciseNow() - start, delayMs);
+    this.timer = setTimeout(() => afterPoll(tick), delayMs).unref();
   }
 
   private tick(elapsedMs: number, delayMs: number): void {

@@ -1,4 +1,5 @@
 import type { CacheLimits } from '../base/options';
+import { clearInterval, detached, setInterval } from '../base/timers';
 import type { CommandFacts } from '../commands';
 import type { Connection } from '../connection/connection';
 import type { Node } from '../nodes/node';
@@ -145,7 +146,9 @@ export class Cache implements Filler {
   private trackerAt(node: Node): Tracker {
     let tracker = this.trackers.get(node);
     if (tracker === undefined) {
-      tracker = new Tracker(node, this.router.topology.context, (keys) => this.invalidate(keys));
+      tracker = detached(
+        () => new Tracker(node, this.router.topology.context, (keys) => this.invalidate(keys)),
+      );
       this.trackers.set(node, tracker);
       this.usedAt = cacheTime();
       this.timer ??= setInterval(() => this.tick(), TICK_MS).unref();

@@ -1,9 +1,9 @@
-import { performance } from 'node:perf_hooks';
+import { preciseNow } from '../base/timers';
 
 /** The two clocks are read one after the other, and one of them in whole milliseconds. */
 const JITTER_MS = 2;
 
-let wallLead = Date.now() - performance.now();
+let wallLead = Date.now() - preciseNow();
 let frozenMs = 0;
 
 /**
@@ -11,7 +11,7 @@ let frozenMs = 0;
  * clock shows that, so its jumps forward are added. One that has another cause merely ages the cache early.
  */
 export function cacheTime(): number {
-  const monotonic = performance.now();
+  const monotonic = preciseNow();
   const jumpMs = Date.now() - monotonic - wallLead;
   if (Math.abs(jumpMs) > JITTER_MS) {
     wallLead += jumpMs;

@@ -1,3 +1,4 @@
+import { setImmediate } from '../base/timers';
 import { Deferred } from '../operations/scope';
 import type { Shutdown } from '../routing/shutdown';
 import { cacheTime } from './clock';

@@ -1,4 +1,5 @@
 import { SilenceTimer } from '../base/stalls';
+import { setImmediate, setTimeout } from '../base/timers';
 import { ask } from '../connection/ask';
 import type { Connection } from '../connection/connection';
 import { Hotline, type HotlineOwner } from '../nodes/hotline';

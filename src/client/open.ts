@@ -1,5 +1,6 @@
 import { Events } from '../base/events';
 import { callSettings, checkClusterOptions, DEFAULT_CALL_SETTINGS } from '../base/options';
+import { detached } from '../base/timers';
 import type { ConnectionSettings } from '../connection/settings';
 import { Catalog } from '../operations/catalog';
 import { Ledgers } from '../operations/ledger';
@@ -21,7 +22,9 @@ export function openCore(seeds: unknown, options: unknown, connection?: Partial<
   const checked = checkClusterOptions(options);
   const events = new Events();
   const settings = routerSettings(seeds, checked);
-  const router = new Router({ ...settings, connection: { ...settings.connection, ...connection } }, events);
+  const router = detached(
+    () => new Router({ ...settings, connection: { ...settings.connection, ...connection } }, events),
+  );
   const state = { catalog: new Catalog(), ledgers: new Ledgers(), code: new LoadedCode() };
   const scope = { router, state, settings: callSettings(DEFAULT_CALL_SETTINGS, checked) };
   return { scope, events, features: new Features(router, events, checked.cacheLimits) };

@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import Denque from 'denque';
 import { type Address, formatAddress } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
+import { nextTick, setImmediate } from '../base/timers';
 import { Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
 import { Writer } from '../protocol/writer';
@@ -184,7 +185,7 @@ export class Connection implements SocketReader {
   private scheduleFlush(): void {
     this.flushDue = true;
     if (this.quiet && this.awaited.isEmpty() && Date.now() - this.heardAt < FRESH_MS)
-      process.nextTick(this.onFlushDue);
+      nextTick(this.onFlushDue);
     else setImmediate(this.onFlushDue);
   }
 

@@ -1,6 +1,7 @@
 import type { Address } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
 import { afterPoll } from '../base/stalls';
+import { clearInterval, setInterval } from '../base/timers';
 import { ask } from './ask';
 import { Connection } from './connection';
 import { handshake, isRejection } from './handshake';
@@ -77,7 +78,7 @@ export class Watchdog {
     this.connection.onNextWrite = () => {
       this.seen = this.connection.progress;
       // The look waits for one poll of the sockets, which may hold the replies.
-      this.timer = setInterval(afterPoll, TICK_MS, () => this.tick()).unref();
+      this.timer = setInterval(() => afterPoll(() => this.tick()), TICK_MS).unref();
     };
   }
 

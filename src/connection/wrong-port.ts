@@ -1,6 +1,7 @@
 import { connect as connectTls } from 'node:tls';
 import type { Address } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
+import { clearTimeout, setTimeout } from '../base/timers';
 import { ask } from './ask';
 import { Connection } from './connection';
 import { type ConnectionSettings, DEFAULT_CONNECTION_SETTINGS } from './settings';

@@ -1,8 +1,8 @@
 import { createPool, type Pool } from 'generic-pool';
 import type { Address } from '../base/address';
 import { redialDelayMs } from '../base/backoff';
-import { LONGEST_TIMER_MS } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
+import { clearTimeout, detached, LONGEST_TIMER_MS, setImmediate, setTimeout } from '../base/timers';
 import { ask } from '../connection/ask';
 import { Connection } from '../connection/connection';
 import { handshake, isRejection } from '../connection/handshake';
@@ -72,7 +72,7 @@ export class Leases {
     this.pool = createPool<Lease>(
       {
         // generic-pool retries a failed creation without pause, so the borrower awaits the handshake instead.
-        create: async () => this.dial(),
+        create: async () => detached(() => this.dial()),
         validate: async (lease) => this.isUsable(lease),
         destroy: async ({ connection }) => connection.destroy(),
       },
@@ -215,7 +215,7 @@ export class Leases {
   }
 
   private dialExtra(): Lease {
-    const lease = this.dial();
+    const lease = detached(() => this.dial());
     this.extra.add(lease);
     return lease;
   }

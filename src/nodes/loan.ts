@@ -1,4 +1,5 @@
 import type { SlotwiseError } from '../base/errors';
+import { queueMicrotask } from '../base/timers';
 import type { Connection } from '../connection/connection';
 import type { Exchange } from '../connection/exchange';
 import type { Borrower, Lease, Need } from './leases';

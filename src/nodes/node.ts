@@ -2,6 +2,7 @@ import { type Address, formatAddress } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
 import type { Credentials } from '../base/options';
+import { clearInterval, detached, setInterval } from '../base/timers';
 import { ask } from '../connection/ask';
 import { Connection } from '../connection/connection';
 import { handshake, loginCommand } from '../connection/handshake';
@@ -81,7 +82,7 @@ export class Node implements Ward {
   }
 
   get leases(): Leases {
-    this.pool ??= new Leases(this.address, this.context.connection, this.context.pool);
+    this.pool ??= detached(() => new Leases(this.address, this.context.connection, this.context.pool));
     return this.pool;
   }
 
@@ -136,7 +137,10 @@ export class Node implements Ward {
 
   /** Dials, unless it is connected, dialling or backing off. */
   connect(): void {
-    if (this.connection !== undefined || this.resting || this.closed) return;
+    if (this.connection === undefined && !this.resting && !this.closed) detached(() => this.dial());
+  }
+
+  private dial(): void {
     const settings = this.context.connection;
     const connection = new Connection(this.address, settings);
     this.connection = connection;

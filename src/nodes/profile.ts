@@ -1,6 +1,5 @@
-import { performance } from 'node:perf_hooks';
-import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
+import { now, preciseNow } from '../base/timers';
 import { fieldsOf } from '../commands';
 import { ask } from '../connection/ask';
 import type { Connection } from '../connection/connection';
@@ -60,7 +59,7 @@ export class Profile {
     this.sample()
       .catch(() => {})
       .finally(() => {
-        this.dueAt = performance.now() + SAMPLE_GAP_MS;
+        this.dueAt = preciseNow() + SAMPLE_GAP_MS;
       });
   }
 
@@ -68,9 +67,9 @@ export class Profile {
     const { node, samples } = this;
     if (!node.open) this.learn(await node.ask('HELLO'));
     do {
-      const start = performance.now();
+      const start = preciseNow();
       this.learn(await node.ask('HELLO'));
-      if (samples.push(performance.now() - start) > KEPT_SAMPLES) samples.shift();
+      if (samples.push(preciseNow() - start) > KEPT_SAMPLES) samples.shift();
       this.latencyMs = Math.min(...samples);
     } while (samples.length < KEPT_SAMPLES);
     if (node.isReader && node.open) await this.checkSync(node.open);

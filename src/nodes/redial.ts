@@ -1,5 +1,5 @@
 import { redialDelayMs } from '../base/backoff';
-import { now } from '../base/deadlines';
+import { clearTimeout, now, setTimeout } from '../base/timers';
 
 /** A connection that ends sooner than this counts as a failed attempt, or one that flaps would be dialled flat out. */
 const SHORT_LIVED_MS = 250;

@@ -1,5 +1,5 @@
-import { LONGEST_TIMER_MS } from '../base/deadlines';
 import type { Credentials } from '../base/options';
+import { clearTimeout, setTimeout } from '../base/timers';
 import { obtain } from '../connection/handshake';
 
 /** After a failure, and at the latest after a function that never answers, the next try comes this soon. */
@@ -26,8 +26,7 @@ export class Renewal {
 
   private schedule(delayMs: number): void {
     clearTimeout(this.timer);
-    if (!this.stopped)
-      this.timer = setTimeout(() => this.renew(), Math.min(delayMs, LONGEST_TIMER_MS)).unref();
+    if (!this.stopped) this.timer = setTimeout(() => this.renew(), delayMs).unref();
   }
 
   private renew(): void {

@@ -1,5 +1,5 @@
-import { now } from '../base/deadlines';
 import { SlotwiseError } from '../base/errors';
+import { now } from '../base/timers';
 import type { Connection } from '../connection/connection';
 import type { Node } from '../nodes/node';
 import type { Field, Frame } from '../protocol/encode';

@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
 import { AbortWatch } from '../base/abort-watch';
 import { type Address, isPort } from '../base/address';
-import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
+import { clearTimeout, now, setTimeout } from '../base/timers';
 import { type CommandFacts, lookup, resolve } from '../commands';
 import { Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/replies';
@@ -76,7 +76,7 @@ export class Errand {
     if (this.deadline - now() < 2 * RECHECK_MS) return answer;
     let timer: NodeJS.Timeout | undefined;
     const late = new Promise<undefined>((resolve) => {
-      timer = setTimeout(resolve, RECHECK_MS, undefined).unref();
+      timer = setTimeout(() => resolve(undefined), RECHECK_MS).unref();
     });
     // A timer left running would keep the answer in memory.
     return Promise.race([answer, late]).finally(() => clearTimeout(timer));

@@ -1,6 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { now } from '../base/deadlines';
 import { SlotwiseError } from '../base/errors';
+import { now, sleep } from '../base/timers';
 import { type Field, toBytes } from '../protocol/encode';
 import type { NodeList } from '../topology/node-list';
 import { prefixedPattern } from './prefix';

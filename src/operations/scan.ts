@@ -1,5 +1,6 @@
 import type { Address } from '../base/address';
 import { type Checks, checkOptions, expecting, text, wholeNumber } from '../base/checks';
+import { nextTick, setImmediate } from '../base/timers';
 import { type CommandFacts, lookup } from '../commands';
 import type { Connection } from '../connection/connection';
 import { type Argument, type Field, isArgument } from '../protocol/encode';
@@ -144,7 +145,7 @@ export class PageIterator<T> implements AsyncIterableIterator<T> {
       this.ahead = this.pages.next();
       this.ahead.catch(() => {});
       // The next step goes on the wire first, so that the server works while this page is used.
-      await new Promise((resolve) => process.nextTick(setImmediate, resolve));
+      await new Promise((resolve) => nextTick(setImmediate, resolve));
       this.items = this.returned ? [] : page.value;
       this.index = 0;
       return true;

@@ -1,6 +1,6 @@
-import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import { type CallSettings, callSettings, type ViewOptions } from '../base/options';
+import { now } from '../base/timers';
 import type { Receiver } from '../routing/request';
 import type { Router } from '../routing/router';
 import type { Catalog } from './catalog';

@@ -82,7 +82,7 @@ export class SlotGuard implements Envelope {
   }
 
   private fromReplica(reply: RawReply, { profile }: Node): RawReply | Resend {
-    if (reply instanceof Error) return Resend.Now;
+    if (reply instanceof Error || !profile.isInSync) return Resend.Now;
     if (profile.knowsMigrations) return reply;
     this.question = { asks: 'whole', reply };
     return Resend.Now;

@@ -1,9 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { backoffMs } from '../base/backoff';
-import { now } from '../base/deadlines';
 import { invalidArgument, type Outcome, quoteKeys, SlotwiseError } from '../base/errors';
 import type { ViewOptions } from '../base/options';
 import { SilenceTimer } from '../base/stalls';
+import { now, sleep } from '../base/timers';
 import { type CommandFacts, lookup } from '../commands';
 import { ask } from '../connection/ask';
 import type { Loan } from '../nodes/loan';

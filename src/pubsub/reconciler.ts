@@ -1,5 +1,5 @@
-import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
+import { clearInterval, clearTimeout, now, setImmediate, setInterval, setTimeout } from '../base/timers';
 import { ask } from '../connection/ask';
 import { isRejection } from '../connection/handshake';
 import type { Hotline } from '../nodes/hotline';

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
-import { now } from '../base/deadlines';
 import { invalidArgument, SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
 import { SilenceTimer } from '../base/stalls';
+import { now } from '../base/timers';
 import { mapLoaded, waitingRequest } from '../operations/node-call';
 import { Deferred, type Scope, until } from '../operations/scope';
 import { toBytes, toFields } from '../protocol/encode';

@@ -1,6 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
+import { setImmediate } from '../base/timers';
 import { type Field, toBytes } from '../protocol/encode';
 import type { Topic } from './topic';
 

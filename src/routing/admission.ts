@@ -1,5 +1,6 @@
 import { AbortWatch } from '../base/abort-watch';
-import { Deadlines, now } from '../base/deadlines';
+import { Deadlines } from '../base/deadlines';
+import { now } from '../base/timers';
 import type { Backlog } from '../nodes/node';
 import type { Request } from './request';
 import type { Limits } from './window';

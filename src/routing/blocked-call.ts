@@ -1,6 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { now } from '../base/deadlines';
 import { SilenceTimer } from '../base/stalls';
+import { now, sleep } from '../base/timers';
 import { withBlockingMs } from '../commands';
 import type { Lease } from '../nodes/leases';
 import { Loan } from '../nodes/loan';

@@ -1,5 +1,5 @@
-import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
+import { now } from '../base/timers';
 import type { Connection } from '../connection/connection';
 import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
@@ -161,13 +161,7 @@ export class Dispatcher {
     }
     if (request.ordered) (this.inFlight[request.slot] as number)++;
     const goesAlone = request.envelope?.prepare?.(request, node, connection) === true;
-    if (
-      request.mayUseReplica &&
-      node.isReader &&
-      !node.profile.knowsMigrations &&
-      request.fenced === undefined &&
-      needsWitness(request)
-    )
+    if (request.mayUseReplica && node.isReader && !node.profile.knowsMigrations && needsWitness(request))
       connection.send(new Witnessed(request), eager);
     else if (request.session === undefined) connection.send(request, eager);
     else request.session.send(request, node);

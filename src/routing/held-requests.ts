@@ -1,4 +1,5 @@
 import { backoffMs } from '../base/backoff';
+import { clearTimeout, setTimeout } from '../base/timers';
 import { keyIdentity } from '../protocol/slot';
 import { Detour, type Request } from './request';
 

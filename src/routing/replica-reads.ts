@@ -1,6 +1,6 @@
-import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import type { ReadFrom } from '../base/options';
+import { now } from '../base/timers';
 import type { CommandFacts } from '../commands';
 import type { Exchange } from '../connection/exchange';
 import type { Node } from '../nodes/node';

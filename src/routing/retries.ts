@@ -1,7 +1,7 @@
 import { type Address, formatAddress } from '../base/address';
-import { now } from '../base/deadlines';
 import { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
+import { now } from '../base/timers';
 import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
 import { errorCode } from '../protocol/replies';

@@ -1,6 +1,6 @@
-import { now } from '../base/deadlines';
 import { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
+import { now } from '../base/timers';
 import type { ConnectionSettings } from '../connection/settings';
 import type { PoolSettings } from '../nodes/leases';
 import type { Loan } from '../nodes/loan';

@@ -1,5 +1,5 @@
-import { now } from '../base/deadlines';
 import { SlotwiseError } from '../base/errors';
+import { now } from '../base/timers';
 import type { Node } from '../nodes/node';
 import { errorCode, firstWide, type RawReply } from '../protocol/replies';
 import type { Topology } from '../topology/topology';

@@ -1,4 +1,5 @@
 import { DeadlineTimer } from '../base/stalls';
+import { setImmediate } from '../base/timers';
 import type { Admission } from './admission';
 import { clientClosed } from './failures';
 import type { Request } from './request';

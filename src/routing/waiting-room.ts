@@ -1,4 +1,5 @@
 import { backoffMs } from '../base/backoff';
+import { clearTimeout, setTimeout } from '../base/timers';
 import type { Node } from '../nodes/node';
 import type { Line } from './line';
 
@@ -46,7 +47,10 @@ export class WaitingRoom {
     const crowdMs =
       line.setbacks > BRIEF_SETBACKS ? Math.random() * this.resting.size * BACKOFF_MS_FOR_EACH_LINE : 0;
     const delayMs = Math.max(crowdMs, backoffMs(line.setbacks, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS));
-    this.resting.set(line, setTimeout(this.advance, delayMs, line));
+    this.resting.set(
+      line,
+      setTimeout(() => this.advance(line), delayMs),
+    );
     line.setbacks = 0;
     line.backedOff = true;
   }

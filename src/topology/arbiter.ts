@@ -1,7 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import { SilenceTimer } from '../base/stalls';
+import { now, sleep } from '../base/timers';
 import { isOccupied } from '../connection/handshake';
 import type { Node } from '../nodes/node';
 import { PATIENCE_MS } from './refresher';
@@ -161,7 +160,7 @@ async function persistently<T>(attempt: () => Promise<T | undefined>): Promise<T
   const absentAt = now() + ABSENCE_MS;
   const result = await attempt();
   if (result !== undefined || now() >= absentAt) return result;
-  await sleep(absentAt - now(), undefined, { ref: false });
+  await sleep(absentAt - now());
   return attempt();
 }
 

@@ -1,5 +1,6 @@
 import type { Address } from '../base/address';
 import { SlotwiseError } from '../base/errors';
+import { clearTimeout, setTimeout } from '../base/timers';
 import type { ConnectionSettings } from '../connection/settings';
 import { connectionLost, wasHungUp } from '../connection/socket';
 import { findWrongPort } from '../connection/wrong-port';

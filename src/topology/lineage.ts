@@ -1,4 +1,4 @@
-import { now } from '../base/deadlines';
+import { now } from '../base/timers';
 import type { Node } from '../nodes/node';
 import type { Shard } from './shards';
 

@@ -1,4 +1,5 @@
 import type { SlotwiseError } from '../base/errors';
+import { clearInterval, setInterval } from '../base/timers';
 import type { Node } from '../nodes/node';
 
 const GAP_MS = 50;

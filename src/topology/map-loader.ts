@@ -1,5 +1,5 @@
-import { now } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
+import { now, setImmediate } from '../base/timers';
 import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
 import { Arbiter } from './arbiter';

@@ -1,4 +1,4 @@
-import { LONGEST_TIMER_MS, now } from '../base/deadlines';
+import { clearTimeout, now, preciseNow, setTimeout } from '../base/timers';
 import type { Node } from '../nodes/node';
 
 export interface MapSource {
@@ -52,7 +52,7 @@ export class Refresher {
     const gapMs = this.wanted
       ? SHORTEST_GAP_MS + Math.random() * GAP_JITTER_MS
       : Math.max(SHORTEST_GAP_MS, this.source.intervalMs * (1 - Math.random() / 10));
-    const delayMs = Math.min(Math.max(0, this.startedAt + gapMs - performance.now()), LONGEST_TIMER_MS);
+    const delayMs = Math.max(0, this.startedAt + gapMs - preciseNow());
     clearTimeout(this.timer);
     this.timer = setTimeout(() => void this.refresh(), Math.ceil(delayMs));
   }

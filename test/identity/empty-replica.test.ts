@@ -23,7 +23,7 @@ test.for(['+role', '-role'])('a replica that restarts empty gives no false miss,
   const cluster = await ownCluster({ primaries: 1, replicas: 1, nodeTimeoutMs: 15_000 });
   const [primary, replica] = cluster.nodes as [TestNode, TestNode];
   await replica.call('ACL', 'SETUSER', 'default', rule);
-  const hasReadOnlyScripts = !cluster.server.version.startsWith('6.') && rule === '+role';
+  const hasReadOnlyScripts = !cluster.server.version.startsWith('6.');
   const redis = open(cluster.url);
   await redis.multi().set('{k}text', 'v').sadd('{k}set', 'm').exec();
   await until(async () => (await replica.call('DBSIZE')) === 2);

@@ -1,6 +1,6 @@
 import type { EventEmitter } from 'node:events';
-import { LONGEST_TIMER_MS } from '../../base/deadlines';
 import type { SlotwiseError } from '../../base/errors';
+import { clearTimeout, nextTick, setTimeout } from '../../base/timers';
 import { isRejection } from '../../connection/handshake';
 import { mapLoaded } from '../../operations/node-call';
 import { Deferred } from '../../operations/scope';
@@ -78,7 +78,7 @@ export class Lifecycle {
     events.observe('nodeUp', onUp);
     events.observe('nodeDown', ({ node, error }) => {
       if (shutdown.begun) return;
-      process.nextTick(() => this.owner.emit('node error', error, node));
+      nextTick(() => this.owner.emit('node error', error, node));
       if ([...topology.nodes.values()].every(({ failure }) => failure)) this.onDown(error);
     });
     // A seed may answer and still give no map.
@@ -91,7 +91,7 @@ export class Lifecycle {
       ? (toError(cause) as SlotwiseError)
       : refusal('UNREACHABLE', 'None of startup nodes is available', cause);
     this.enter('down', 'close');
-    process.nextTick(() => this.owner.listenerCount('error') > 0 && this.owner.emit('error', reason));
+    nextTick(() => this.owner.listenerCount('error') > 0 && this.owner.emit('error', reason));
     this.waitOrGiveUp(1, reason);
   }
 
@@ -103,11 +103,8 @@ export class Lifecycle {
     if (this.phase !== 'down') return;
     if (typeof delayMs !== 'number') return void this.end(0);
     owner.status = 'reconnecting';
-    process.nextTick(() => owner.emit('reconnecting', delayMs));
-    this.patience = setTimeout(
-      () => this.waitOrGiveUp(times + 1, reason),
-      Math.min(delayMs, LONGEST_TIMER_MS),
-    );
+    nextTick(() => owner.emit('reconnecting', delayMs));
+    this.patience = setTimeout(() => this.waitOrGiveUp(times + 1, reason), delayMs);
   }
 
   private enter(phase: Lifecycle['phase'], ...statuses: Status[]): void {
@@ -115,7 +112,7 @@ export class Lifecycle {
     this.phase = phase;
     for (const status of statuses) {
       this.owner.status = status;
-      process.nextTick(() => this.owner.emit(status));
+      nextTick(() => this.owner.emit(status));
     }
   }
 }

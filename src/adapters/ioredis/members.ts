@@ -1,5 +1,6 @@
 import type { EventEmitter } from 'node:events';
 import { invalidArgument } from '../../base/errors';
+import { detached, nextTick } from '../../base/timers';
 import { Node } from './node';
 import type { ClusterOptions } from './options';
 import type { Session } from './session';
@@ -14,7 +15,9 @@ export class Members {
 
   constructor(private readonly cluster: EventEmitter & { readonly options: ClusterOptions }) {
     // No sooner: BullMQ reconnects a client whose call fails while it has no nodes and has not ended.
-    cluster.on('end', () => this.session?.core.scope.router.shutdown.finished && this.nodes.clear());
+    detached(() =>
+      cluster.on('end', () => this.session?.core.scope.router.shutdown.finished && this.nodes.clear()),
+    );
   }
 
   follow(session: Session): void {
@@ -45,8 +48,7 @@ export class Members {
 
   private update(session: Session): void {
     const { cluster, nodes: before } = this;
-    const emit = (event: string, ...args: Node[]): void =>
-      process.nextTick(() => cluster.emit(event, ...args));
+    const emit = (event: string, ...args: Node[]): void => nextTick(() => cluster.emit(event, ...args));
     const { shards, ids } = session.core.scope.router.topology;
     this.nodes = new Map();
     this.bySlot = undefined;

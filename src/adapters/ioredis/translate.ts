@@ -1,4 +1,5 @@
 import { BatchError, SlotwiseError } from '../../base/errors';
+import { nextTick } from '../../base/timers';
 import { type CommandFacts, keyPositions, resolve, sortPatterns } from '../../commands';
 import { prefixed } from '../../operations/prefix';
 import type { Field } from '../../protocol/encode';
@@ -128,8 +129,8 @@ export function withCallback<T>(promise: Promise<T>, callback: Callback | undefi
   // rate-limiter-flexible calls `exec(true)`.
   if (typeof callback === 'function') {
     promise.then(
-      (reply) => process.nextTick(callback, null, reply),
-      (error) => process.nextTick(callback, error),
+      (reply) => nextTick(callback, null, reply),
+      (error) => nextTick(callback, error),
     );
   }
   return promise;

@@ -1,0 +1,44 @@
+import { AsyncResource } from 'node:async_hooks';
+import { performance } from 'node:perf_hooks';
+import timers from 'node:timers';
+
+// The client's clock and timers. They are taken as the module loads, so that a test's fake ones do not stop it.
+
+/** A longer delay makes a timer fire at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+const root = new AsyncResource('slotwise');
+const real = { setTimeout: timers.setTimeout, setInterval: timers.setInterval };
+
+export const { clearTimeout, clearInterval, setImmediate } = timers;
+export const { nextTick } = process;
+export const { queueMicrotask } = globalThis;
+
+/** Milliseconds on a monotonic clock. */
+export const preciseNow: () => number = performance.now.bind(performance);
+
+/** The same, rounded up so that no deadline comes early. */
+export function now(): number {
+  return Math.ceil(preciseNow());
+}
+
+/**
+ * Runs outside the caller's async context. A socket, a timer or a promise holds on to the context that it is made
+ * in, and runs its callbacks there, so whatever outlives a call is made in this way.
+ */
+export function detached<T>(run: () => T): T {
+  return root.runInAsyncScope(run);
+}
+
+export function setTimeout(callback: () => void, delayMs = 0): NodeJS.Timeout {
+  return detached(() => real.setTimeout(callback, Math.min(delayMs, LONGEST_TIMER_MS)));
+}
+
+export function setInterval(callback: () => void, intervalMs: number): NodeJS.Timeout {
+  return detached(() => real.setInterval(callback, intervalMs));
+}
+
+/** It does not keep the process alive: an open client does that. */
+export function sleep(delayMs: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, delayMs).unref());
+}
