@@ -5,9 +5,9 @@ import { installedServer } from './scripts/servers.mjs';
 const ONCE = [
   'test/admin/{agreement,plan}.test.ts',
   'test/{bad-servers,base,docs,growth}/*.test.ts',
-  'test/commands/{expand,facts}.test.ts',
+  'test/commands/{expand,spec}.test.ts',
   'test/protocol/replies.test.ts',
-  'test/routing/{lineage,scripted,server-words}.test.ts',
+  'test/routing/{shard-ids,scripted,server-words}.test.ts',
   'test/stores/*.test.ts',
 ];
 

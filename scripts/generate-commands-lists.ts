@@ -1,6 +1,6 @@
 import { fieldsOf, itemsOf } from '../src/commands/command-info';
 import type { ListSpec } from '../src/commands/row';
-import type { Reply } from '../src/protocol/replies';
+import type { Reply } from '../src/protocol/reader';
 
 /** One node of the argument tree in `COMMAND DOCS`. */
 interface Parameter {

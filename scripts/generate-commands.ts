@@ -3,7 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { inspect, isDeepStrictEqual } from 'node:util';
 import { fieldsOf, itemsOf, parseCommandInfo } from '../src/commands/command-info';
 import type { Row, Rows } from '../src/commands/row';
-import type { Reply } from '../src/protocol/replies';
+import type { Reply } from '../src/protocol/reader';
 import { startCluster } from '../src/testing';
 import { listsOf } from './generate-commands-lists';
 

@@ -1,6 +1,6 @@
 import { type SessionData, Store } from 'express-session';
-import { type Checks, checkOptions, expecting, flag, isObject, text, wholeNumber } from '../base/checks';
 import { invalidArgument } from '../base/errors';
+import { type Checks, checkOptions, expecting, flag, isObject, text, wholeNumber } from '../base/validate';
 import type { View } from '../index';
 import { isClient, KeyFamily } from './key-family';
 

@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
-import { type Checks, checkOptions, expecting, flag, wholeNumber } from '../base/checks';
 import { invalidArgument } from '../base/errors';
+import { type Checks, checkOptions, expecting, flag, wholeNumber } from '../base/validate';
 import { Cluster, type Seeds, type View } from '../index';
 import { isClient, KeyFamily } from './key-family';
 

@@ -1,8 +1,8 @@
 import type { Address } from '../base/address';
-import { checkOptions } from '../base/checks';
 import { invalidArgument } from '../base/errors';
 import { checkClusterOptions } from '../base/options';
 import { parseSeeds, type Seed, type Seeds } from '../base/seeds';
+import { checkOptions } from '../base/validate';
 import { keySlot } from '../protocol/slot';
 import { type BackupFile, backUp } from './backup';
 import type { Member } from './member';

@@ -1,4 +1,4 @@
-import type { NodeList } from '../topology/node-list';
+import type { NodeList } from '../topology/cluster-nodes';
 import type { Member } from './member';
 import { countsAsFailing, readViews, type Views } from './view';
 import { type Obstacle, waitFor } from './wait';

@@ -1,5 +1,5 @@
 import { SlotwiseError } from '../base/errors';
-import type { Reply } from '../protocol/replies';
+import type { Reply } from '../protocol/reader';
 import type { Member } from './member';
 import { identifyServer, type ServerKind } from './server-kind';
 import { type SlotRange, toRanges } from './slot-ranges';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { SlotwiseError } from '../base/errors';
 import type { Argument } from '../protocol/encode';
-import type { Reply } from '../protocol/replies';
+import type { Reply } from '../protocol/reader';
 import { keySlot } from '../protocol/slot';
 import { countInSlot, databasesOf, keysInSlot } from './keyspace';
 import type { Member } from './member';

@@ -1,5 +1,5 @@
 import { formatAddress } from '../base/address';
-import type { NodeList } from '../topology/node-list';
+import type { NodeList } from '../topology/cluster-nodes';
 import { awaitAgreement } from './agreement';
 import type { Member } from './member';
 import type { Views } from './view';

@@ -1,6 +1,6 @@
 import type { Address } from '../base/address';
 import type { Argument } from '../protocol/encode';
-import type { NodeEntry } from '../topology/node-list';
+import type { NodeEntry } from '../topology/cluster-nodes';
 import { databasesOf, keysInSlot } from './keyspace';
 import type { Member } from './member';
 import { identifyServer } from './server-kind';

@@ -2,10 +2,10 @@ import { type Address, formatAddress } from '../base/address';
 import { SlotwiseError } from '../base/errors';
 import { SilenceTimer } from '../base/stalls';
 import { Link } from '../connection/link';
-import type { ConnectionSettings } from '../connection/settings';
+import type { ConnectionSettings } from '../connection/socket';
 import { wasHungUp } from '../connection/socket';
 import type { Argument } from '../protocol/encode';
-import type { Reply } from '../protocol/replies';
+import type { Reply } from '../protocol/reader';
 
 const DIAL_ATTEMPTS = 10;
 

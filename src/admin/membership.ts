@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { invalidArgument, SlotwiseError } from '../base/errors';
-import type { NodeList } from '../topology/node-list';
+import type { NodeList } from '../topology/cluster-nodes';
 import { awaitAgreement } from './agreement';
 import { evenRanges } from './balance';
 import { awaitHealth, awaitReplication, findOutage } from './health';

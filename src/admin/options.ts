@@ -1,5 +1,5 @@
-import { type Checks, expecting, flag, isObject, wholeNumber } from '../base/checks';
-import { isSlot } from '../topology/slot-map';
+import { type Checks, expecting, flag, isObject, wholeNumber } from '../base/validate';
+import { isSlot } from '../topology/cluster-slots';
 import type { SlotRange } from './slot-ranges';
 
 export interface MoveSettings {

@@ -1,4 +1,4 @@
-import { type Checks, callback, checkOptions, expecting } from '../base/checks';
+import { type Checks, callback, checkOptions, expecting } from '../base/validate';
 import { SLOT_COUNT } from '../protocol/slot';
 import { awaitAgreement, GOSSIP_MS } from './agreement';
 import { withRunningJobs } from './atomic-migration';

@@ -1,13 +1,12 @@
-import { type Address, formatAddress } from '../base/address';
-import { mapped } from '../base/address-mapping';
+import { type Address, formatAddress, mapped } from '../base/address';
 import { invalidArgument, quote, SlotwiseError } from '../base/errors';
 import type { ClusterOptions } from '../base/options';
 import { parseSeeds } from '../base/seeds';
 import { LONGEST_TIMER_MS } from '../base/timers';
 import { connectionSettings } from '../client/settings';
-import type { ConnectionSettings } from '../connection/settings';
+import type { ConnectionSettings } from '../connection/socket';
 import { findWrongPort } from '../connection/wrong-port';
-import type { NodeEntry, NodeList } from '../topology/node-list';
+import type { NodeEntry, NodeList } from '../topology/cluster-nodes';
 import { Member } from './member';
 import { readView, readViews } from './view';
 

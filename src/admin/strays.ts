@@ -1,6 +1,6 @@
 import type { Argument } from '../protocol/encode';
-import type { Reply } from '../protocol/replies';
-import type { NodeEntry } from '../topology/node-list';
+import type { Reply } from '../protocol/reader';
+import type { NodeEntry } from '../topology/cluster-nodes';
 import { sum } from './balance';
 import { databasesOf, measureSlots } from './keyspace';
 import type { Member } from './member';

@@ -1,5 +1,5 @@
 import { SLOT_COUNT } from '../protocol/slot';
-import type { NodeEntry, NodeList } from '../topology/node-list';
+import type { NodeEntry, NodeList } from '../topology/cluster-nodes';
 import { findStaleNews, GOSSIP_MS } from './agreement';
 import { withRunningJobs } from './atomic-migration';
 import type { Member } from './member';

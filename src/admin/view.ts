@@ -1,6 +1,6 @@
 import { SlotwiseError } from '../base/errors';
 import { SilenceTimer } from '../base/stalls';
-import { type NodeEntry, NodeList } from '../topology/node-list';
+import { type NodeEntry, NodeList } from '../topology/cluster-nodes';
 import type { Member } from './member';
 import { toSlots } from './slot-ranges';
 

@@ -4,7 +4,7 @@ import { preciseNow } from './timers';
 /** Something with a deadline. The fields are the links of the queue that it is in. */
 export interface Timed<T extends Timed<T>> {
   deadline: number;
-  queue: DeadlineQueue<T> | undefined;
+  timerList: TimerList<T> | undefined;
   earlier: T | undefined;
   later: T | undefined;
 }
@@ -13,7 +13,7 @@ export interface Timed<T extends Timed<T>> {
 const FIRST_LOOK_MS = 1000;
 
 /** Items given the same duration expire in the order added, so a list and one timer serve them all. */
-class DeadlineQueue<T extends Timed<T>> {
+class TimerList<T extends Timed<T>> {
   first: T | undefined = undefined;
   last: T | undefined = undefined;
   timer: DeadlineTimer | undefined = undefined;
@@ -22,7 +22,7 @@ class DeadlineQueue<T extends Timed<T>> {
 
   insert(item: T, earlier: T | undefined): void {
     const later = earlier?.later;
-    item.queue = this;
+    item.timerList = this;
     item.earlier = earlier;
     item.later = later;
     if (earlier === undefined) this.first = item;
@@ -37,18 +37,18 @@ class DeadlineQueue<T extends Timed<T>> {
     else earlier.later = later;
     if (later === undefined) this.last = earlier;
     else later.earlier = earlier;
-    item.queue = undefined;
+    item.timerList = undefined;
     item.earlier = undefined;
     item.later = undefined;
   }
 }
 
-export type { DeadlineQueue };
+export type { TimerList };
 
 /** Tracks any number of deadlines without a timer, or an allocation, for each. */
 export class Deadlines<T extends Timed<T>> {
-  private readonly queues = new Map<number, DeadlineQueue<T>>();
-  private recent: DeadlineQueue<T> | undefined = undefined;
+  private readonly queues = new Map<number, TimerList<T>>();
+  private recent: TimerList<T> | undefined = undefined;
 
   constructor(private readonly onExpiry: (item: T) => void) {}
 
@@ -61,11 +61,11 @@ export class Deadlines<T extends Timed<T>> {
   /** Gives an item the same deadline as one that is already here. */
   share(item: T, other: T): void {
     item.deadline = other.deadline;
-    other.queue?.insert(item, other);
+    other.timerList?.insert(item, other);
   }
 
   remove(item: T): void {
-    item.queue?.remove(item);
+    item.timerList?.remove(item);
   }
 
   items(): T[] {
@@ -82,10 +82,10 @@ export class Deadlines<T extends Timed<T>> {
     this.recent = undefined;
   }
 
-  private queueFor(durationMs: number): DeadlineQueue<T> {
+  private queueFor(durationMs: number): TimerList<T> {
     let queue = this.queues.get(durationMs);
     if (queue === undefined) {
-      queue = new DeadlineQueue(durationMs);
+      queue = new TimerList(durationMs);
       this.queues.set(durationMs, queue);
       this.arm(queue, Math.min(durationMs, FIRST_LOOK_MS));
     }
@@ -93,11 +93,11 @@ export class Deadlines<T extends Timed<T>> {
     return queue;
   }
 
-  private arm(queue: DeadlineQueue<T>, delayMs: number): void {
+  private arm(queue: TimerList<T>, delayMs: number): void {
     queue.timer = new DeadlineTimer(delayMs, (readUpTo) => this.expire(queue, readUpTo));
   }
 
-  private expire(queue: DeadlineQueue<T>, time: number): void {
+  private expire(queue: TimerList<T>, time: number): void {
     for (let item = queue.first; item && item.deadline <= time; item = queue.first) {
       queue.remove(item);
       this.onExpiry(item);

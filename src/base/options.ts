@@ -1,5 +1,6 @@
 import type { ConnectionOptions as TlsOptions } from 'node:tls';
-import type { MapAddress } from './address-mapping';
+import type { MapAddress } from './address';
+import { invalidArgument } from './errors';
 import {
   type Checks,
   callback,
@@ -12,8 +13,7 @@ import {
   limit,
   text,
   wholeNumber,
-} from './checks';
-import { invalidArgument } from './errors';
+} from './validate';
 
 /** Where reads go. Each choice falls back to the primary. */
 export type ReadFrom = 'primary' | 'replica' | 'nearest' | { readonly zone: string };

@@ -1,7 +1,7 @@
 import { isIPv6 } from 'node:net';
 import { type Address, formatAddress, isPort, parseAddress, withoutBrackets } from './address';
-import { isObject } from './checks';
 import { invalidArgument, kindOf, type SlotwiseError } from './errors';
+import { isObject } from './validate';
 
 /** A `redis://` or `rediss://` URL, `'host:port'`, or `{ host, port }`. */
 export type Seed = string | URL | { host: string; port: number | string };

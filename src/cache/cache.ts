@@ -1,22 +1,22 @@
 import type { CacheLimits } from '../base/options';
 import { clearInterval, detached, setInterval } from '../base/timers';
-import type { CommandFacts } from '../commands';
+import type { CommandSpec } from '../commands';
 import type { Connection } from '../connection/connection';
 import type { Node } from '../nodes/node';
 import { distinctKeys } from '../operations/command';
+import { type CallContext, withoutSignal } from '../operations/context';
 import { mapLoaded } from '../operations/node-call';
-import { type Scope, withoutSignal } from '../operations/scope';
 import type { Field } from '../protocol/encode';
-import type { RawReply } from '../protocol/replies';
+import type { RawReply } from '../protocol/reader';
 import { keyIdentity, keySlot } from '../protocol/slot';
 import { NO_FRAME, type Receiver, Request } from '../routing/request';
 import type { Router } from '../routing/router';
 import { cacheTime } from './clock';
 import { HeldReads } from './held-reads';
-import { type Filler, Miss } from './miss';
+import { Miss, type MissListener } from './miss';
 import { PendingMisses } from './pending';
 import { type Read, readName } from './read';
-import { type Provenance, Store } from './store';
+import { Store, type Validity } from './store';
 import { Tracker, type Tracking } from './tracker';
 
 const TICK_MS = 200;
@@ -28,7 +28,7 @@ const FREE_WAITERS = 64;
 const SWEEPING = /^(FLUSH|SWAPDB|EVAL|FCALL)/;
 
 /** The read cache: what is stored, what is on its way, and everything that makes either void. */
-export class Cache implements Filler {
+export class Cache implements MissListener {
   hits = 0;
   misses = 0;
   readonly ttlMs: number;
@@ -58,33 +58,39 @@ export class Cache implements Filler {
   }
 
   /** Has `receiver` told the reply to a read made at `time`. Gives the request to submit, unless one is on its way. */
-  fetch(scope: Scope, read: Read, time: number, receiver: Receiver, index: number): Request | undefined {
-    const { signal, timeoutMs } = scope.settings;
+  fetch(
+    context: CallContext,
+    read: Read,
+    time: number,
+    receiver: Receiver,
+    index: number,
+  ): Request | undefined {
+    const { signal, timeoutMs } = context.settings;
     const running = this.pending.find(read);
     const isCurrent = running?.isAsNewAs(time) || (this.held.isFresh(time) && !running?.mayBeBehind(time));
-    const miss = isCurrent && running?.suits(timeoutMs) ? running : new Miss(this, read, scope.settings);
+    const miss = isCurrent && running?.suits(timeoutMs) ? running : new Miss(this, read, context.settings);
     const isCounted =
       signal !== undefined || miss.settings.timeoutMs !== timeoutMs || miss.waiters.length >= FREE_WAITERS;
     const waiter = isCounted
-      ? this.limited(scope, read.facts, keySlot(read.fields[0] as Field), receiver, index)
+      ? this.limited(context, read.spec, keySlot(read.fields[0] as Field), receiver, index)
       : receiver;
     if (waiter === undefined) return undefined;
     miss.waiters.push({ receiver: waiter, index });
     if (miss === running) return undefined;
     this.pending.add(miss);
     // Others may come to share it, so no one caller's signal ends it.
-    return this.request(signal ? withoutSignal(scope) : scope, miss);
+    return this.request(signal ? withoutSignal(context) : context, miss);
   }
 
   /** A receiver that keeps to its caller's own deadline, signal and backlog. Nothing if it has been refused. */
   limited(
-    { settings }: Scope,
-    facts: CommandFacts,
+    { settings }: CallContext,
+    spec: CommandSpec,
     slot: number,
     receiver: Receiver,
     index: number,
   ): Receiver | undefined {
-    const limit = new Request(facts, slot, undefined, NO_FRAME, settings, receiver, index);
+    const limit = new Request(spec, slot, undefined, NO_FRAME, settings, receiver, index);
     if (!this.router.track(limit)) return undefined;
     const end = (): boolean => {
       const isFirst = !limit.settled;
@@ -105,39 +111,39 @@ export class Cache implements Filler {
     return this.router.topology.moves[slot] as number;
   }
 
-  onEnded(miss: Miss, reply: RawReply, provenance: Provenance | undefined): void {
+  onEnded(miss: Miss, reply: RawReply, validity: Validity | undefined): void {
     if (!this.pending.remove(miss)) return;
     this.usedAt = cacheTime();
-    if (provenance)
-      this.store.fill(miss.read, readName('GET', [], miss.settings), reply, provenance, this.usedAt);
+    if (validity)
+      this.store.fill(miss.read, readName('GET', [], miss.settings), reply, validity, this.usedAt);
   }
 
   /** The first read from a node waits for its tracking, so that the second is already a hit. */
-  private request(scope: Scope, miss: Miss): Request {
+  private request(context: CallContext, miss: Miss): Request {
     const { topology } = this.router;
-    const { facts, fields, keys } = miss.read;
+    const { spec, fields, keys } = miss.read;
     const slot = keySlot(fields[0] as Field);
     const request = new Request(
-      facts,
+      spec,
       slot,
       distinctKeys(fields.slice(0, keys.length)),
       NO_FRAME,
-      scope.settings,
+      context.settings,
       miss,
       0,
     );
-    request.envelope = miss;
+    request.hooks = miss;
     const starting = (): Promise<void> | undefined => {
       const owner = topology.owners[slot];
       return owner && !owner.failure ? this.trackerAt(owner).starting : undefined;
     };
-    const ready = topology.loaded ? starting() : this.mapLoaded(scope).then(starting);
+    const ready = topology.loaded ? starting() : this.mapLoaded(context).then(starting);
     if (ready) this.router.holdKey(request, ready);
     return request;
   }
 
-  private mapLoaded(scope: Scope): Promise<unknown> {
-    this.loading ??= mapLoaded(scope, 'cache').finally(() => {
+  private mapLoaded(context: CallContext): Promise<unknown> {
+    this.loading ??= mapLoaded(context, 'cache').finally(() => {
       this.loading = undefined;
     });
     return this.loading;
@@ -158,11 +164,11 @@ export class Cache implements Filler {
   }
 
   /** Called as a write is issued and again as it settles: the server's word comes on another connection, and may be later. */
-  private onWrite({ keys, keyList, facts, settled }: Request): void {
+  private onWrite({ keys, keyList, spec, settled }: Request): void {
     if (keys !== undefined) {
       if (!settled) for (const key of keyList) this.held.flush(keyIdentity(key));
       this.invalidate(keyList);
-    } else if (SWEEPING.test(facts.word)) {
+    } else if (SWEEPING.test(spec.word)) {
       if (!settled) this.held.flush();
       this.invalidate(null);
     }

@@ -1,4 +1,4 @@
-import type { CommandFacts } from '../commands';
+import type { CommandSpec } from '../commands';
 
 /**
  * Reads of one key whose answer depends only on its value. Left out are those that depend on the time
@@ -17,7 +17,7 @@ const CACHEABLE = new Set(
   VCARD VDIM VEMB VGETATTR VISMEMBER`.split(/\s+/),
 );
 
-export function isCacheable({ name }: CommandFacts, args: readonly unknown[]): boolean {
+export function isCacheable({ name }: CommandSpec, args: readonly unknown[]): boolean {
   if (name === 'EXISTS') return args.length === 1 && !Array.isArray(args[0]);
   return args.length > 0 && CACHEABLE.has(name);
 }

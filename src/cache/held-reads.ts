@@ -1,5 +1,5 @@
 import { setImmediate } from '../base/timers';
-import { Deferred } from '../operations/scope';
+import { Deferred } from '../operations/context';
 import type { Shutdown } from '../routing/shutdown';
 import { cacheTime } from './clock';
 

@@ -1,9 +1,9 @@
 import type { SlotwiseError } from '../base/errors';
-import { type CommandFacts, lookup } from '../commands';
-import { Results } from '../operations/results';
-import { Deferred, type Scope, withOptions, withoutSignal } from '../operations/scope';
+import { type CommandSpec, lookup } from '../commands';
+import { Results } from '../operations/batch/results';
+import { type CallContext, Deferred, withOptions, withoutSignal } from '../operations/context';
 import type { Field } from '../protocol/encode';
-import type { RawReply } from '../protocol/replies';
+import type { RawReply } from '../protocol/reader';
 import { hashedPart, keyIdentity, startWithOneTag } from '../protocol/slot';
 import { NO_SLOT, type Receiver, type Request } from '../routing/request';
 import type { Cache } from './cache';
@@ -31,12 +31,12 @@ export class CachedMget {
 
   constructor(
     private readonly cache: Cache,
-    private readonly scope: Scope,
+    private readonly context: CallContext,
     private readonly fields: Field[],
   ) {
     this.keys = fields.map(keyIdentity);
-    this.getName = readName('GET', [], scope.settings);
-    this.results = new Results(fields.length, scope.settings.keyPrefix);
+    this.getName = readName('GET', [], context.settings);
+    this.results = new Results(fields.length, context.settings.keyPrefix);
   }
 
   run(): Promise<unknown> {
@@ -105,15 +105,15 @@ export class CachedMget {
     const members = isOneKey ? indexes.slice(0, 1) : indexes;
     const keys = members.map((index) => this.keys[index] as string);
     const fields = members.map((index) => this.fields[index] as Field);
-    const name = isOneKey ? this.getName : readName('MGET', fields, this.scope.settings);
+    const name = isOneKey ? this.getName : readName('MGET', fields, this.context.settings);
     return {
-      read: { facts: lookup(isOneKey ? 'GET' : 'MGET') as CommandFacts, fields, keys, name },
+      read: { spec: lookup(isOneKey ? 'GET' : 'MGET') as CommandSpec, fields, keys, name },
       indexes,
     };
   }
 
   private fetch(parts: Part[]): Promise<unknown> {
-    const { cache, scope, results } = this;
+    const { cache, context, results } = this;
     if (parts.length === 0) return Promise.resolve(results.values);
     const deferred = new Deferred();
     const awaited = new Set(parts.keys());
@@ -132,17 +132,17 @@ export class CachedMget {
       // To MGET, a key of another type is a missing one.
       reject: (error, at) => settle(at, null, error.code === 'WRONGTYPE' ? undefined : error),
     };
-    let partScope = scope;
-    if (scope.settings.signal) {
+    let partContext = context;
+    if (context.settings.signal) {
       // One watch on the signal serves all the parts, whose own deadlines start as they are sent.
-      partScope = withoutSignal(scope);
+      partContext = withoutSignal(context);
       const reject = (error: SlotwiseError): void => {
         for (const at of awaited) settle(at, null, error);
       };
-      const endless = withOptions(scope, { timeoutMs: Infinity });
+      const endless = withOptions(context, { timeoutMs: Infinity });
       const watch = cache.limited(
         endless,
-        lookup('MGET') as CommandFacts,
+        lookup('MGET') as CommandSpec,
         NO_SLOT,
         { resolve: () => {}, reject },
         0,
@@ -152,10 +152,10 @@ export class CachedMget {
     }
     const requests: Request[] = [];
     for (const at of awaited) {
-      const request = cache.fetch(partScope, (parts[at] as Part).read, this.time, receiver, at);
+      const request = cache.fetch(partContext, (parts[at] as Part).read, this.time, receiver, at);
       if (request) requests.push(request);
     }
-    scope.router.submitAll(requests);
+    context.router.submitAll(requests);
     return deferred.promise;
   }
 }

@@ -3,12 +3,12 @@ import type { CallSettings } from '../base/options';
 import type { Connection } from '../connection/connection';
 import type { Node } from '../nodes/node';
 import { chain, Frame } from '../protocol/encode';
-import type { RawReply } from '../protocol/replies';
-import type { Envelope, Receiver, Request } from '../routing/request';
+import type { RawReply } from '../protocol/reader';
+import type { Receiver, Request, RequestHooks } from '../routing/request';
 import { cacheTime } from './clock';
 import { FRESH_MS } from './held-reads';
 import type { Read } from './read';
-import type { Provenance } from './store';
+import type { Validity } from './store';
 import type { Tracking } from './tracker';
 
 /** When a slot migrates, nothing says that a missing key has been created on the other side. */
@@ -16,26 +16,26 @@ const MISSING_KEY_MS = 1000;
 const MISSING = -2;
 const CACHING = ['CACHING', 'YES'];
 
-export interface Filler {
+export interface MissListener {
   readonly ttlMs: number;
   cover(node: Node, connection: Connection): Tracking | undefined;
   movesOf(slot: number): number;
-  /** The miss has ended. It has a provenance if its reply may be stored. */
-  onEnded(miss: Miss, reply: RawReply, provenance: Provenance | undefined): void;
+  /** The miss has ended. It has a validity if its reply may be stored. */
+  onEnded(miss: Miss, reply: RawReply, validity: Validity | undefined): void;
 }
 
 /** One read that went to the server, for every caller that wants it meanwhile. */
-export class Miss implements Envelope, Receiver {
+export class Miss implements RequestHooks, Receiver {
   readonly waiters: { receiver: Receiver; index: number }[] = [];
   private tracking: Tracking | undefined = undefined;
   private readonly startedAt = cacheTime();
   private request: Request | undefined = undefined;
   private sentAt = 0;
   private moves = 0;
-  private provenance: Provenance | undefined = undefined;
+  private validity: Validity | undefined = undefined;
 
   constructor(
-    private readonly filler: Filler,
+    private readonly listener: MissListener,
     readonly read: Read,
     readonly settings: CallSettings,
   ) {}
@@ -56,14 +56,14 @@ export class Miss implements Envelope, Receiver {
   }
 
   /** The server announces an expiry only when it comes across the key, so the read asks when that is due. */
-  prepare(request: Request, node: Node, connection: Connection): boolean {
-    const { facts, fields, keys } = this.read;
-    const command = new Frame(facts.word, fields);
+  beforeSend(request: Request, node: Node, connection: Connection): boolean {
+    const { spec, fields, keys } = this.read;
+    const command = new Frame(spec.word, fields);
     this.request = request;
     // ASKING and CLIENT CACHING each hold only for the command that comes next.
-    this.tracking = request.asking ? undefined : this.filler.cover(node, connection);
+    this.tracking = request.asking ? undefined : this.listener.cover(node, connection);
     this.sentAt = cacheTime() - 1;
-    this.moves = this.filler.movesOf(request.slot);
+    this.moves = this.listener.movesOf(request.slot);
     request.replies = this.tracking ? 2 + keys.length : 1;
     request.frame = this.tracking
       ? chain(new Frame('CLIENT', CACHING), [
@@ -74,27 +74,27 @@ export class Miss implements Envelope, Receiver {
     return false;
   }
 
-  open(sealed: RawReply, request: Request): RawReply {
+  afterReply(sealed: RawReply, request: Request): RawReply {
     const { tracking, sentAt, moves } = this;
-    this.provenance = undefined;
+    this.validity = undefined;
     if (tracking === undefined) return sealed;
     // The reply is checked against the request's frame.
-    request.frame = new Frame(this.read.facts.word, this.read.fields);
+    request.frame = new Frame(this.read.spec.word, this.read.fields);
     const [caching, reply = null, ...ttls] = sealed as RawReply[];
     if (caching === 'OK' && ttls.every((ttl) => typeof ttl === 'number')) {
-      const lifeMs = ttls.reduce((least, ttl) => Math.min(least, lifeOf(ttl)), this.filler.ttlMs);
-      this.provenance = { tracking, slot: request.slot, moves, expiresAt: sentAt + lifeMs };
+      const lifeMs = ttls.reduce((least, ttl) => Math.min(least, lifeOf(ttl)), this.listener.ttlMs);
+      this.validity = { tracking, slot: request.slot, moves, expiresAt: sentAt + lifeMs };
     }
     return reply;
   }
 
   resolve(reply: unknown): void {
-    this.filler.onEnded(this, reply as RawReply, this.provenance);
+    this.listener.onEnded(this, reply as RawReply, this.validity);
     for (const { receiver, index } of this.waiters) receiver.resolve(reply, index);
   }
 
   reject(error: SlotwiseError): void {
-    this.filler.onEnded(this, null, undefined);
+    this.listener.onEnded(this, null, undefined);
     for (const { receiver, index } of this.waiters) receiver.reject(error, index);
   }
 }

@@ -1,11 +1,11 @@
 import type { CallSettings } from '../base/options';
-import type { CommandFacts } from '../commands';
+import type { CommandSpec } from '../commands';
 import type { Field } from '../protocol/encode';
 import { keyIdentity } from '../protocol/slot';
 
 /** A command whose reply is stored as one: a read of one key, or an `MGET` of keys that share a hash tag. */
 export interface Read {
-  readonly facts: CommandFacts;
+  readonly spec: CommandSpec;
   /** Its arguments, of which the keys come first. */
   readonly fields: Field[];
   /** The identities of the keys. The reply is stored under the first. */

@@ -1,14 +1,14 @@
 import type { CallSettings } from '../base/options';
-import { type CommandFacts, expand } from '../commands';
+import { type CommandSpec, expand } from '../commands';
+import { transformReply } from '../commands/replies';
+import { splitArguments } from '../operations/batch/multi-key-arguments';
 import { call } from '../operations/call';
+import { type CallContext, Deferred } from '../operations/context';
 import { prefixed } from '../operations/prefix';
-import { Deferred, type Scope } from '../operations/scope';
-import { splitArguments } from '../operations/split-arguments';
 import { type Field, toFields } from '../protocol/encode';
-import type { RawReply } from '../protocol/replies';
+import type { RawReply } from '../protocol/reader';
 import { keyIdentity } from '../protocol/slot';
 import type { Receiver } from '../routing/request';
-import { shapeReply } from '../routing/shapes';
 import type { Cache } from './cache';
 import { isCacheable } from './cacheable';
 import { cacheTime } from './clock';
@@ -22,25 +22,25 @@ const LARGEST_MGET = 10_000;
 /** Runs a command through the cache if it is one that can be, and otherwise as usual. */
 export function cachedCall(
   cache: Cache,
-  scope: Scope,
-  facts: CommandFacts,
+  context: CallContext,
+  spec: CommandSpec,
   args: unknown[],
   typed: boolean,
 ): Promise<unknown> {
   try {
-    if (!scope.settings.signal?.aborted) {
-      if (facts.name === 'MGET' && countKeys(args) <= LARGEST_MGET)
+    if (!context.settings.signal?.aborted) {
+      if (spec.name === 'MGET' && countKeys(args) <= LARGEST_MGET)
         return new CachedMget(
           cache,
-          scope,
-          splitArguments(facts, args, scope.settings.keyPrefix).fields,
+          context,
+          splitArguments(spec, args, context.settings.keyPrefix).fields,
         ).run();
-      if (isCacheable(facts, args)) return readOne(cache, scope, facts, args, typed);
+      if (isCacheable(spec, args)) return readOne(cache, context, spec, args, typed);
     }
   } catch (error) {
     return Promise.reject(error);
   }
-  return call(scope, facts, args, typed);
+  return call(context, spec, args, typed);
 }
 
 function countKeys(args: unknown[]): number {
@@ -49,17 +49,17 @@ function countKeys(args: unknown[]): number {
 
 function readOne(
   cache: Cache,
-  scope: Scope,
-  facts: CommandFacts,
+  context: CallContext,
+  spec: CommandSpec,
   args: unknown[],
   typed: boolean,
 ): Promise<unknown> {
-  const { settings } = scope;
-  const fields = toFields(facts.name, expand(facts, args));
+  const { settings } = context;
+  const fields = toFields(spec.name, expand(spec, args));
   if (settings.keyPrefix !== '') fields[0] = prefixed(settings.keyPrefix, fields[0] as Field);
   const key = keyIdentity(fields[0] as Field);
-  const name = readName(facts.word, fields, settings);
-  const shape = typed ? facts.shape : undefined;
+  const name = readName(spec.word, fields, settings);
+  const shape = typed ? spec.shape : undefined;
   const time = cacheTime();
   const stored = cache.store.get(key, name, time);
   if (stored === undefined) cache.misses++;
@@ -67,27 +67,27 @@ function readOne(
     cache.hits++;
     if (cache.held.isFresh(time)) return Promise.resolve(present(stored, shape, settings));
   }
-  return readLater(cache, scope, { facts, fields, keys: [key], name }, shape, time, stored !== undefined);
+  return readLater(cache, context, { spec, fields, keys: [key], name }, shape, time, stored !== undefined);
 }
 
 /** Answers from memory once the sockets have been polled, or else from the server. */
 function readLater(
   cache: Cache,
-  scope: Scope,
+  context: CallContext,
   read: Read,
-  shape: CommandFacts['shape'],
+  shape: CommandSpec['shape'],
   time: number,
   wasStored: boolean,
 ): Promise<unknown> {
-  const { settings } = scope;
+  const { settings } = context;
   const fetch = (): Promise<unknown> => {
     const deferred = new Deferred();
     const receiver: Receiver = {
       resolve: (reply) => deferred.resolve(present(reply as RawReply, shape, settings)),
       reject: deferred.reject,
     };
-    const request = cache.fetch(scope, read, time, receiver, 0);
-    if (request) scope.router.submit(request);
+    const request = cache.fetch(context, read, time, receiver, 0);
+    if (request) context.router.submit(request);
     return deferred.promise;
   };
   if (!wasStored && !cache.mayShareAfterPoll(read, time)) return fetch();
@@ -99,8 +99,8 @@ function readLater(
   });
 }
 
-function present(reply: RawReply, shape: CommandFacts['shape'], { bigints, buffers }: CallSettings): unknown {
+function present(reply: RawReply, shape: CommandSpec['shape'], { bigints, buffers }: CallSettings): unknown {
   if (shape === undefined) return copyOf(reply);
   // Shaping makes a new object, which may share the strings.
-  return shapeReply(shape, buffers ? copyOf(reply) : reply, bigints);
+  return transformReply(shape, buffers ? copyOf(reply) : reply, bigints);
 }

@@ -1,12 +1,12 @@
 import { LRUCache } from 'lru-cache';
 import type { CacheLimits } from '../base/options';
-import type { RawReply } from '../protocol/replies';
+import type { RawReply } from '../protocol/reader';
 import type { Topology } from '../topology/topology';
 import type { Read } from './read';
 import type { Tracking } from './tracker';
 
 /** Under what conditions a reply was read. It holds while they do. */
-export interface Provenance {
+export interface Validity {
   readonly tracking: Tracking;
   readonly slot: number;
   /** How many times the slot had changed hands. */
@@ -15,7 +15,7 @@ export interface Provenance {
 }
 
 /** The replies to the reads of one key. Most keys are read in one way only, which needs no map. */
-interface Entry extends Provenance {
+interface Entry extends Validity {
   readonly read: string;
   readonly reply: RawReply;
   readonly others: Map<string, RawReply> | undefined;
@@ -66,16 +66,16 @@ export class Store {
   }
 
   /** `getName` is the name under which each value of an `MGET` also serves `GET`. */
-  fill({ keys, name }: Read, getName: string, reply: RawReply, provenance: Provenance, time: number): void {
-    if (!this.holds(provenance, time)) return;
+  fill({ keys, name }: Read, getName: string, reply: RawReply, validity: Validity, time: number): void {
+    if (!this.holds(validity, time)) return;
     const fill = ++this.fills;
     if (keys.length > 1) {
       // A nil may stand for a key of another type, which GET refuses. It still needs an entry to be invalidated.
       (reply as RawReply[]).forEach((value, i) => {
-        this.set(keys[i] as string, value === null ? '' : getName, value, provenance, time);
+        this.set(keys[i] as string, value === null ? '' : getName, value, validity, time);
       });
     }
-    this.set(keys[0] as string, name, keys.length > 1 ? [fill, reply] : reply, provenance, time);
+    this.set(keys[0] as string, name, keys.length > 1 ? [fill, reply] : reply, validity, time);
   }
 
   delete(key: string): void {
@@ -86,10 +86,10 @@ export class Store {
     this.entries.clear();
   }
 
-  private set(key: string, read: string, reply: RawReply, provenance: Provenance, time: number): void {
+  private set(key: string, read: string, reply: RawReply, validity: Validity, time: number): void {
     const old = this.entries.peek(key);
-    const kept = old?.tracking === provenance.tracking && this.holds(old, time) ? old : undefined;
-    const { tracking, slot, moves } = provenance;
+    const kept = old?.tracking === validity.tracking && this.holds(old, time) ? old : undefined;
+    const { tracking, slot, moves } = validity;
     const replaced = kept && replyIn(kept, read);
     const others =
       kept && kept.read !== read ? (kept.others ?? new Map()).set(kept.read, kept.reply) : kept?.others;
@@ -99,7 +99,7 @@ export class Store {
       tracking,
       slot,
       moves,
-      expiresAt: Math.min(provenance.expiresAt, kept?.expiresAt ?? Infinity),
+      expiresAt: Math.min(validity.expiresAt, kept?.expiresAt ?? Infinity),
       read,
       reply,
       others,
@@ -108,7 +108,7 @@ export class Store {
     });
   }
 
-  private holds({ tracking, slot, moves, expiresAt }: Provenance, time: number): boolean {
+  private holds({ tracking, slot, moves, expiresAt }: Validity, time: number): boolean {
     return (
       time < expiresAt &&
       time < tracking.trustedUntil &&

@@ -1,12 +1,12 @@
 import { SilenceTimer } from '../base/stalls';
 import { setImmediate, setTimeout } from '../base/timers';
-import { ask } from '../connection/ask';
+import { isText, unexpectedReply } from '../commands/replies';
 import type { Connection } from '../connection/connection';
-import { Hotline, type HotlineOwner } from '../nodes/hotline';
+import { sendDirect } from '../connection/connection';
 import type { Node, NodeContext } from '../nodes/node';
+import { PushConnection, type PushListener } from '../nodes/push-connection';
 import type { Field } from '../protocol/encode';
-import type { RawReply } from '../protocol/replies';
-import { isText, misfit } from '../routing/forms';
+import type { RawReply } from '../protocol/reader';
 import { cacheTime } from './clock';
 
 /** How long the first read from a node waits for tracking, before it goes uncached. */
@@ -34,10 +34,10 @@ export class Tracking {
 }
 
 /** Keeps one node's invalidations coming, and knows since when none can have been missed. */
-export class Tracker implements HotlineOwner {
+export class Tracker implements PushListener {
   /** Until its first attempt to connect has ended, one way or the other. */
   starting: Promise<void> | undefined;
-  private readonly hotline: Hotline;
+  private readonly pushConnection: PushConnection;
   /** The connection that is subscribed to invalidations, and the server's id for it. */
   private listening: { connection: Connection; id: number | undefined } | undefined = undefined;
   private tracking: Tracking | undefined = undefined;
@@ -50,7 +50,7 @@ export class Tracker implements HotlineOwner {
     context: NodeContext,
     private readonly invalidate: (keys: Field[] | null) => void,
   ) {
-    this.hotline = new Hotline(node.address, context, this);
+    this.pushConnection = new PushConnection(node.address, context, this);
     this.starting = new Promise((resolve) => {
       const timer = new SilenceTimer(FIRST_DIAL_MS, () => this.onStarted());
       this.onStarted = () => {
@@ -59,20 +59,20 @@ export class Tracker implements HotlineOwner {
         resolve();
       };
     });
-    this.hotline.keepAlive();
+    this.pushConnection.keepAlive();
   }
 
   /** The tracking that will cover a read about to be sent on this connection, if there can be one. */
   cover(reads: Connection): Tracking | undefined {
     const id = this.listening?.id;
-    if (id === undefined || !this.hotline.working) return undefined;
+    if (id === undefined || !this.pushConnection.working) return undefined;
     if (this.tracking?.reads !== reads) {
       this.end();
       if (cacheTime() < this.retryAt) return undefined;
       const tracking = new Tracking(this.node, reads);
       this.tracking = tracking;
-      ask(reads, ['CLIENT', 'TRACKING', 'OFF']).catch(() => {});
-      ask(reads, ['CLIENT', 'TRACKING', 'ON', 'REDIRECT', id, 'OPTIN']).catch(() => {
+      sendDirect(reads, ['CLIENT', 'TRACKING', 'OFF']).catch(() => {});
+      sendDirect(reads, ['CLIENT', 'TRACKING', 'ON', 'REDIRECT', id, 'OPTIN']).catch(() => {
         if (this.tracking !== tracking) return;
         this.end();
         if (reads.failure === undefined) this.retryAt = cacheTime() + RETRY_MS;
@@ -84,7 +84,7 @@ export class Tracker implements HotlineOwner {
   /** The server stops tracking when either connection ends, which silence may hide. So both are kept talking. */
   check(): void {
     const { tracking, node } = this;
-    this.hotline.keepAlive();
+    this.pushConnection.keepAlive();
     if (tracking === undefined) return;
     if (node.open !== tracking.reads) this.end();
     else {
@@ -99,11 +99,11 @@ export class Tracker implements HotlineOwner {
   close(): void {
     this.end();
     this.onStarted();
-    this.hotline.close();
+    this.pushConnection.close();
   }
 
-  onHotlineChange(): void {
-    const { connection, working } = this.hotline;
+  onConnectionChange(): void {
+    const { connection, working } = this.pushConnection;
     if (!working) {
       this.end();
       this.onStarted();
@@ -118,7 +118,7 @@ export class Tracker implements HotlineOwner {
     // Anyone can publish on this channel; the server's own messages are lists, or nil for a flush.
     const keys = reply[2];
     if (keys === null || (Array.isArray(keys) && keys.every(isText))) this.invalidate(keys);
-    else if (!isText(keys)) throw misfit('CLIENT TRACKING');
+    else if (!isText(keys)) throw unexpectedReply('CLIENT TRACKING');
     this.count([keys ?? []].flat() as Field[]);
     return true;
   }
@@ -143,7 +143,9 @@ export class Tracker implements HotlineOwner {
     for (let covered = 0; covered < tracking.suspensions; ) {
       covered = tracking.suspensions;
       const connections = [tracking.reads, this.listening?.connection];
-      await Promise.allSettled(connections.map((connection) => connection && ask(connection, ['PING'])));
+      await Promise.allSettled(
+        connections.map((connection) => connection && sendDirect(connection, ['PING'])),
+      );
       if (this.tracking !== tracking) return;
     }
     tracking.suspensions = 0;
@@ -154,9 +156,9 @@ export class Tracker implements HotlineOwner {
     const { connection } = listening;
     connection.readBuffers();
     try {
-      const id = await ask(connection, ['CLIENT', 'ID']);
-      const confirmation = await ask(connection, ['SUBSCRIBE', '__redis__:invalidate']);
-      if (typeof id !== 'number' || !Array.isArray(confirmation)) throw misfit('SUBSCRIBE');
+      const id = await sendDirect(connection, ['CLIENT', 'ID']);
+      const confirmation = await sendDirect(connection, ['SUBSCRIBE', '__redis__:invalidate']);
+      if (typeof id !== 'number' || !Array.isArray(confirmation)) throw unexpectedReply('SUBSCRIBE');
       listening.id = id;
     } catch {
       // Reads go uncached meanwhile.

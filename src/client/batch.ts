@@ -1,10 +1,30 @@
 import { invalidArgument } from '../base/errors';
-import type { AnyReply, CommandFacts, Key, Value } from '../commands';
-import type { BatchPlan, Results } from '../operations/results';
-import type { Scope } from '../operations/scope';
+import type { AnyReply, CommandSpec, Key, Value } from '../commands';
+import type { BatchPlan, Results } from '../operations/batch/results';
+import { callScript } from '../operations/call';
+import type { CallContext } from '../operations/context';
+import { DefinedScript } from '../operations/scripts/defined';
 import { type CallArgument, CommandMethods, type Decoding, type Issuer, issue } from './methods';
-import { type ScriptFunction, scriptBehind } from './script-function';
 import { traced } from './tracing';
+
+/** What `defineScript` gives. Its keys must be in one slot. */
+export type ScriptFunction<Reply> = (keys?: readonly Key[], args?: readonly Value[]) => Promise<Reply>;
+
+const scripts = new WeakMap<object, DefinedScript>();
+
+export function scriptFunction<Reply>(context: CallContext, lua: unknown): ScriptFunction<Reply> {
+  const script = DefinedScript.of(lua);
+  const run: ScriptFunction<Reply> = (keys, args) =>
+    traced({ command: 'EVAL' }, () => callScript(context, script, keys, args) as Promise<Reply>);
+  scripts.set(run, script);
+  return run;
+}
+
+export function scriptBehind(run: ScriptFunction<unknown>): DefinedScript {
+  const script = scripts.get(run);
+  if (script === undefined) throw invalidArgument('run() takes a function that defineScript gave.');
+  return script;
+}
 
 interface Queued<Buffers extends boolean, Bigints extends boolean, Replies extends unknown[]>
   extends Decoding<Buffers, Bigints> {
@@ -18,14 +38,14 @@ type Settled<Replies extends unknown[]> = { [Index in keyof Replies]: PromiseSet
 
 /** Other clients take the commands as an argument. Ignoring one would drop its writes without a word. */
 export function newBatch<Buffers extends boolean, Bigints extends boolean>(
-  scope: Scope,
+  context: CallContext,
   plan: BatchPlan,
   args: unknown[],
   isInner = false,
 ): Batch<Buffers, Bigints> {
   if (args.length > 0)
     throw invalidArgument(`${plan.name}() takes no arguments: chain the commands on it.`, plan.name);
-  return new Batch(scope, plan, isInner);
+  return new Batch(context, plan, isInner);
 }
 
 /** The chainable commands of `pipeline()` and `multi()`. */
@@ -37,7 +57,7 @@ export class Batch<
   extends CommandMethods<Queued<Buffers, Bigints, Replies>>
   implements Issuer
 {
-  readonly #scope: Scope;
+  readonly #context: CallContext;
   /** Until it is run. */
   #plan: BatchPlan | undefined;
   readonly #name: string;
@@ -46,9 +66,9 @@ export class Batch<
   /** The first command that was wrong. It keeps them all from being sent. */
   #mistake: unknown;
 
-  constructor(scope: Scope, plan: BatchPlan, isInner: boolean) {
+  constructor(context: CallContext, plan: BatchPlan, isInner: boolean) {
     super();
-    this.#scope = scope;
+    this.#context = context;
     this.#plan = plan;
     this.#name = plan.name;
     this.#isInner = isInner;
@@ -59,7 +79,7 @@ export class Batch<
     name: string,
     ...args: CallArgument[]
   ): Batch<Buffers, Bigints, [...Replies, AnyReply<Decoding<Buffers, Bigints>>]> {
-    return this.#add((plan) => plan.add(this.#scope.state.catalog.facts(name), args, false)) as never;
+    return this.#add((plan) => plan.add(this.#context.state.catalog.spec(name), args, false)) as never;
   }
 
   /** Adds a script from `defineScript`. */
@@ -85,8 +105,8 @@ export class Batch<
     return this.#send((results) => results.settled() as Settled<Known<Replies>>);
   }
 
-  [issue](facts: CommandFacts, args: unknown[]): this {
-    return this.#add((plan) => plan.add(facts, args, true));
+  [issue](spec: CommandSpec, args: unknown[]): this {
+    return this.#add((plan) => plan.add(spec, args, true));
   }
 
   #add(addTo: (plan: BatchPlan) => void): this {
@@ -104,7 +124,7 @@ export class Batch<
       const plan = this.#unsent();
       this.#plan = undefined;
       if (this.#mistake !== undefined) throw this.#mistake;
-      const { shutdown } = this.#scope.router;
+      const { shutdown } = this.#context.router;
       if (!this.#isInner) shutdown.guard(this.#name);
       return present(await shutdown.during(() => plan.run()));
     });

@@ -1,8 +1,8 @@
-import { checkOptions, duration } from '../base/checks';
 import type { ClusterEvents } from '../base/events';
 import type { ClusterOptions } from '../base/options';
 import type { Seeds } from '../base/seeds';
-import { type Core, closeCore, openCore } from './open';
+import { checkOptions, duration } from '../base/validate';
+import { type Core, closeCore, openCore } from './core';
 import { type Stats, statsOf } from './stats';
 import { View } from './view';
 
@@ -23,13 +23,13 @@ export class Cluster<Buffers extends boolean = false, Bigints extends boolean = 
 
   constructor(seeds: Seeds, options?: ClusterOptions<Buffers, Bigints>) {
     const core = openCore(seeds, options);
-    super(core.scope, core.features);
+    super(core.context, core.features);
     this.#core = core;
   }
 
   /** Counters since the client was made, in total and by node. */
   stats(): Stats {
-    return statsOf(this.#core.scope.router, this.#core.features.usedCache);
+    return statsOf(this.#core.context.router, this.#core.features.usedCache);
   }
 
   /** Ends blocking calls, lets the other calls finish, then releases everything. It may be called twice. */

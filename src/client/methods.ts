@@ -1,4 +1,4 @@
-import { type CommandFacts, type Commands, commandNames, lookup, type Mode } from '../commands';
+import { type CommandSpec, type Commands, commandNames, lookup, type Mode } from '../commands';
 import type { Argument } from '../protocol/encode';
 
 /** What `call` takes: arguments, arrays for lists, and objects or Maps for fields and values. */
@@ -20,17 +20,17 @@ export interface Promised<Buffers extends boolean, Bigints extends boolean>
 export const issue = Symbol('issue');
 
 export interface Issuer {
-  [issue](facts: CommandFacts, args: unknown[]): unknown;
+  [issue](spec: CommandSpec, args: unknown[]): unknown;
 }
 
 /** A base class with a method for each command in the table. */
 export const CommandMethods = class {} as new <M extends Mode>() => Commands<M>;
 
 for (const name of commandNames) {
-  let facts: CommandFacts | undefined;
+  let spec: CommandSpec | undefined;
   function method(this: Issuer, ...args: unknown[]): unknown {
-    facts ??= lookup(name) as CommandFacts;
-    return this[issue](facts, args);
+    spec ??= lookup(name) as CommandSpec;
+    return this[issue](spec, args);
   }
   Object.defineProperty(CommandMethods.prototype, name, {
     value: method,

@@ -2,7 +2,7 @@ import type { Address } from '../base/address';
 import { invalidArgument } from '../base/errors';
 import type { ClusterOptions, Credentials } from '../base/options';
 import { parseSeeds, type UrlSettings } from '../base/seeds';
-import { type ConnectionSettings, DEFAULT_CONNECTION_SETTINGS } from '../connection/settings';
+import { type ConnectionSettings, DEFAULT_CONNECTION_SETTINGS } from '../connection/socket';
 import { tlsFor } from '../connection/tls';
 import type { RouterSettings } from '../routing/router';
 

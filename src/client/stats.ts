@@ -1,6 +1,6 @@
 import type { Cache } from '../cache/cache';
-import { Counters } from '../nodes/counters';
-import type { Backlog } from '../nodes/node';
+import type { NodeBacklog } from '../nodes/node';
+import { Counters } from '../nodes/node';
 import type { Router } from '../routing/router';
 
 export interface Counts extends Omit<Counters, 'add'> {
@@ -16,7 +16,7 @@ export interface Stats extends Counts {
   nodes: Record<string, Counts & { connected: boolean }>;
 }
 
-function counts(counters: Counters, backlogs: Backlog[]): Counts {
+function counts(counters: Counters, backlogs: NodeBacklog[]): Counts {
   return {
     ...counters,
     queuedCommands: backlogs.reduce((sum, { commands }) => sum + commands, 0),

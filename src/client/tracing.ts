@@ -1,7 +1,7 @@
 import { tracingChannel } from 'node:diagnostics_channel';
-import { type CommandFacts, resolve } from '../commands';
+import { type CommandSpec, resolve } from '../commands';
+import type { CallContext } from '../operations/context';
 import { prefixed } from '../operations/prefix';
-import type { Scope } from '../operations/scope';
 import { isArgument, toBytes } from '../protocol/encode';
 import { keySlot } from '../protocol/slot';
 
@@ -32,16 +32,16 @@ export function isTraced(): boolean {
   );
 }
 
-export function traced<T>(context: TraceContext, run: () => Promise<T>): Promise<T> {
-  return isTraced() ? (channel.tracePromise(run, context) as unknown as Promise<T>) : run();
+export function traced<T>(trace: TraceContext, run: () => Promise<T>): Promise<T> {
+  return isTraced() ? (channel.tracePromise(run, trace) as unknown as Promise<T>) : run();
 }
 
-export function commandContext(scope: Scope, facts: CommandFacts, args: unknown[]): TraceContext {
-  const context: TraceContext = { command: resolve(facts, args).name };
+export function commandTrace(context: CallContext, spec: CommandSpec, args: unknown[]): TraceContext {
+  const trace: TraceContext = { command: resolve(spec, args).name };
   const [key] = args;
-  if (facts.singleKey && isArgument(key)) {
-    context.slot = keySlot(prefixed(scope.settings.keyPrefix, toBytes(key)));
-    context.node = scope.router.topology.owners[context.slot]?.label;
+  if (spec.singleKey && isArgument(key)) {
+    trace.slot = keySlot(prefixed(context.settings.keyPrefix, toBytes(key)));
+    trace.node = context.router.topology.owners[trace.slot]?.label;
   }
-  return context;
+  return trace;
 }

@@ -1,21 +1,26 @@
-import { callback, checkOptions, limit } from '../base/checks';
 import { invalidArgument } from '../base/errors';
 import { checkViewOptions, type ViewOptions } from '../base/options';
+import { callback, checkOptions, limit } from '../base/validate';
 import { cachedCall } from '../cache/reads';
-import type { AnyReply, CommandFacts, Key } from '../commands';
+import type { AnyReply, CommandSpec, Key } from '../commands';
+import { Pipeline } from '../operations/batch/pipeline';
+import { Transaction } from '../operations/batch/transaction';
+import { watch } from '../operations/batch/watch';
 import { call } from '../operations/call';
+import {
+  type KeyScanOptions,
+  PageIterator,
+  type ScanOptions,
+  scanValue,
+} from '../operations/cluster-wide/scan';
+import { scanKeys } from '../operations/cluster-wide/scan-keys';
+import { type CallContext, withOptions } from '../operations/context';
 import { callNode, mapLoaded } from '../operations/node-call';
-import { type KeyScanOptions, PageIterator, type ScanOptions, scanValue } from '../operations/scan';
-import { scanKeys } from '../operations/scan-keys';
-import { type Scope, withOptions } from '../operations/scope';
-import { Splitter } from '../operations/splitter';
-import { Transaction } from '../operations/transaction';
-import { watch } from '../operations/watch';
 import { checkListener, type Unsubscribable as Subscription } from '../pubsub/subscribe';
 import type { Kind } from '../pubsub/topic';
-import { clientClosed } from '../routing/failures';
-import { type Batch, newBatch } from './batch';
-import type { Features } from './features';
+import { clientClosed } from '../routing/errors';
+import { type Batch, newBatch, type ScriptFunction, scriptFunction } from './batch';
+import type { Features } from './core';
 import {
   type CallArgument,
   CommandMethods,
@@ -24,8 +29,7 @@ import {
   issue,
   type Promised,
 } from './methods';
-import { type ScriptFunction, scriptFunction } from './script-function';
-import { commandContext, isTraced, traced } from './tracing';
+import { commandTrace, isTraced, traced } from './tracing';
 import { Watched, type WatchOptions } from './watched';
 
 type Bulk<Buffers extends boolean> = Decoding<Buffers, false>['bulk'];
@@ -60,19 +64,19 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   extends CommandMethods<Promised<Buffers, Bigints>>
   implements Issuer
 {
-  readonly #scope: Scope;
+  readonly #context: CallContext;
   readonly #features: Features;
 
-  constructor(scope: Scope, features: Features) {
+  constructor(context: CallContext, features: Features) {
     super();
-    this.#scope = scope;
+    this.#context = context;
     this.#features = features;
   }
 
   /** Runs any command, a module's too, and gives the raw reply. */
   call(name: string, ...args: CallArgument[]): Promise<AnyReply<Decoding<Buffers, Bigints>>> {
     try {
-      return this.#call(this.#scope.state.catalog.facts(name), args, false) as Promise<never>;
+      return this.#call(this.#context.state.catalog.spec(name), args, false) as Promise<never>;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -82,17 +86,17 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   with<NewBuffers extends boolean = Buffers, NewBigints extends boolean = Bigints>(
     options: ViewOptions<NewBuffers, NewBigints>,
   ): View<NewBuffers, NewBigints> {
-    return new View(withOptions(this.#scope, checkViewOptions(options)), this.#features);
+    return new View(withOptions(this.#context, checkViewOptions(options)), this.#features);
   }
 
   /** Commands for any slots and nodes, sent together. It is not atomic. */
   pipeline(...none: []): Batch<Buffers, Bigints> {
-    return newBatch(this.#scope, new Splitter(this.#scope), none);
+    return newBatch(this.#context, new Pipeline(this.#context), none);
   }
 
   /** A transaction: commands on one slot, which run once and in isolation, or not at all. */
   multi(...none: []): Batch<Buffers, Bigints> {
-    return newBatch(this.#scope, new Transaction(this.#scope), none);
+    return newBatch(this.#context, new Transaction(this.#context), none);
   }
 
   /** Runs `body`, which reads with `tx` and commits with `tx.multi()`, again whenever a key changed in between. */
@@ -104,38 +108,38 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
     if (typeof body !== 'function')
       throw invalidArgument('watch() takes the keys, and a function that uses them.', 'WATCH');
     const { attempts = Infinity } = checkOptions<WatchOptions>(options, { attempts: limit });
-    this.#scope.router.shutdown.guard('WATCH');
+    this.#context.router.shutdown.guard('WATCH');
     return await traced({ command: 'watch' }, () =>
-      watch(this.#scope, keys, attempts, (scope, attempt) => body(new Watched(scope, attempt))),
+      watch(this.#context, keys, attempts, (context, attempt) => body(new Watched(context, attempt))),
     );
   }
 
   /** A function that runs this Lua, which is sent to each node that lacks it. */
   defineScript<Reply = AnyReply<Decoding<Buffers, Bigints>>>(lua: string): ScriptFunction<Reply> {
-    return scriptFunction(this.#scope, lua);
+    return scriptFunction(this.#context, lua);
   }
 
   /** Every key of the cluster. It may repeat a key, but misses none that exists throughout. */
   scanKeys(options?: KeyScanOptions): AsyncIterableIterator<Bulk<Buffers>> {
-    return new PageIterator(scanKeys(this.#scope, options)) as AsyncIterableIterator<never>;
+    return new PageIterator(scanKeys(this.#context, options)) as AsyncIterableIterator<never>;
   }
 
   scanHash(
     key: Key,
     options?: ScanOptions,
   ): AsyncIterableIterator<[field: Bulk<Buffers>, value: Bulk<Buffers>]> {
-    return new PageIterator(scanValue(this.#scope, 'HSCAN', key, options)) as AsyncIterableIterator<never>;
+    return new PageIterator(scanValue(this.#context, 'HSCAN', key, options)) as AsyncIterableIterator<never>;
   }
 
   scanSet(key: Key, options?: ScanOptions): AsyncIterableIterator<Bulk<Buffers>> {
-    return new PageIterator(scanValue(this.#scope, 'SSCAN', key, options)) as AsyncIterableIterator<never>;
+    return new PageIterator(scanValue(this.#context, 'SSCAN', key, options)) as AsyncIterableIterator<never>;
   }
 
   scanSortedSet(
     key: Key,
     options?: ScanOptions,
   ): AsyncIterableIterator<[member: Bulk<Buffers>, score: Bulk<Buffers>]> {
-    return new PageIterator(scanValue(this.#scope, 'ZSCAN', key, options)) as AsyncIterableIterator<never>;
+    return new PageIterator(scanValue(this.#context, 'ZSCAN', key, options)) as AsyncIterableIterator<never>;
   }
 
   /** Listens on channels, through any change to the cluster. Resolves once the server has confirmed. */
@@ -167,8 +171,8 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
 
   /** Resolves once the slot map is loaded. Calls need not wait for it. */
   async ready(): Promise<void> {
-    this.#scope.router.shutdown.guard('ready');
-    await mapLoaded(this.#scope, 'ready');
+    this.#context.router.shutdown.guard('ready');
+    await mapLoaded(this.#context, 'ready');
   }
 
   /** The nodes in the slot map. A primary with no slots is not in it. */
@@ -177,8 +181,8 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
       throw invalidArgument("nodes() takes 'primary', 'replica' or nothing.");
     }
     await this.ready();
-    const scope = this.#scope;
-    const { shards, ids } = scope.router.topology;
+    const context = this.#context;
+    const { shards, ids } = context.router.topology;
     const nodes = [...shards.values()].flatMap(({ primary, replicas, slots }) =>
       [primary, ...replicas].map(
         (node): ClusterNode<Buffers, Bigints> => ({
@@ -187,29 +191,29 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
           port: node.address.port,
           role: node === primary ? 'primary' : 'replica',
           slots: structuredClone(slots),
-          call: (name, ...args) => callNode(scope, node.address, name, args) as Promise<never>,
+          call: (name, ...args) => callNode(context, node.address, name, args) as Promise<never>,
         }),
       ),
     );
     return nodes.filter((node) => role === undefined || node.role === role);
   }
 
-  [issue](facts: CommandFacts, args: unknown[]): Promise<unknown> {
-    return this.#call(facts, args, true);
+  [issue](spec: CommandSpec, args: unknown[]): Promise<unknown> {
+    return this.#call(spec, args, true);
   }
 
-  #call(facts: CommandFacts, args: unknown[], typed: boolean): Promise<unknown> {
-    const scope = this.#scope;
-    if (scope.router.shutdown.begun) return Promise.reject(clientClosed(facts.name));
-    if (isTraced()) return traced(commandContext(scope, facts, args), () => this.#run(facts, args, typed));
-    return this.#run(facts, args, typed);
+  #call(spec: CommandSpec, args: unknown[], typed: boolean): Promise<unknown> {
+    const context = this.#context;
+    if (context.router.shutdown.begun) return Promise.reject(clientClosed(spec.name));
+    if (isTraced()) return traced(commandTrace(context, spec, args), () => this.#run(spec, args, typed));
+    return this.#run(spec, args, typed);
   }
 
-  #run(facts: CommandFacts, args: unknown[], typed: boolean): Promise<unknown> {
-    const scope = this.#scope;
-    return scope.settings.cache
-      ? cachedCall(this.#features.cache, scope, facts, args, typed)
-      : call(scope, facts, args, typed);
+  #run(spec: CommandSpec, args: unknown[], typed: boolean): Promise<unknown> {
+    const context = this.#context;
+    return context.settings.cache
+      ? cachedCall(this.#features.cache, context, spec, args, typed)
+      : call(context, spec, args, typed);
   }
 
   async #subscribe(
@@ -220,11 +224,11 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   ): Promise<Subscription> {
     checkListener(kind, onMessage);
     const { onGap } = checkOptions<SubscribeOptions<Buffers>>(options, { onGap: callback() });
-    const scope = this.#scope;
-    return await this.#features.subscriptions.subscribe(scope, kind, channels, {
+    const context = this.#context;
+    return await this.#features.subscriptions.subscribe(context, kind, channels, {
       onMessage,
       onGap,
-      buffers: scope.settings.buffers,
+      buffers: context.settings.buffers,
     });
   }
 }

@@ -1,8 +1,8 @@
-import { type AnyReply, type CommandFacts, resolve } from '../commands';
+import { type AnyReply, type CommandSpec, resolve } from '../commands';
+import { type Committer, Transaction } from '../operations/batch/transaction';
 import { call } from '../operations/call';
 import { unsupported } from '../operations/command';
-import type { Scope } from '../operations/scope';
-import { type Committer, Transaction } from '../operations/transaction';
+import type { CallContext } from '../operations/context';
 import { type Batch, newBatch } from './batch';
 import {
   type CallArgument,
@@ -23,37 +23,37 @@ export class Watched<Buffers extends boolean = false, Bigints extends boolean = 
   extends CommandMethods<Promised<Buffers, Bigints>>
   implements Issuer
 {
-  readonly #scope: () => Scope;
+  readonly #context: () => CallContext;
   readonly #committer: Committer;
 
-  constructor(scope: () => Scope, committer: Committer) {
+  constructor(context: () => CallContext, committer: Committer) {
     super();
-    this.#scope = scope;
+    this.#context = context;
     this.#committer = committer;
   }
 
   /** Runs any read, and gives the raw reply. */
   async call(name: string, ...args: CallArgument[]): Promise<AnyReply<Decoding<Buffers, Bigints>>> {
-    const scope = this.#scope();
-    const { catalog } = scope.state;
-    const facts = catalog.facts(name);
-    if (facts.assumed) await catalog.lookUp(scope, facts);
-    return this.#read(facts.assumed ? catalog.settled(facts) : facts, args, false) as Promise<never>;
+    const context = this.#context();
+    const { catalog } = context.state;
+    const spec = catalog.spec(name);
+    if (spec.assumed) await catalog.lookUp(context, spec);
+    return this.#read(spec.assumed ? catalog.settled(spec) : spec, args, false) as Promise<never>;
   }
 
   /** The transaction that runs only if the watched keys are unchanged. If they are not, the function runs again. */
   multi(...none: []): Batch<Buffers, Bigints> {
-    const scope = this.#scope();
-    return newBatch(scope, new Transaction(scope, this.#committer), none, true);
+    const context = this.#context();
+    return newBatch(context, new Transaction(context, this.#committer), none, true);
   }
 
-  [issue](facts: CommandFacts, args: unknown[]): Promise<unknown> {
-    return this.#read(facts, args, true);
+  [issue](spec: CommandSpec, args: unknown[]): Promise<unknown> {
+    return this.#read(spec, args, true);
   }
 
-  #read(named: CommandFacts, args: unknown[], typed: boolean): Promise<unknown> {
-    const { name, repeatable, refusal } = resolve(named, args);
-    if (repeatable || refusal) return call(this.#scope(), named, args, typed);
+  #read(named: CommandSpec, args: unknown[], typed: boolean): Promise<unknown> {
+    const { name, retryable, unsupportedReason } = resolve(named, args);
+    if (retryable || unsupportedReason) return call(this.#context(), named, args, typed);
     return Promise.reject(
       unsupported(name, `${name} writes, and would run again after a conflict: add it to tx.multi()`),
     );

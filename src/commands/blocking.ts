@@ -1,6 +1,6 @@
-import type { CommandFacts } from './facts';
 import { findOption, OPTIONS } from './options';
 import type { Row } from './row';
+import type { CommandSpec } from './spec';
 import { numberOf } from './tokens';
 
 /** Where a blocking command's timeout is. */
@@ -39,22 +39,22 @@ export function blockingOf(name: string, row: Row): Blocking | undefined {
  * How long this call may block: `undefined` if it does not, `Infinity` if without limit. It is 0 when the
  * timeout cannot be read: the call still needs a connection to itself, but earns no more time.
  */
-export function blockingMs(facts: CommandFacts, args: readonly unknown[]): number | undefined {
-  if (facts.blocking === undefined) return undefined;
-  if (facts.blocking.at === 'unknown') return 0;
-  const at = timeoutPosition(facts.blocking.at, args);
+export function blockingMs(spec: CommandSpec, args: readonly unknown[]): number | undefined {
+  if (spec.blocking === undefined) return undefined;
+  if (spec.blocking.at === 'unknown') return 0;
+  const at = timeoutPosition(spec.blocking.at, args);
   if (at === undefined) return undefined;
   const timeout = numberOf(args[at]);
   if (timeout === 0) return Infinity;
-  return timeout > 0 && timeout < Infinity ? Math.ceil(timeout * facts.blocking.unitMs) : 0;
+  return timeout > 0 && timeout < Infinity ? Math.ceil(timeout * spec.blocking.unitMs) : 0;
 }
 
 /** Redis 6.2 rounds a timeout down to milliseconds, and takes 0 for no limit. */
 const SHORTEST_WAIT_MS = 10;
 
 /** The arguments of a call whose `blockingMs` is finite and above 0, with another timeout. */
-export function withBlockingMs<T>(facts: CommandFacts, args: readonly T[], ms: number): (T | string)[] {
-  const { at, unitMs } = facts.blocking as Blocking & { at: number | 'BLOCK' };
+export function withBlockingMs<T>(spec: CommandSpec, args: readonly T[], ms: number): (T | string)[] {
+  const { at, unitMs } = spec.blocking as Blocking & { at: number | 'BLOCK' };
   const timeout = String(Math.max(ms, SHORTEST_WAIT_MS) / unitMs);
   return (args as readonly (T | string)[]).with(timeoutPosition(at, args) as number, timeout);
 }

@@ -1,4 +1,4 @@
-import type { Reply } from '../protocol/replies';
+import type { Reply } from '../protocol/reader';
 import type { KeySpec, Row } from './row';
 
 const FLAGS = { readonly: 'readOnly', admin: 'admin', blocking: 'blocking' } as const;

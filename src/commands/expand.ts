@@ -1,10 +1,10 @@
 import { types } from 'node:util';
 import { invalidArgument, kindOf, type SlotwiseError } from '../base/errors';
 import { isArgument } from '../protocol/encode';
-import { type CommandFacts, resolve } from './facts';
 import { keyPositions } from './keys';
 import { OPTIONS, skipOptions } from './options';
 import type { ListSpec } from './row';
+import { type CommandSpec, resolve } from './spec';
 import { keywordOf } from './tokens';
 
 /** One array, object or Map: its index among the caller's arguments, and where its contents went. */
@@ -29,12 +29,12 @@ const BEHIND_OPTIONS: Readonly<Record<string, (args: readonly unknown[]) => numb
  * contents. Anywhere else these are mistakes that would store something the caller never meant, so they
  * throw. Gives `args` itself if it holds none.
  */
-export function expand(facts: CommandFacts, args: unknown[]): unknown[] {
-  for (let i = 0; i < args.length; i++) if (isComposite(args[i])) return flatten(resolve(facts, args), args);
+export function expand(spec: CommandSpec, args: unknown[]): unknown[] {
+  for (let i = 0; i < args.length; i++) if (isComposite(args[i])) return flatten(resolve(spec, args), args);
   return args;
 }
 
-function flatten(facts: CommandFacts, args: readonly unknown[]): unknown[] {
+function flatten(spec: CommandSpec, args: readonly unknown[]): unknown[] {
   let flat: unknown[] = [];
   const expansions: Expansion[] = [];
   for (let index = 0; index < args.length; index++) {
@@ -48,32 +48,32 @@ function flatten(facts: CommandFacts, args: readonly unknown[]): unknown[] {
     else if (Array.isArray(arg)) for (const item of arg) flat.push(item);
     else if (isPlainObject(arg)) for (const field of Object.keys(arg)) flat.push(field, arg[field]);
     else if (types.isMap(arg)) for (const [field, value] of arg) flat.push(field, value);
-    else throw unusable(facts, `Argument ${index + 1}`, arg);
+    else throw unusable(spec, `Argument ${index + 1}`, arg);
     expansions.push({ index, start, end: flat.length });
   }
-  for (const expansion of expansions) check(facts, args[expansion.index], expansion, flat);
+  for (const expansion of expansions) check(spec, args[expansion.index], expansion, flat);
   return flat;
 }
 
-function check(facts: CommandFacts, arg: unknown, expansion: Expansion, flat: readonly unknown[]): void {
+function check(spec: CommandSpec, arg: unknown, expansion: Expansion, flat: readonly unknown[]): void {
   const { index, start, end } = expansion;
   const isArray = Array.isArray(arg);
   const standsFor = (list: ListSpec) =>
     (isArray || list.pairs) &&
     (list.tail === undefined || list.tail === flat.length - end) &&
-    beginsAt(facts, list, start, flat);
-  if (!facts.lists.some(standsFor)) throw unusable(facts, `Argument ${index + 1}`, arg);
+    beginsAt(spec, list, start, flat);
+  if (!spec.lists.some(standsFor)) throw unusable(spec, `Argument ${index + 1}`, arg);
 
   for (let i = start; i < end; i++) {
     if (isArgument(flat[i])) continue;
     const place = isArray ? `Item ${i - start + 1}` : `Entry ${((i - start) >> 1) + 1}`;
-    throw unusable(facts, `${place} of argument ${index + 1}`, flat[i]);
+    throw unusable(spec, `${place} of argument ${index + 1}`, flat[i]);
   }
 }
 
-function beginsAt(facts: CommandFacts, list: ListSpec, start: number, flat: readonly unknown[]): boolean {
-  if (list.at === 'keys') return keyPositions(facts, flat).at(-1) === start - 1;
-  if (list.at === 'options') return BEHIND_OPTIONS[facts.name]?.(flat) === start;
+function beginsAt(spec: CommandSpec, list: ListSpec, start: number, flat: readonly unknown[]): boolean {
+  if (list.at === 'keys') return keyPositions(spec, flat).at(-1) === start - 1;
+  if (list.at === 'options') return BEHIND_OPTIONS[spec.name]?.(flat) === start;
   return list.after === undefined ? list.at === start : keywordOf(flat[start - list.at - 1]) === list.after;
 }
 
@@ -87,7 +87,7 @@ function isPlainObject(arg: object): arg is Record<string, unknown> {
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
-function unusable({ name }: CommandFacts, place: string, arg: unknown): SlotwiseError {
+function unusable({ name }: CommandSpec, place: string, arg: unknown): SlotwiseError {
   const isInstance = isComposite(arg) && !Array.isArray(arg) && !isPlainObject(arg);
   const kind = isInstance ? `an instance of ${arg.constructor?.name || 'a class'}` : kindOf(arg);
   const advice = isComposite(arg)

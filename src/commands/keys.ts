@@ -1,6 +1,6 @@
-import type { CommandFacts } from './facts';
 import { findOption, OPTIONS, type OptionSyntax } from './options';
 import type { KeySpec } from './row';
+import type { CommandSpec } from './spec';
 import { keywordOf, numberOf } from './tokens';
 
 export type KeyFinder = (args: readonly unknown[]) => number[];
@@ -19,10 +19,10 @@ export const KEY_FINDERS: Readonly<Record<string, KeyFinder>> = {
  * The indexes in `args` of everything that decides the slot. For a malformed call, which the server will
  * refuse, they are a guess, but always within `args`.
  */
-export function keyPositions(facts: CommandFacts, args: readonly unknown[]): number[] {
-  if (facts.findKeys) return facts.findKeys(args);
+export function keyPositions(spec: CommandSpec, args: readonly unknown[]): number[] {
+  if (spec.findKeys) return spec.findKeys(args);
   const positions: number[] = [];
-  for (const spec of facts.keys) addKeys(positions, spec, args);
+  for (const keySpec of spec.keys) addKeys(positions, keySpec, args);
   return positions;
 }
 

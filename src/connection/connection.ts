@@ -3,13 +3,18 @@ import Denque from 'denque';
 import { type Address, formatAddress } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
 import { nextTick, setImmediate } from '../base/timers';
-import { Frame } from '../protocol/encode';
-import type { RawReply } from '../protocol/replies';
+import { type Argument, Frame, toFields } from '../protocol/encode';
+import { type RawReply, type Reply, serverError } from '../protocol/reader';
 import { Writer } from '../protocol/writer';
-import { ASKING, type Exchange } from './exchange';
-import { Matcher } from './matcher';
-import type { ConnectionSettings } from './settings';
-import { connectionLost, openSocket, resetSocket, type SocketReader, socketFailure } from './socket';
+import { ASKING, Matcher, type PendingCommand } from './matcher';
+import {
+  type ConnectionSettings,
+  connectionLost,
+  openSocket,
+  resetSocket,
+  type SocketReader,
+  socketFailure,
+} from './socket';
 
 /** A flush takes no more commands past this, so that what the socket cannot take stays provably unsent. */
 const BATCH_SIZE = 256 * 1024;
@@ -30,10 +35,10 @@ export class Connection implements SocketReader {
   readonly label: string;
   /** Why it ended, once it has. */
   failure: SlotwiseError | undefined = undefined;
-  /** Called once, before the exchanges are told. */
+  /** Called once, before the commands are told. */
   onClose: ((error: SlotwiseError) => void) | undefined = undefined;
   /** On a subscribed connection: sees each reply first, and returns whether it was a push. */
-  divert: ((reply: RawReply) => boolean) | undefined = undefined;
+  onPush: ((reply: RawReply) => boolean) | undefined = undefined;
   /** Called once, when it next writes. */
   onNextWrite: (() => void) | undefined = undefined;
   /** Whether the other end took the TCP connection. */
@@ -45,9 +50,9 @@ export class Connection implements SocketReader {
 
   private readonly socket: Socket;
   private readonly matcher = new Matcher(this);
-  private readonly unsent = new Denque<Exchange>();
+  private readonly unsent = new Denque<PendingCommand>();
   private readonly awaited = this.matcher.awaited;
-  /** What the socket has yet to be given of the exchanges that count as written. */
+  /** What the socket has yet to be given of the commands that count as written. */
   private readonly upload = new Denque<Buffer>();
   /** Whether the last write carried one command, as it does for a lone caller. */
   private quiet = true;
@@ -91,18 +96,18 @@ export class Connection implements SocketReader {
     );
   }
 
-  /** The exchange whose reply is due next. */
-  get oldest(): Exchange | undefined {
+  /** The command whose reply is due next. */
+  get oldest(): PendingCommand | undefined {
     return this.matcher.oldest;
   }
 
-  /** Unless `eager`, nothing is written before the caller's turn ends, so it may still withdraw the exchange. */
-  send(exchange: Exchange, eager = false): void {
+  /** Unless `eager`, nothing is written before the caller's turn ends, so it may still withdraw the command. */
+  send(command: PendingCommand, eager = false): void {
     if (this.failure !== undefined) {
-      exchange.onLost(this.failure);
+      command.onLost(this.failure);
       return;
     }
-    if (this.unsent.push(exchange) === EARLY_FLUSH && eager) this.flush();
+    if (this.unsent.push(command) === EARLY_FLUSH && eager) this.flush();
     else if (!this.flushDue) this.scheduleFlush();
   }
 
@@ -117,7 +122,7 @@ export class Connection implements SocketReader {
     return this;
   }
 
-  /** Begins no further exchange until `resume`. */
+  /** Begins no further command until `resume`. */
   pause(): void {
     this.paused = true;
   }
@@ -145,7 +150,7 @@ export class Connection implements SocketReader {
     this.socket.end();
   }
 
-  /** Ends the connection at once, and tells each exchange, oldest first. */
+  /** Ends the connection at once, and tells each command, oldest first. */
   destroy(error: SlotwiseError = this.lost('the client closed it')): void {
     if (this.failure !== undefined) return;
     this.failure = error;
@@ -154,7 +159,7 @@ export class Connection implements SocketReader {
     this.onEnded();
     this.onClose?.(error);
     for (const queue of [this.awaited, this.unsent]) {
-      for (let exchange = queue.shift(); exchange; exchange = queue.shift()) exchange.onLost(error);
+      for (let command = queue.shift(); command; command = queue.shift()) command.onLost(error);
     }
   }
 
@@ -227,24 +232,49 @@ export class Connection implements SocketReader {
     this.encode(new Denque([{ ...ASKING, frame: new Frame('PING', []), onReply }]));
   }
 
-  private encode(unsent: Denque<Exchange>): void {
+  private encode(unsent: Denque<PendingCommand>): void {
     const { awaited } = this;
     if (!unsent.isEmpty()) this.quiet = unsent.length === 1;
     while (writer.size < BATCH_SIZE) {
-      const exchange = unsent.shift();
-      if (exchange === undefined) break;
-      if (exchange.settled) continue;
-      if (exchange.asking) {
+      const command = unsent.shift();
+      if (command === undefined) break;
+      if (command.settled) continue;
+      if (command.asking) {
         writer.add(ASKING.frame);
         awaited.push(ASKING);
       }
-      writer.add(exchange.frame);
-      awaited.push(exchange);
-      exchange.written = true;
+      writer.add(command.frame);
+      awaited.push(command);
+      command.written = true;
     }
     for (const chunk of writer.take()) this.upload.push(chunk);
     const { onNextWrite } = this;
     this.onNextWrite = undefined;
     onNextWrite?.();
   }
+}
+
+/** Sends one command on this very connection, with no deadline, redirect or retry. */
+export function sendDirect(
+  connection: Connection,
+  command: readonly Argument[],
+  buffers = false,
+): Promise<Reply> {
+  const word = String(command[0]);
+  return new Promise((resolve, reject) => {
+    connection.send({
+      frame: new Frame(word, toFields(word, command.slice(1))),
+      replies: 1,
+      buffers,
+      asking: false,
+      runsInBackground: false,
+      settled: false,
+      written: false,
+      onReply: (reply) => {
+        if (!(reply instanceof Error)) resolve(reply as Reply);
+        else reject(serverError(reply, { outcome: 'unknown', command: word, node: connection.label }));
+      },
+      onLost: reject,
+    });
+  });
 }

@@ -2,9 +2,9 @@ import { SlotwiseError } from '../base/errors';
 import type { Credentials } from '../base/options';
 import { SilenceTimer } from '../base/stalls';
 import type { Argument } from '../protocol/encode';
-import { ask } from './ask';
 import type { Connection } from './connection';
-import type { ConnectionSettings } from './settings';
+import { sendDirect } from './connection';
+import type { ConnectionSettings } from './socket';
 
 /** Errors by which a server that has accepted the connection says "not now". */
 const OCCUPIED = ['LOADING', 'BUSY', 'MASTERDOWN', 'MISCONF'];
@@ -70,7 +70,7 @@ async function greet(
   alongside?: () => Promise<void>,
 ): Promise<string | undefined> {
   const step = (what: string, command: Argument[], tolerated: string[] = []): Promise<unknown> =>
-    ask(connection, command).then(
+    sendDirect(connection, command).then(
       (reply) => {
         // Anything else may be a greeting, which would put every later reply out of step.
         if (reply !== (command[0] === 'PING' ? 'PONG' : 'OK')) throw notAServer(connection, command);
@@ -80,7 +80,8 @@ async function greet(
         if (!tolerated.includes(error.code)) throw refused(connection, what, error);
       },
     );
-  const optional = (...command: Argument[]): Promise<unknown> => ask(connection, command).catch(() => {});
+  const optional = (...command: Argument[]): Promise<unknown> =>
+    sendDirect(connection, command).catch(() => {});
   const { credentials, database, name, readsFromReplica } = settings;
   let first: Promise<unknown>;
   if (credentials) {

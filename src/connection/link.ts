@@ -1,10 +1,9 @@
 import type { Address } from '../base/address';
 import type { Argument } from '../protocol/encode';
-import type { Reply } from '../protocol/replies';
-import { ask } from './ask';
-import { Connection } from './connection';
+import type { Reply } from '../protocol/reader';
+import { Connection, sendDirect } from './connection';
 import { handshake } from './handshake';
-import { type ConnectionSettings, DEFAULT_CONNECTION_SETTINGS } from './settings';
+import { type ConnectionSettings, DEFAULT_CONNECTION_SETTINGS } from './socket';
 
 /** A plain, pipelined connection to one node, for work that must reach that node and no other. */
 export class Link {
@@ -26,12 +25,12 @@ export class Link {
   }
 
   call(...command: Argument[]): Promise<Reply> {
-    return ask(this.connection, command);
+    return sendDirect(this.connection, command);
   }
 
   /** As `call`, with bulk replies as `Buffer`s. */
   callBuffers(...command: Argument[]): Promise<Reply> {
-    return ask(this.connection, command, true);
+    return sendDirect(this.connection, command, true);
   }
 
   close(): void {

@@ -1,10 +1,42 @@
 import Denque from 'denque';
 import { SlotwiseError } from '../base/errors';
 import { notePartialRead } from '../base/stalls';
-import type { Expectation } from '../protocol/boundaries';
-import { errorCode, type RawReply, ReplyReader, type ReplySink } from '../protocol/replies';
+import { Frame } from '../protocol/encode';
+import type { Expectation } from '../protocol/framing';
+import { errorCode, type RawReply, ReplyReader, type ReplySink } from '../protocol/reader';
 import type { Connection } from './connection';
-import { ASKING, type Exchange } from './exchange';
+
+/** Bytes to send, and whom to tell of the reply. If `onReply` throws, the reply counts as unreadable. */
+export interface PendingCommand extends ReplySink {
+  readonly frame: Frame;
+  /** How many replies its frames earn. More than one arrive as an array. */
+  readonly replies: number;
+  readonly buffers: boolean;
+  /** Whether `ASKING` goes just before it. */
+  readonly asking: boolean;
+  /** Whether the server may keep it waiting while it serves other connections. */
+  readonly runsInBackground: boolean;
+  /** Set if it runs Lua: the places, among its frames, of those that a fence follows. */
+  readonly fenced?: ReadonlySet<number> | undefined;
+  /** One that has settled before its turn is never written. */
+  readonly settled: boolean;
+  /** Set by the connection once the server may have seen it. */
+  written: boolean;
+  /** No reply will come on this connection. */
+  onLost(error: SlotwiseError): void;
+}
+
+export const ASKING: PendingCommand = {
+  frame: new Frame('ASKING', []),
+  replies: 1,
+  buffers: false,
+  asking: false,
+  runsInBackground: false,
+  settled: false,
+  written: true,
+  onReply: () => {},
+  onLost: () => {},
+};
 
 /** A reply that comes too slowly may hold up the others for this long. */
 const LONGEST_HOLDUP_MS = 5000;
@@ -14,26 +46,26 @@ const UNWANTED_TRICKLE = 100;
 /** A longer gap between reads may be a stall of our own, and counts as only this much. */
 const LONGEST_GAP_MS = 500;
 
-/** Gives each reply on a connection to the oldest exchange that was written, and ends it if they get out of step. */
+/** Gives each reply on a connection to the oldest command that was written, and ends it if they get out of step. */
 export class Matcher implements ReplySink, Expectation {
-  readonly awaited = new Denque<Exchange>();
+  readonly awaited = new Denque<PendingCommand>();
   readonly reader = new ReplyReader(this, this);
-  /** Whether bulk strings are read as bytes whatever the exchange asks for. */
+  /** Whether bulk strings are read as bytes whatever the command asks for. */
   alwaysBuffers = false;
   /** When the reply under way was last added to, or 0; and for how long it has been coming. */
   private readAt = 0;
   private comingMs = 0;
   private askingRefusal: Error | undefined = undefined;
-  /** The replies so far to an exchange that earns several. */
+  /** The replies so far to an command that earns several. */
   private collected: RawReply[] = [];
-  private collectedWide: bigint | undefined = undefined;
+  private collectedUnsafe: bigint | undefined = undefined;
 
   constructor(private readonly connection: Connection) {}
 
-  /** The exchange whose reply is due next. */
-  get oldest(): Exchange | undefined {
-    const exchange = this.awaited.peekFront();
-    return exchange === ASKING ? this.awaited.peekAt(1) : exchange;
+  /** The command whose reply is due next. */
+  get oldest(): PendingCommand | undefined {
+    const command = this.awaited.peekFront();
+    return command === ASKING ? this.awaited.peekAt(1) : command;
   }
 
   get isFromScript(): boolean {
@@ -61,39 +93,42 @@ export class Matcher implements ReplySink, Expectation {
     if (this.reader.underWay > 0) this.checkReplyUnderWay(time);
   }
 
-  onReply(reply: RawReply, wide: bigint | undefined): void {
+  onReply(reply: RawReply, unsafeInteger: bigint | undefined): void {
     const { connection } = this;
     this.readAt = 0;
-    if (connection.failure !== undefined || connection.divert?.(reply)) return;
-    const exchange = this.awaited.peekFront();
-    if (exchange === undefined) {
+    if (connection.failure !== undefined || connection.onPush?.(reply)) return;
+    const command = this.awaited.peekFront();
+    if (command === undefined) {
       const said = reply instanceof Error ? `the server said "${reply.message}"` : 'a reply came unasked';
       connection.destroy(connection.lost(said));
-    } else if (exchange.replies === 1) {
-      this.complete(exchange, reply, wide);
+    } else if (command.replies === 1) {
+      this.complete(command, reply, unsafeInteger);
     } else {
       const replies = this.collected;
-      const firstWide = this.collectedWide ?? wide;
-      const whole = replies.push(reply) === exchange.replies;
-      this.collectedWide = whole ? undefined : firstWide;
+      const firstUnsafe = this.collectedUnsafe ?? unsafeInteger;
+      const whole = replies.push(reply) === command.replies;
+      this.collectedUnsafe = whole ? undefined : firstUnsafe;
       if (!whole) return;
       this.collected = [];
-      this.complete(exchange, replies, firstWide);
+      this.complete(command, replies, firstUnsafe);
     }
   }
 
-  private complete(exchange: Exchange, reply: RawReply, wide: bigint | undefined): void {
+  private complete(command: PendingCommand, reply: RawReply, unsafeInteger: bigint | undefined): void {
     this.awaited.shift();
     this.expectReply();
     try {
-      if (exchange === ASKING)
+      if (command === ASKING)
         this.askingRefusal = reply instanceof Error && errorCode(reply) === 'NOPERM' ? reply : undefined;
       // Without the permission to ask, the command is sent back and forth until its deadline.
-      else if (this.askingRefusal !== undefined && exchange.asking)
-        exchange.onReply(exchange.replies === 1 && reply instanceof Error ? this.askingRefusal : reply, wide);
-      else exchange.onReply(reply, wide);
+      else if (this.askingRefusal !== undefined && command.asking)
+        command.onReply(
+          command.replies === 1 && reply instanceof Error ? this.askingRefusal : reply,
+          unsafeInteger,
+        );
+      else command.onReply(reply, unsafeInteger);
     } catch (cause) {
-      this.fail(exchange, cause as Error);
+      this.fail(command, cause as Error);
     }
   }
 
@@ -101,8 +136,8 @@ export class Matcher implements ReplySink, Expectation {
     this.reader.buffers = this.alwaysBuffers || this.awaited.peekFront()?.buffers === true;
   }
 
-  /** After a reply that makes no sense, no later one can be trusted. Their exchanges are merely lost. */
-  private fail(culprit: Exchange | undefined, cause: Error): void {
+  /** After a reply that makes no sense, no later one can be trusted. Their commands are merely lost. */
+  private fail(culprit: PendingCommand | undefined, cause: Error): void {
     const { connection } = this;
     const node = connection.label;
     const message = `${node} sent what cannot be read as a reply: ${cause.message}.`;

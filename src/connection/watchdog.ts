@@ -2,10 +2,9 @@ import type { Address } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
 import { afterPoll } from '../base/stalls';
 import { clearInterval, setInterval } from '../base/timers';
-import { ask } from './ask';
-import { Connection } from './connection';
+import { Connection, sendDirect } from './connection';
 import { handshake, isRejection } from './handshake';
-import type { ConnectionSettings } from './settings';
+import type { ConnectionSettings } from './socket';
 
 /** Time is counted in ticks, which cannot bunch up, so a stall of our own event loop is not taken for silence. */
 const TICK_MS = 100;
@@ -20,12 +19,12 @@ const PAUSE_TICKS = 110;
 const KERNEL_BUFFER = 8 << 20;
 const SLOWEST_BYTES_IN_A_TICK = 64 * 1024;
 
-export interface Ward {
+export interface WatchdogTarget {
   readonly address: Address;
   /** Whether the cluster has given this node's slots to another. */
-  readonly deposed: boolean;
+  readonly replaced: boolean;
   /** Whether a false alarm would lose no write, so that one answer to the probe is proof enough. */
-  readonly isHasty: boolean;
+  readonly carriesNoWrites: boolean;
   onSilent(): void;
   onHeardAgain(): void;
 }
@@ -38,7 +37,7 @@ export class Watchdog {
   private timer: NodeJS.Timeout | undefined = undefined;
   private seen = 0;
   private ticks = 0;
-  private deposedTicks = 0;
+  private replacedTicks = 0;
   /** Whether an earlier probe found the node alive during this silence. */
   private wasAlive = false;
   private probe: Probe | undefined = undefined;
@@ -48,7 +47,7 @@ export class Watchdog {
   constructor(
     private readonly connection: Connection,
     private readonly settings: ConnectionSettings,
-    private readonly ward: Ward,
+    private readonly target: WatchdogTarget,
   ) {
     this.sleep();
   }
@@ -64,11 +63,11 @@ export class Watchdog {
   }
 
   /** Gives up the connection if its node has been replaced and shows no sign of life. */
-  checkDeposed(): void {
+  checkReplaced(): void {
     const { connection } = this;
-    if (!this.ward.deposed || this.ticks < SILENT_TICKS + PROBE_TICKS || connection.progress !== this.seen)
+    if (!this.target.replaced || this.ticks < SILENT_TICKS + PROBE_TICKS || connection.progress !== this.seen)
       return;
-    if ((this.wasAlive || this.probe?.alive) && this.deposedTicks < PAUSE_TICKS) return;
+    if ((this.wasAlive || this.probe?.alive) && this.replacedTicks < PAUSE_TICKS) return;
     connection.abandon('the node stopped answering, and the cluster has replaced it');
   }
 
@@ -89,29 +88,30 @@ export class Watchdog {
       const wasSilent = this.silent;
       this.seen = connection.progress;
       this.ticks = 0;
-      this.deposedTicks = 0;
+      this.replacedTicks = 0;
       this.endProbe();
       this.wasAlive = false;
       if (connection.oldest === undefined) this.sleep();
-      if (wasSilent) this.ward.onHeardAgain();
+      if (wasSilent) this.target.onHeardAgain();
       return;
     }
-    if (++this.ticks === SILENT_TICKS) this.ward.onSilent();
+    if (++this.ticks === SILENT_TICKS) this.target.onSilent();
     if (this.silent && this.established && connection.failure === undefined) this.investigate();
   }
 
   private investigate(): void {
     const { connection } = this;
-    this.deposedTicks = this.ward.deposed ? this.deposedTicks + 1 : 0;
+    this.replacedTicks = this.target.replaced ? this.replacedTicks + 1 : 0;
     if (this.probe?.failed && this.ticks % SILENT_TICKS === 0) this.endProbe();
-    this.probe ??= new Probe(this.ward.address, this.settings);
+    this.probe ??= new Probe(this.target.address, this.settings);
     const { oldest } = connection;
     const draining = Math.min(oldest?.frame.size ?? 0, KERNEL_BUFFER) / SLOWEST_BYTES_IN_A_TICK;
-    const isExcused = oldest?.mayLinger && !oldest.settled;
-    const isDead = this.probe.tick(GRACE_TICKS + draining) || (this.ward.isHasty && this.probe.answers > 0);
+    const isExcused = oldest?.runsInBackground && !oldest.settled;
+    const isDead =
+      this.probe.tick(GRACE_TICKS + draining) || (this.target.carriesNoWrites && this.probe.answers > 0);
     if (isDead && !isExcused) {
       connection.abandon('it went silent, though the node answers on a new one');
-    } else this.checkDeposed();
+    } else this.checkReplaced();
   }
 
   private endProbe(): void {
@@ -175,6 +175,6 @@ class Probe {
       this.answers = error?.code === 'BUSY' || error?.code === 'LOADING' ? 0 : this.answers + 1;
       this.mayBePaused = error !== undefined;
     };
-    ask(this.connection, ['EVAL', 'return 1', 0]).then(() => note(), note);
+    sendDirect(this.connection, ['EVAL', 'return 1', 0]).then(() => note(), note);
   }
 }

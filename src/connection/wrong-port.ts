@@ -2,10 +2,8 @@ import { connect as connectTls } from 'node:tls';
 import type { Address } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
 import { clearTimeout, setTimeout } from '../base/timers';
-import { ask } from './ask';
-import { Connection } from './connection';
-import { type ConnectionSettings, DEFAULT_CONNECTION_SETTINGS } from './settings';
-import { SPEAKS_PLAIN, tlsFailed } from './socket';
+import { Connection, sendDirect } from './connection';
+import { type ConnectionSettings, DEFAULT_CONNECTION_SETTINGS, SPEAKS_PLAIN, tlsFailed } from './socket';
 
 const PATIENCE_MS = 1000;
 
@@ -25,7 +23,7 @@ export async function findWrongPort(
 async function speaksPlain(address: Address): Promise<boolean> {
   const connection = new Connection(address, DEFAULT_CONNECTION_SETTINGS).unref();
   const timer = setTimeout(() => connection.destroy(), PATIENCE_MS).unref();
-  await ask(connection, ['PING']).catch(() => {});
+  await sendDirect(connection, ['PING']).catch(() => {});
   const answered = connection.failure === undefined;
   clearTimeout(timer);
   connection.destroy();

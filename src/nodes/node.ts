@@ -3,28 +3,50 @@ import type { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
 import type { Credentials } from '../base/options';
 import { clearInterval, detached, setInterval } from '../base/timers';
-import { ask } from '../connection/ask';
-import { Connection } from '../connection/connection';
+import { Connection, sendDirect } from '../connection/connection';
 import { handshake, loginCommand } from '../connection/handshake';
-import type { ConnectionSettings } from '../connection/settings';
-import { type Ward, Watchdog } from '../connection/watchdog';
+import type { ConnectionSettings } from '../connection/socket';
+import { Watchdog, type WatchdogTarget } from '../connection/watchdog';
 import type { Argument } from '../protocol/encode';
-import type { Reply } from '../protocol/replies';
-import { Counters } from './counters';
-import { type Borrower, Leases, type PoolSettings } from './leases';
+import type { Reply } from '../protocol/reader';
+import { type Borrower, ConnectionPool, type PoolSettings } from './pool';
 import { Profile } from './profile';
 import { recall } from './recall';
 import { Redial } from './redial';
+
+/** Counts of what has happened since the client was made. */
+export class Counters {
+  /** Commands and pieces of batches handed to a connection, resends included. */
+  commands = 0;
+  /** Of those, the ones that ended in an error. */
+  errors = 0;
+  /** `MOVED` and `ASK` redirects followed. */
+  moved = 0;
+  ask = 0;
+  /** Resends for any other reason. */
+  retries = 0;
+  /** Times that the shared connection was opened. */
+  connects = 0;
+  /** Renewals of `credentials` that failed. Open connections then keep their old login. */
+  failedRenewals = 0;
+  /** `exactlyOnce` writes that went as plain ones, because their slot was being migrated. */
+  unprotectedWrites = 0;
+
+  add(other: Counters): this {
+    for (const name of Object.keys(other) as Exclude<keyof Counters, 'add'>[]) this[name] += other[name];
+    return this;
+  }
+}
 
 /** What the nodes of one client have in common. */
 export interface NodeContext {
   readonly connection: ConnectionSettings;
   readonly pool: PoolSettings;
   readonly events: Events;
-  /** By address, the nodes inside the open hotlines. */
-  readonly hotlines: Map<string, Set<Node>>;
+  /** By address, the nodes inside the open pushConnections. */
+  readonly pushConnections: Map<string, Set<Node>>;
   /** Set for connections that carry no writes. */
-  readonly isHasty?: boolean;
+  readonly carriesNoWrites?: boolean;
   /** The node opened, may be dialled again, or has just failed with this error. */
   onNodeChange(node: Node, error?: SlotwiseError): void;
   /** The node was working, and is not. */
@@ -32,7 +54,7 @@ export interface NodeContext {
 }
 
 /** The calls that were accepted for a node and have not settled. */
-export class Backlog {
+export class NodeBacklog {
   commands = 0;
   bytes = 0;
 }
@@ -40,20 +62,20 @@ export class Backlog {
 const HEARTBEAT_MS = 500;
 
 /** One server: a shared, pipelined connection that is dialled on demand, and a pool of leased ones. */
-export class Node implements Ward {
+export class Node implements WatchdogTarget {
   readonly label: string;
-  readonly backlog = new Backlog();
+  readonly backlog = new NodeBacklog();
   readonly counters: Counters;
   readonly profile = new Profile(this);
   /** The shared connection, while it takes commands. */
   open: Connection | undefined = undefined;
   /** Why it last stopped working, until it works again. */
   failure: SlotwiseError | undefined = undefined;
-  deposed = false;
+  replaced = false;
   /** A reader that refused a read is not chosen again before this time. */
-  shunnedUntil = 0;
+  excludedUntil = 0;
   /** Equal for a primary and its replicas, and kept through a failover. */
-  shard: object | undefined = undefined;
+  shardId: object | undefined = undefined;
 
   private connection: Connection | undefined = undefined;
   /** The id of the server that the latest connection reached, if it said. */
@@ -62,7 +84,7 @@ export class Node implements Ward {
   private mayHaveMoved = false;
   private watchdog: Watchdog | undefined = undefined;
   private dialling: Promise<void> | undefined = undefined;
-  private pool: Leases | undefined = undefined;
+  private pool: ConnectionPool | undefined = undefined;
   private readerNode: Node | undefined = undefined;
   private reachedBefore = false;
   private heartbeat: NodeJS.Timeout | undefined = undefined;
@@ -81,8 +103,10 @@ export class Node implements Ward {
     this.counters = parent?.counters ?? new Counters();
   }
 
-  get leases(): Leases {
-    this.pool ??= detached(() => new Leases(this.address, this.context.connection, this.context.pool));
+  get leases(): ConnectionPool {
+    this.pool ??= detached(
+      () => new ConnectionPool(this.address, this.context.connection, this.context.pool),
+    );
     return this.pool;
   }
 
@@ -101,8 +125,8 @@ export class Node implements Ward {
     return this.readerNode;
   }
 
-  get isHasty(): boolean {
-    return this.context.isHasty === true;
+  get carriesNoWrites(): boolean {
+    return this.context.carriesNoWrites === true;
   }
 
   get isReader(): boolean {
@@ -118,8 +142,8 @@ export class Node implements Ward {
     return this.reachedBefore || this.connection?.reached === true;
   }
 
-  get resting(): boolean {
-    return this.redial.resting;
+  get backingOff(): boolean {
+    return this.redial.backingOff;
   }
 
   get busy(): boolean {
@@ -137,7 +161,7 @@ export class Node implements Ward {
 
   /** Dials, unless it is connected, dialling or backing off. */
   connect(): void {
-    if (this.connection === undefined && !this.resting && !this.closed) detached(() => this.dial());
+    if (this.connection === undefined && !this.backingOff && !this.closed) detached(() => this.dial());
   }
 
   private dial(): void {
@@ -157,17 +181,17 @@ export class Node implements Ward {
   }
 
   /** Sends one of the client's own commands, with a single attempt to connect. */
-  async ask(...command: Argument[]): Promise<Reply> {
+  async sendDirect(...command: Argument[]): Promise<Reply> {
     this.connect();
     const { connection } = this;
     await this.dialling;
     if (connection === undefined) throw this.failure;
-    return ask(connection, command);
+    return sendDirect(connection, command);
   }
 
   /** Makes sure that a reply is due on the open connection. */
   ping(): void {
-    if (this.open?.idle) ask(this.open, ['PING']).catch(() => {});
+    if (this.open?.idle) sendDirect(this.open, ['PING']).catch(() => {});
   }
 
   /** Silence tells nothing on a blocked connection, so while any is lent the shared one is kept talking. */
@@ -185,11 +209,11 @@ export class Node implements Ward {
   }
 
   /** Takes note of whether the map has given its slots to others. */
-  setDeposed(deposed: boolean): void {
-    if (deposed && !this.deposed) void this.recallBlocked();
-    this.deposed = deposed;
-    if (!deposed || this.failure === undefined) return;
-    if (this.watchdog?.established) this.watchdog.checkDeposed();
+  setReplaced(replaced: boolean): void {
+    if (replaced && !this.replaced) void this.recallBlocked();
+    this.replaced = replaced;
+    if (!replaced || this.failure === undefined) return;
+    if (this.watchdog?.established) this.watchdog.checkReplaced();
     else this.pool?.disconnect(this.failure);
   }
 
@@ -247,7 +271,7 @@ export class Node implements Ward {
   logIn(credentials: Credentials): Promise<unknown> {
     this.pool?.expire();
     return Promise.all([
-      this.open && ask(this.open, loginCommand(credentials)),
+      this.open && sendDirect(this.open, loginCommand(credentials)),
       this.readerNode?.logIn(credentials),
     ]);
   }
@@ -287,9 +311,9 @@ export class Node implements Ward {
 
   /** The other lasting connections to its address. They go where the shared one does. */
   private get companions(): Node[] {
-    if (this.isReader || this.isHasty) return [];
-    const hotlines = this.context.hotlines.get(this.label) ?? [];
-    return this.readerNode ? [this.readerNode, ...hotlines] : [...hotlines];
+    if (this.isReader || this.carriesNoWrites) return [];
+    const pushConnections = this.context.pushConnections.get(this.label) ?? [];
+    return this.readerNode ? [this.readerNode, ...pushConnections] : [...pushConnections];
   }
 
   /** A server that does not know that it has been replaced keeps its blocked commands waiting. */

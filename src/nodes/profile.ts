@@ -1,9 +1,9 @@
 import type { SlotwiseError } from '../base/errors';
 import { now, preciseNow } from '../base/timers';
 import { fieldsOf } from '../commands';
-import { ask } from '../connection/ask';
 import type { Connection } from '../connection/connection';
-import type { Reply } from '../protocol/replies';
+import { sendDirect } from '../connection/connection';
+import type { Reply } from '../protocol/reader';
 import type { Node } from './node';
 
 const SAMPLE_GAP_MS = 1000;
@@ -28,7 +28,7 @@ export class Profile {
   constructor(private readonly node: Node) {}
 
   /** Whether a key that it lacks is missing from the shard. A replica that has yet to sync lacks them all. */
-  get knowsMigrations(): boolean {
+  get missesAreReliable(): boolean {
     return this.redirects && this.isInSync;
   }
 
@@ -45,7 +45,7 @@ export class Profile {
   async checkSync(connection: Connection): Promise<void> {
     if (connection === this.refusedOn) return;
     const askedAt = now();
-    const role = await ask(connection, ['ROLE']).catch(({ code }: SlotwiseError) => {
+    const role = await sendDirect(connection, ['ROLE']).catch(({ code }: SlotwiseError) => {
       if (code === 'NOPERM') this.refusedOn = connection;
     });
     const isReplica = Array.isArray(role) && role[0] === 'slave';
@@ -54,7 +54,7 @@ export class Profile {
 
   /** Takes a sample if one is due. `HELLO` needs no permission, and tells the rest too. */
   refresh(time: number): void {
-    if (time < this.dueAt || this.node.resting) return;
+    if (time < this.dueAt || this.node.backingOff) return;
     this.dueAt = Infinity;
     this.sample()
       .catch(() => {})
@@ -65,10 +65,10 @@ export class Profile {
 
   private async sample(): Promise<void> {
     const { node, samples } = this;
-    if (!node.open) this.learn(await node.ask('HELLO'));
+    if (!node.open) this.learn(await node.sendDirect('HELLO'));
     do {
       const start = preciseNow();
-      this.learn(await node.ask('HELLO'));
+      this.learn(await node.sendDirect('HELLO'));
       if (samples.push(preciseNow() - start) > KEPT_SAMPLES) samples.shift();
       this.latencyMs = Math.min(...samples);
     } while (samples.length < KEPT_SAMPLES);

@@ -12,7 +12,7 @@ export class Redial {
 
   constructor(private readonly onRested: () => void) {}
 
-  get resting(): boolean {
+  get backingOff(): boolean {
     return this.timer !== undefined;
   }
 

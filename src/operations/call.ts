@@ -1,29 +1,42 @@
 import type { SlotwiseError } from '../base/errors';
-import { type CommandFacts, expand, resolve } from '../commands';
-import { checkNotRefused } from './command';
-import type { DefinedScript } from './defined-script';
-import { planCommand, planScript } from './plan';
-import { Deferred, type Scope } from './scope';
-import { isSplittable } from './split-arguments';
-import { SplitCommand } from './split-command';
-import { wholeClusterCall } from './whole-cluster';
+import { type CommandSpec, expand, keyPositions, resolve } from '../commands';
+import { recycle, SHORTEST_RECYCLED } from '../protocol/buffer-pool';
+import { type Field, Frame, toFields } from '../protocol/encode';
+import { allowReplica } from '../routing/replica-reads';
+import { type Receiver, Request, type RequestHooks } from '../routing/request';
+import { MultiKeyCommand } from './batch/multi-key';
+import { isSplittable } from './batch/multi-key-arguments';
+import { wholeClusterCall } from './cluster-wide/broadcast';
+import { checkSupported, commandRequest, commonSlot, distinctKeys } from './command';
+import { type CallContext, Deferred, forward } from './context';
+import type { Command } from './exactly-once/lua';
+import { exactlyOnceHooks, protect } from './exactly-once/write';
+import type { DefinedScript } from './scripts/defined';
+import { readsByPattern, runsLua } from './scripts/registry';
+import type { ScriptCall } from './scripts/script';
+import { hasLoneKey, SlotGuard } from './scripts/slot-guard';
 
 /** Runs one command. `typed` says that it came through its own method, which shapes the reply. */
-export function call(scope: Scope, named: CommandFacts, given: unknown[], typed: boolean): Promise<unknown> {
-  const { router } = scope;
+export function call(
+  context: CallContext,
+  named: CommandSpec,
+  given: unknown[],
+  typed: boolean,
+): Promise<unknown> {
+  const { router } = context;
   const deferred = new Deferred();
   try {
-    const facts = resolve(named, given);
-    checkNotRefused(facts);
-    if (!facts.singleKey && isSplittable(facts)) {
-      const split = new SplitCommand(facts, given, scope, deferred, 0);
+    const spec = resolve(named, given);
+    checkSupported(spec);
+    if (!spec.singleKey && isSplittable(spec)) {
+      const split = new MultiKeyCommand(spec, given, context, deferred, 0);
       const pieces = split.pieces(false);
       if (pieces.length === 0) split.finish();
       router.submitAll(pieces);
-    } else if (facts.spread !== undefined) {
-      return router.shutdown.during(wholeClusterCall(scope, facts, expand(facts, given)));
+    } else if (spec.fanOut !== undefined) {
+      return router.shutdown.during(wholeClusterCall(context, spec, expand(spec, given)));
     } else {
-      router.submit(planCommand(scope, facts, expand(facts, given), typed, deferred, 0));
+      router.submit(planCommand(context, spec, expand(spec, given), typed, deferred, 0));
     }
   } catch (error) {
     deferred.reject(error as SlotwiseError);
@@ -32,17 +45,130 @@ export function call(scope: Scope, named: CommandFacts, given: unknown[], typed:
 }
 
 export function callScript(
-  scope: Scope,
+  context: CallContext,
   script: DefinedScript,
   keys: unknown,
   args: unknown,
 ): Promise<unknown> {
   const deferred = new Deferred();
   try {
-    scope.router.shutdown.guard('EVAL');
-    scope.router.submit(planScript(scope, script, keys, args, deferred, 0));
+    context.router.shutdown.guard('EVAL');
+    context.router.submit(planScript(context, script, keys, args, deferred, 0));
   } catch (error) {
     deferred.reject(error as SlotwiseError);
   }
   return deferred.promise;
+}
+
+/** Once a command has run it is never sent again, and only its key is still of use. */
+const RECYCLING: RequestHooks = {
+  afterReply(reply, { frame }) {
+    if (reply instanceof Error) return reply;
+    for (const field of frame.fields.slice(1)) if (typeof field !== 'string') recycle(field);
+    return reply;
+  },
+};
+
+/**
+ * The request for a command that goes whole to one node, with all that its kind and the settings ask for.
+ * `typed` says that it came through its own method, which shapes the reply.
+ */
+export function planCommand(
+  context: CallContext,
+  spec: CommandSpec,
+  args: unknown[],
+  typed: boolean,
+  receiver: Receiver,
+  index: number,
+): Request {
+  if (spec.assumed) return provisionalRequest(context, spec, args, receiver, index);
+  const request = commandRequest(spec, args, context.settings, receiver, index);
+  if (typed) request.shape = spec.shape;
+  const { frame } = request;
+  if (!spec.singleKey && (runsLua(frame.word) || readsByPattern(frame))) {
+    const keys = keyPositions(spec, frame.fields).map((at) => frame.fields[at] as Field);
+    return guarded(request, context, context.state.scripts.callFor(frame, spec, keys) as ScriptCall, frame);
+  }
+  if (context.settings.exactlyOnce) protect(request, context);
+  if (context.settings.readFrom !== 'primary') allowReplica(request);
+  if (request.size >= SHORTEST_RECYCLED && spec.singleKey) request.hooks ??= RECYCLING;
+  return request;
+}
+
+export function planScript(
+  context: CallContext,
+  script: DefinedScript,
+  keys: unknown,
+  args: unknown,
+  receiver: Receiver,
+  index: number,
+): Request {
+  const call = script.call(context.settings, keys, args);
+  const slot = commonSlot('The script', call.keys);
+  // Each attempt makes its own frame. This one gives the size.
+  const frame = new Frame('EVALSHA', call.keys.concat(call.args));
+  const request = new Request(
+    call.spec,
+    slot,
+    distinctKeys(call.keys),
+    frame,
+    context.settings,
+    receiver,
+    index,
+  );
+  return guarded(request, context, call, call);
+}
+
+/** Has the request run a script, whole. `command` is what `exactlyOnce` would run in its place. */
+function guarded(request: Request, context: CallContext, call: ScriptCall, command: Command): Request {
+  const { exactlyOnce, readFrom } = context.settings;
+  const mayFollowKey = hasLoneKey(request) && !readsByPattern(request.frame);
+  if (request.keys !== undefined) request.lock = call.lock;
+  const once =
+    exactlyOnce &&
+    exactlyOnceHooks(request, context, [command], {
+      get fenced() {
+        return call.fenced;
+      },
+      prepare: (...attempt) => call.prepare(...attempt),
+      afterReply: (reply) => call.afterReply(reply, request),
+      fromReplies: ([reply = null]) => reply,
+    });
+  request.hooks = new SlotGuard(once || call, context.router.topology, mayFollowKey);
+  if (readFrom !== 'primary') allowReplica(request);
+  if (!request.ordered) request.lock = undefined;
+  return request;
+}
+
+function provisionalRequest(
+  context: CallContext,
+  assumed: CommandSpec,
+  args: unknown[],
+  receiver: Receiver,
+  index: number,
+): Request {
+  const { catalog } = context.state;
+  const request = commandRequest(
+    assumed,
+    [...toFields(assumed.name, args)],
+    context.settings,
+    receiver,
+    index,
+  );
+  request.provisional = {
+    lookUp: () => catalog.lookUp(context, assumed),
+    replan: () => {
+      const spec = resolve(catalog.settled(assumed), args);
+      checkSupported(spec);
+      if (spec.fanOut !== undefined) {
+        forward(context.router.shutdown.during(wholeClusterCall(context, spec, args)), receiver, index);
+        return undefined;
+      }
+      const planned = planCommand(context, spec, args, false, receiver, index);
+      // It may be in a pipeline, which could not know that it has several keys.
+      if (Array.isArray(planned.keys) && planned.ordered) planned.lock ??= { keys: planned.keyList };
+      return planned;
+    },
+  };
+  return request;
 }

@@ -1,43 +1,43 @@
 import { quoteKeys, SlotwiseError } from '../base/errors';
 import type { CallSettings } from '../base/options';
-import { blockingMs, type CommandFacts, keyPositions } from '../commands';
+import { blockingMs, type CommandSpec, keyPositions } from '../commands';
 import { type Field, Frame, toFields } from '../protocol/encode';
 import { keySlot, startWithOneTag } from '../protocol/slot';
-import { BlockedCall } from '../routing/blocked-call';
+import { BlockingCall } from '../routing/blocking';
 import { NO_SLOT, type Receiver, Request } from '../routing/request';
 import { addPrefix } from './prefix';
 
-export function checkNotRefused({ refusal, name }: CommandFacts): void {
-  if (refusal !== undefined) throw unsupported(name, refusal);
+export function checkSupported({ unsupportedReason, name }: CommandSpec): void {
+  if (unsupportedReason !== undefined) throw unsupported(name, unsupportedReason);
 }
 
 export function unsupported(command: string, reason: string): SlotwiseError {
   return new SlotwiseError('UNSUPPORTED', `${reason}.`, { outcome: 'not-applied', command });
 }
 
-/** The request for a command that goes whole to one node. `facts` are resolved and `args` expanded. */
+/** The request for a command that goes whole to one node. `spec` is resolved and `args` expanded. */
 export function commandRequest(
-  facts: CommandFacts,
+  spec: CommandSpec,
   args: unknown[],
   settings: CallSettings,
   receiver: Receiver,
   index: number,
 ): Request {
-  const fields = toFields(facts.name, args);
-  if (settings.keyPrefix !== '') addPrefix(settings.keyPrefix, facts, fields);
-  const frame = new Frame(facts.word, fields);
+  const fields = toFields(spec.name, args);
+  if (settings.keyPrefix !== '') addPrefix(settings.keyPrefix, spec, fields);
+  const frame = new Frame(spec.word, fields);
   let request: Request;
-  if (facts.singleKey && args.length > 0) {
+  if (spec.singleKey && args.length > 0) {
     const key = fields[0] as Field;
-    request = new Request(facts, keySlot(key), key, frame, settings, receiver, index);
+    request = new Request(spec, keySlot(key), key, frame, settings, receiver, index);
   } else {
-    const keys = keyPositions(facts, args).map((position) => fields[position] as Field);
-    const slot = commonSlot(facts.name, keys);
-    request = new Request(facts, slot, distinctKeys(keys), frame, settings, receiver, index);
+    const keys = keyPositions(spec, args).map((position) => fields[position] as Field);
+    const slot = commonSlot(spec.name, keys);
+    request = new Request(spec, slot, distinctKeys(keys), frame, settings, receiver, index);
   }
-  const blockMs = facts.blocking === undefined ? undefined : blockingMs(facts, args);
+  const blockMs = spec.blocking === undefined ? undefined : blockingMs(spec, args);
   if (blockMs !== undefined) {
-    request.blocked = new BlockedCall(request, blockMs);
+    request.blocked = new BlockingCall(request, blockMs);
     request.ordered = false;
   }
   return request;

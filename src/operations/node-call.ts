@@ -1,90 +1,95 @@
 import type { Address } from '../base/address';
 import { callSettings } from '../base/options';
-import { type CommandFacts, expand, lookup, resolve } from '../commands';
+import { type CommandSpec, expand, lookup, resolve } from '../commands';
 import type { Node } from '../nodes/node';
 import type { Frame } from '../protocol/encode';
-import type { Reply } from '../protocol/replies';
-import { answeredWithError } from '../routing/failures';
-import { type Envelope, NO_FRAME, NO_SLOT, type Receiver, Request } from '../routing/request';
-import { checkNotRefused, commandRequest, unsupported } from './command';
-import { runsLua } from './loaded-code';
-import { withFence } from './raw-script';
-import { Deferred, type Scope } from './scope';
-import { scriptError } from './script-call';
+import type { Reply } from '../protocol/reader';
+import { answeredWithError } from '../routing/errors';
+import { NO_FRAME, NO_SLOT, type Receiver, Request, type RequestHooks } from '../routing/request';
+import { checkSupported, commandRequest, unsupported } from './command';
+import { type CallContext, Deferred } from './context';
+import { withFence } from './scripts/raw';
+import { runsLua } from './scripts/registry';
+import { scriptError } from './scripts/script';
 
 /** A request for no replies. It gives a wait the deadline and the signal of a call, and `close` ends it at once. */
-export function waitingRequest({ settings }: Scope, command: string, receiver: Receiver, index = 0): Request {
-  const facts = { ...(lookup('PING') as CommandFacts), name: command };
-  const request = new Request(facts, NO_SLOT, undefined, NO_FRAME, settings, receiver, index);
+export function waitingRequest(
+  { settings }: CallContext,
+  command: string,
+  receiver: Receiver,
+  index = 0,
+): Request {
+  const spec = { ...(lookup('PING') as CommandSpec), name: command };
+  const request = new Request(spec, NO_SLOT, undefined, NO_FRAME, settings, receiver, index);
   request.replies = 0;
   return request;
 }
 
 /** Resolves once the slot map is loaded. */
-export function mapLoaded(scope: Scope, command: string): Promise<unknown> {
+export function mapLoaded(context: CallContext, command: string): Promise<unknown> {
   const deferred = new Deferred();
-  scope.router.submit(waitingRequest(scope, command, deferred));
+  context.router.submit(waitingRequest(context, command, deferred));
   return deferred.promise;
 }
 
 /** These can fail with an error that quotes the source, line breaks and all. */
-function compilesLua({ name }: CommandFacts): boolean {
+function compilesLua({ name }: CommandSpec): boolean {
   return name === 'SCRIPT LOAD' || name === 'FUNCTION LOAD' || name === 'FUNCTION RESTORE';
 }
 
 /** Sends a frame to this node or, with none given, to any primary. */
 export function askNode(
-  scope: Scope,
+  context: CallContext,
   node: Address | undefined,
-  facts: CommandFacts,
+  spec: CommandSpec,
   frame: Frame,
-  envelope?: Envelope,
+  hooks?: RequestHooks,
 ): Promise<Reply> {
   const deferred = new Deferred<Reply>();
-  const request = new Request(facts, NO_SLOT, undefined, frame, scope.settings, deferred, 0);
+  const request = new Request(spec, NO_SLOT, undefined, frame, context.settings, deferred, 0);
   request.pinned = node;
-  request.envelope = envelope ?? (compilesLua(facts) ? withFence((reply) => reply) : undefined);
-  scope.router.submit(request);
+  request.hooks = hooks ?? (compilesLua(spec) ? withFence((reply) => reply) : undefined);
+  context.router.submit(request);
   return deferred.promise;
 }
 
-const FIRST_ANSWER: Envelope = {
-  open: (reply, request) =>
+const FIRST_ANSWER: RequestHooks = {
+  afterReply: (reply, request) =>
     reply instanceof Error ? answeredWithError(request, reply, request.node as Node) : reply,
 };
 
 /** Runs a caller's command on one node, as it is written. A redirect is its error. */
 export async function callNode(
-  scope: Scope,
+  context: CallContext,
   node: Address,
   name: unknown,
   given: unknown[],
   typed = false,
 ): Promise<Reply> {
-  const { catalog } = scope.state;
-  const named = catalog.facts(name);
-  scope.router.shutdown.guard(named.name);
-  const facts = resolve(named, given);
-  checkNotRefused(facts);
+  const { catalog } = context.state;
+  const named = catalog.spec(name);
+  context.router.shutdown.guard(named.name);
+  const spec = resolve(named, given);
+  checkSupported(spec);
   // WAIT: on a leased connection it would vouch for no write at all.
-  if (facts.blocking && facts.spread?.to === 'one') throw unsupported(facts.name, facts.spread.advice);
+  if (spec.blocking && spec.fanOut?.to === 'one') throw unsupported(spec.name, spec.fanOut.advice);
   const deferred = new Deferred<Reply>();
   const request = commandRequest(
-    facts,
-    expand(facts, given),
-    callSettings(scope.settings, { keyPrefix: '' }),
+    spec,
+    expand(spec, given),
+    callSettings(context.settings, { keyPrefix: '' }),
     deferred,
     0,
   );
   request.pinned = node;
-  if (runsLua(facts.word))
-    request.envelope = withFence((reply) =>
-      reply instanceof Error ? scriptError(reply, facts, request) : reply,
+  if (runsLua(spec.word))
+    request.hooks = withFence((reply) =>
+      reply instanceof Error ? scriptError(reply, spec, request) : reply,
     );
-  else request.envelope = compilesLua(facts) ? withFence(FIRST_ANSWER.open) : FIRST_ANSWER;
-  if (typed) request.shape = facts.shape;
+  else request.hooks = compilesLua(spec) ? withFence(FIRST_ANSWER.afterReply) : FIRST_ANSWER;
+  if (typed) request.shape = spec.shape;
   request.slot = NO_SLOT;
   request.ordered = false;
-  scope.router.submit(request);
+  context.router.submit(request);
   return deferred.promise;
 }

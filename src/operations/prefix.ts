@@ -1,4 +1,4 @@
-import { type CommandFacts, keyPositions, sortPatterns } from '../commands';
+import { type CommandSpec, keyPositions, sortPatterns } from '../commands';
 import type { Field } from '../protocol/encode';
 
 export function prefixed(prefix: string, key: Field): Field {
@@ -11,10 +11,10 @@ export function prefixedPattern(prefix: string, pattern: Field): Field {
 }
 
 /** Puts the prefix, in place, on every argument that names keys. */
-export function addPrefix(prefix: string, facts: CommandFacts, fields: Field[]): void {
-  if (facts.keys[0]?.notKey) return;
-  const positions = keyPositions(facts, fields);
-  if (facts.word === 'SORT' || facts.word === 'SORT_RO') positions.push(...sortPatterns(fields));
-  else if (facts.name === 'CLUSTER KEYSLOT' && fields.length > 1) positions.push(1);
+export function addPrefix(prefix: string, spec: CommandSpec, fields: Field[]): void {
+  if (spec.keys[0]?.notKey) return;
+  const positions = keyPositions(spec, fields);
+  if (spec.word === 'SORT' || spec.word === 'SORT_RO') positions.push(...sortPatterns(fields));
+  else if (spec.name === 'CLUSTER KEYSLOT' && fields.length > 1) positions.push(1);
   for (const at of positions) fields[at] = prefixed(prefix, fields[at] as Field);
 }

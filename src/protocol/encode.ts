@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { invalidArgument, kindOf, type SlotwiseError } from '../base/errors';
-import { borrow, SHORTEST_RECYCLED } from './spares';
+import { borrow, SHORTEST_RECYCLED } from './buffer-pool';
 
 export type Argument = string | number | bigint | Uint8Array;
 

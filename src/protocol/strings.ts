@@ -1,7 +1,7 @@
 import { isAscii } from 'node:buffer';
+import { giveAway } from './buffer-pool';
 import { isDisguisedError } from './error-lines';
-import { USUAL_SIZE } from './inbox';
-import { giveAway } from './spares';
+import { USUAL_SIZE } from './read-buffer';
 
 /** From this length, checking for ASCII and copying is quicker than converting. */
 const SHORTEST_COPIED_TEXT = 1024;

@@ -46,7 +46,7 @@ export class Placement {
     }
     for (const [node, subscriber] of this.subscribers) {
       if (!unused.has(subscriber)) continue;
-      subscriber.hotline.close();
+      subscriber.pushConnection.close();
       this.subscribers.delete(node);
     }
   }
@@ -56,16 +56,16 @@ export class Placement {
     const { topology, homeNode } = this;
     const { shards } = topology;
     const isSound = (node: Node): boolean =>
-      shards.has(node) && !topology.isCutOff(node) && !this.subscribers.get(node)?.hotline.isDown;
+      shards.has(node) && !topology.isCutOff(node) && !this.subscribers.get(node)?.pushConnection.isDown;
     if (homeNode && isSound(homeNode)) return homeNode;
     // A replica that has just been promoted is surely in touch with the cluster.
-    const successor = [...shards.keys()].find(({ shard }) => shard === this.homeShard);
+    const successor = [...shards.keys()].find(({ shardId }) => shardId === this.homeShard);
     const choices = [successor, topology.anyPrimary(), ...shards.keys()].filter(
       (node) => node && isSound(node),
     );
     const stays = homeNode && shards.has(homeNode) ? homeNode : undefined;
     this.homeNode = choices.find((node) => !node?.failure) ?? choices[0] ?? stays ?? topology.anyPrimary();
-    this.homeShard = this.homeNode?.shard;
+    this.homeShard = this.homeNode?.shardId;
     return this.homeNode;
   }
 

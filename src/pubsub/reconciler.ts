@@ -1,11 +1,11 @@
 import type { SlotwiseError } from '../base/errors';
 import { clearInterval, clearTimeout, now, setImmediate, setInterval, setTimeout } from '../base/timers';
-import { ask } from '../connection/ask';
+import { sendDirect } from '../connection/connection';
 import { isRejection } from '../connection/handshake';
-import type { Hotline } from '../nodes/hotline';
+import type { PushConnection } from '../nodes/push-connection';
 import type { Field } from '../protocol/encode';
-import { serverError } from '../protocol/replies';
-import { refusalIn } from '../routing/refusal';
+import { serverError } from '../protocol/reader';
+import { retryableErrorIn } from '../routing/retry-table';
 import type { Topology } from '../topology/topology';
 import { Placement } from './placement';
 import type { Subscriber, SubscriberListener } from './subscriber';
@@ -44,18 +44,18 @@ export class Reconciler implements SubscriberListener {
 
   /** What holds up a topic, for an error's message. */
   get failure(): SlotwiseError | undefined {
-    return this.hotlines.find(({ failure }) => failure)?.failure;
+    return this.pushConnections.find(({ failure }) => failure)?.failure;
   }
 
-  private get hotlines(): Hotline[] {
-    return Array.from(this.placement.subscribers.values(), ({ hotline }) => hotline);
+  private get pushConnections(): PushConnection[] {
+    return Array.from(this.placement.subscribers.values(), ({ pushConnection }) => pushConnection);
   }
 
   /** Once any name or listener needs bytes, all messages are read as bytes. */
   readBuffers(): void {
     if (this.needsBuffers) return;
     this.needsBuffers = true;
-    for (const { connection } of this.hotlines) connection?.readBuffers();
+    for (const { connection } of this.pushConnections) connection?.readBuffers();
   }
 
   /** Call it whenever a topic's subscriptions change. Each promise is a server's dropping it. */
@@ -72,7 +72,7 @@ export class Reconciler implements SubscriberListener {
     this.closed = true;
     clearInterval(this.timer);
     clearTimeout(this.handover);
-    for (const hotline of this.hotlines) hotline.close();
+    for (const pushConnection of this.pushConnections) pushConnection.close();
     for (const topics of Object.values(this.topics)) topics.clear();
   }
 
@@ -97,12 +97,12 @@ export class Reconciler implements SubscriberListener {
 
   onSubscriberChange(subscriber: Subscriber, wasLost: boolean, error: SlotwiseError | undefined): void {
     if (wasLost) for (const topic of subscriber.topics) this.forget(topic, subscriber);
-    if (this.needsBuffers) subscriber.hotline.connection?.readBuffers();
+    if (this.needsBuffers) subscriber.pushConnection.connection?.readBuffers();
     if (error && isRejection(error)) {
       for (const topic of this.unsettled)
         if (this.placement.placesOf(topic).has(subscriber)) refuse(topic, error);
     }
-    if (subscriber.hotline.failure) this.topology.refresh();
+    if (subscriber.pushConnection.failure) this.topology.refresh();
     this.reviewSoon('all');
   }
 
@@ -110,15 +110,15 @@ export class Reconciler implements SubscriberListener {
     for (const topic of this.unsettled) this.reconcile(topic);
     if (this.placement.isHomeCutOff) this.reviewSoon('all');
     this.placement.closeUnused(this.unsettled);
-    const { hotlines } = this;
-    for (const hotline of hotlines) {
-      hotline.keepAlive();
-      if (hotline.failure) this.topology.refresh();
+    const { pushConnections } = this;
+    for (const pushConnection of pushConnections) {
+      pushConnection.keepAlive();
+      if (pushConnection.failure) this.topology.refresh();
     }
     if (this.unsettled.size > 0) this.topology.refresh();
     // Nothing tells a subscriber of a new primary, or that its own node has left.
-    if (hotlines.length > 0) this.topology.poll();
-    if (hotlines.length > 0 || this.unsettled.size > 0) return;
+    if (pushConnections.length > 0) this.topology.poll();
+    if (pushConnections.length > 0 || this.unsettled.size > 0) return;
     clearInterval(this.timer);
     this.timer = undefined;
   }
@@ -168,7 +168,7 @@ export class Reconciler implements SubscriberListener {
       const holding = topic.holders.get(place);
       live &&= holding?.confirmed === true;
       if (holding) continue;
-      if (!place.hotline.working) place.hotline.keepAlive();
+      if (!place.pushConnection.working) place.pushConnection.keepAlive();
       else if (topic.retryAt <= now() && !this.moving.has(topic)) this.request(topic, place);
     }
     this.setLive(topic, live);
@@ -180,8 +180,8 @@ export class Reconciler implements SubscriberListener {
     this.moving.add(topic);
     clearTimeout(this.handover);
     const timer = setTimeout(async () => {
-      const { connection } = home.hotline;
-      if (connection) await ask(connection, ['PING']).catch(() => {});
+      const { connection } = home.pushConnection;
+      if (connection) await sendDirect(connection, ['PING']).catch(() => {});
       if (this.handover !== timer) return;
       this.moving.clear();
       this.reconcileAll();
@@ -212,7 +212,7 @@ export class Reconciler implements SubscriberListener {
 
   private onRefused(topic: Topic, place: Subscriber, error: Error): void {
     this.forget(topic, place);
-    const refusal = refusalIn(error, place.address);
+    const refusal = retryableErrorIn(error, place.address);
     const time = now();
     if (refusal === undefined) {
       topic.retryAt = time + REFUSED_RETRY_MS;

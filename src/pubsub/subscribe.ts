@@ -3,8 +3,8 @@ import { invalidArgument, SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
 import { SilenceTimer } from '../base/stalls';
 import { now } from '../base/timers';
+import { type CallContext, Deferred, until } from '../operations/context';
 import { mapLoaded, waitingRequest } from '../operations/node-call';
-import { Deferred, type Scope, until } from '../operations/scope';
 import { toBytes, toFields } from '../protocol/encode';
 import type { Router } from '../routing/router';
 import { Reconciler } from './reconciler';
@@ -33,19 +33,19 @@ export class Subscriptions {
 
   /** Resolves once the servers have confirmed every channel. If it rejects, none is left subscribed. */
   async subscribe(
-    scope: Scope,
+    context: CallContext,
     kind: Kind,
     channels: unknown,
     listeners: Listeners,
   ): Promise<Unsubscribable> {
-    const { router } = scope;
+    const { router } = context;
     const names = toFields(kind, Array.isArray(channels) ? [...channels] : [channels]).map(toBytes);
     router.shutdown.guard(kind);
-    const deadline = now() + scope.settings.timeoutMs;
-    if (!router.topology.loaded) await mapLoaded(scope, kind);
+    const deadline = now() + context.settings.timeoutMs;
+    if (!router.topology.loaded) await mapLoaded(context, kind);
     const subscription = new Subscription(listeners, this.events);
     const confirmed = new Deferred();
-    const limit = waitingRequest(until(scope, deadline), kind, confirmed);
+    const limit = waitingRequest(until(context, deadline), kind, confirmed);
     subscription.settle = (error) => {
       router.untrack(limit);
       if (error) confirmed.reject(error);

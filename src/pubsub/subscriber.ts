@@ -1,13 +1,13 @@
 import type { Address } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
+import { isText, unexpectedReply } from '../commands/replies';
 import type { Connection } from '../connection/connection';
-import type { Exchange } from '../connection/exchange';
-import { Hotline, type HotlineOwner } from '../nodes/hotline';
+import type { PendingCommand } from '../connection/matcher';
 import type { NodeContext } from '../nodes/node';
+import { PushConnection, type PushListener } from '../nodes/push-connection';
 import { type Field, Frame } from '../protocol/encode';
-import type { RawReply } from '../protocol/replies';
-import { isText, misfit } from '../routing/forms';
-import { refusalIn } from '../routing/refusal';
+import type { RawReply } from '../protocol/reader';
+import { retryableErrorIn } from '../routing/retry-table';
 import { channelId, type Kind, type Topic } from './topic';
 
 export interface SubscriberListener {
@@ -18,12 +18,12 @@ export interface SubscriberListener {
 }
 
 /** One command about one topic, so that it has one reply. */
-class Change implements Exchange {
+class Change implements PendingCommand {
   readonly frame: Frame;
   readonly replies = 1;
   readonly buffers = false;
   readonly asking = false;
-  readonly mayLinger = false;
+  readonly runsInBackground = false;
   readonly settled = false;
   written = false;
 
@@ -38,8 +38,8 @@ class Change implements Exchange {
 }
 
 /** The one connection to a node that carries all the subscriptions there. */
-export class Subscriber implements HotlineOwner {
-  readonly hotline: Hotline;
+export class Subscriber implements PushListener {
+  readonly pushConnection: PushConnection;
   /** Those that it has been asked for. */
   readonly topics = new Set<Topic>();
   private connection: Connection | undefined = undefined;
@@ -49,7 +49,7 @@ export class Subscriber implements HotlineOwner {
     context: NodeContext,
     private readonly listener: SubscriberListener,
   ) {
-    this.hotline = new Hotline(address, context, this);
+    this.pushConnection = new PushConnection(address, context, this);
   }
 
   /** `answered` is given the server's error, if any. It is not called if the connection is lost. */
@@ -66,9 +66,9 @@ export class Subscriber implements HotlineOwner {
     });
   }
 
-  onHotlineChange(error: SlotwiseError | undefined): void {
-    const wasLost = this.connection !== undefined && this.connection !== this.hotline.connection;
-    this.connection = this.hotline.connection;
+  onConnectionChange(error: SlotwiseError | undefined): void {
+    const wasLost = this.connection !== undefined && this.connection !== this.pushConnection.connection;
+    this.connection = this.pushConnection.connection;
     this.listener.onSubscriberChange(this, wasLost, error);
   }
 
@@ -81,14 +81,14 @@ export class Subscriber implements HotlineOwner {
       else if (word === 'smessage') this.listener.onMessage(this, 'SSUBSCRIBE', first, first, second);
       else if (word === 'pmessage' && isText(third))
         this.listener.onMessage(this, 'PSUBSCRIBE', first, second, third);
-      else throw misfit('a subscription');
+      else throw unexpectedReply('a subscription');
       return true;
     }
     if (isText(first) && typeof second === 'number')
       return !this.answersOldest(word.toUpperCase(), first, connection);
     // What is left answers a PING or a login.
     if (connection.oldest instanceof Change || (Array.isArray(reply) && word !== 'pong'))
-      throw misfit('a subscription');
+      throw unexpectedReply('a subscription');
     return false;
   }
 
@@ -103,7 +103,7 @@ export class Subscriber implements HotlineOwner {
 
   /** A `sunsubscribe` that came unasked can pass for the reply to ours, which then follows as a redirect. */
   private isStray(error: Error, { oldest }: Connection): boolean {
-    const refusal = refusalIn(error, this.address);
+    const refusal = retryableErrorIn(error, this.address);
     return refusal?.kind === 'MOVED' && !(oldest instanceof Change && oldest.topic.slot === refusal.slot);
   }
 }

@@ -19,8 +19,8 @@ export class Subscription {
   /** Settles the call. Unset once it has. */
   settle: ((error?: SlotwiseError) => void) | undefined = undefined;
   private gaps: Topic[] = [];
-  /** The subscriber's async context. The connection, which others share, has another. */
-  private readonly context = new AsyncResource('slotwise.subscription');
+  /** The subscriber's async asyncContext. The connection, which others share, has another. */
+  private readonly asyncContext = new AsyncResource('slotwise.subscription');
 
   constructor(
     readonly listeners: Listeners,
@@ -30,7 +30,7 @@ export class Subscription {
   /** `shared` says that others are given the same bytes, which this listener might change. */
   deliver(message: Field, channel: Field, shared: boolean): void {
     try {
-      const result = this.context.runInAsyncScope(
+      const result = this.asyncContext.runInAsyncScope(
         this.listeners.onMessage as (...args: unknown[]) => unknown,
         undefined,
         this.present(message, shared),
@@ -54,7 +54,7 @@ export class Subscription {
     this.gaps = [];
     if (gaps.length === 0) return;
     const channels = gaps.map(({ name }) => this.present(name, true));
-    this.events.guard(() => this.context.runInAsyncScope(() => this.listeners.onGap?.(channels)));
+    this.events.guard(() => this.asyncContext.runInAsyncScope(() => this.listeners.onGap?.(channels)));
   }
 
   private present(field: Field, copy: boolean): never {

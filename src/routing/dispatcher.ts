@@ -5,12 +5,12 @@ import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
 import { SLOT_COUNT } from '../protocol/slot';
 import type { Topology } from '../topology/topology';
-import type { Admission } from './admission';
+import type { Backlog } from './backlog';
 import { HeldRequests } from './held-requests';
-import { Line } from './line';
-import { chooseReplica, needsWitness, Witnessed } from './replica-reads';
-import { Detour, NO_SLOT, type Request } from './request';
-import { WaitingRoom } from './waiting-room';
+import { ParkedQueues } from './parked-queues';
+import { chooseReplica, needsExists, ReadWithExists } from './replica-reads';
+import { NO_SLOT, type Request, RetryState } from './request';
+import { SlotQueue } from './slot-queue';
 
 /** No retry is sent closer than this to its deadline. */
 const LAST_RETRY_MS = 150;
@@ -24,29 +24,29 @@ export interface DispatchOutcomes {
 
 /**
  * Picks each request's node, and keeps order. The rule: a slot's requests in flight are all on one
- * connection. Whatever would break it, or finds no connection, waits in the slot's line.
+ * connection. Whatever would break it, or finds no connection, waits in the slot's queue.
  */
 export class Dispatcher {
-  readonly waiting = new WaitingRoom((line) => this.advance(line));
-  private readonly lines = new Map<number, Line>();
+  readonly parked = new ParkedQueues((queue) => this.advance(queue));
+  private readonly queues = new Map<number, SlotQueue>();
   private readonly inFlight = new Uint32Array(SLOT_COUNT);
   private turns = 0;
 
   constructor(
     private readonly topology: Topology,
-    private readonly admission: Admission,
+    private readonly backlog: Backlog,
     private readonly outcomes: DispatchOutcomes,
   ) {}
 
   /** `isNew` says that it comes straight from its caller, and not in the wake of another's end. */
   dispatch(request: Request, isNew = false): void {
     const { slot } = request;
-    let line: Line | undefined;
+    let queue: SlotQueue | undefined;
     request.turn = this.turns++;
     if (request.ordered) {
-      line = this.lines.size === 0 ? undefined : this.lines.get(slot);
+      queue = this.queues.size === 0 ? undefined : this.queues.get(slot);
       const owner = this.topology.owners[slot];
-      if (line === undefined && owner?.open !== undefined && request.session === undefined) {
+      if (queue === undefined && owner?.open !== undefined && request.session === undefined) {
         if (this.send(request, owner, isNew)) this.hold(slot);
         return;
       }
@@ -57,61 +57,61 @@ export class Dispatcher {
         return;
       }
     }
-    if (line !== undefined) {
-      line.join(request);
-      if (line.idle) this.advance(line);
+    if (queue !== undefined) {
+      queue.join(request);
+      if (queue.idle) this.advance(queue);
       return;
     }
-    line = this.lineFor(request);
-    line.join(request);
-    this.advance(line);
+    queue = this.queueFor(request);
+    queue.join(request);
+    this.advance(queue);
   }
 
-  /** The request is no longer in flight, or in a line. */
+  /** The request is no longer in flight, or in a queue. */
   remove(request: Request): void {
-    const { line, slot } = request;
-    if (line !== undefined) {
-      line.forget(request);
-      if (line.size === 0) this.advance(line);
+    const { queue, slot } = request;
+    if (queue !== undefined) {
+      queue.forget(request);
+      if (queue.size === 0) this.advance(queue);
       return;
     }
     if (request.node === undefined) return;
     request.node = undefined;
-    if (request.detour?.holds) this.lines.get(slot)?.held?.onServed();
+    if (request.retry?.holds) this.queues.get(slot)?.held?.onServed();
     if (!request.ordered) request.blocked?.end();
-    else if (--(this.inFlight[slot] as number) === 0 && this.lines.size > 0) this.advanceSlot(slot);
+    else if (--(this.inFlight[slot] as number) === 0 && this.queues.size > 0) this.advanceSlot(slot);
   }
 
   /** Takes back a request that did not run, to send it, or its `parts`, again in its place. */
-  takeBack(request: Request, setbacks: number, parts = [request]): void {
-    const line = this.lineFor(request);
-    for (const part of parts) line.takeBack(part);
-    line.wary ||= parts.length === 1 && !request.asking;
-    line.setbacks = Math.max(line.setbacks, setbacks);
+  takeBack(request: Request, failedAttempts: number, parts = [request]): void {
+    const queue = this.queueFor(request);
+    for (const part of parts) queue.takeBack(part);
+    queue.sendHeadOnly ||= parts.length === 1 && !request.asking;
+    queue.failedAttempts = Math.max(queue.failedAttempts, failedAttempts);
     request.node = undefined;
     request.blocked?.end();
     if (request.ordered) (this.inFlight[request.slot] as number)--;
-    this.advance(line);
+    this.advance(queue);
   }
 
   /** Takes back a request that must wait for a migration. Only later requests on its keys wait with it. */
   holdBack(request: Request): void {
-    const line = this.lineFor(request);
-    line.held ??= new HeldRequests(() => line.idle && this.advance(line));
-    line.held.expect(request);
-    line.takeBack(request);
+    const queue = this.queueFor(request);
+    queue.held ??= new HeldRequests(() => queue.idle && this.advance(queue));
+    queue.held.expect(request);
+    queue.takeBack(request);
     request.node = undefined;
     (this.inFlight[request.slot] as number)--;
-    this.advance(line);
+    this.advance(queue);
   }
 
   /** Whether a request in flight has older ones that wait to be sent again. */
-  hasElders(request: Request): boolean {
-    return request.ordered && this.lines.get(request.slot)?.hasReturns === true;
+  hasOlderRetries(request: Request): boolean {
+    return request.ordered && this.queues.get(request.slot)?.hasReturns === true;
   }
 
   /** Frees a request in flight from its slot's order, so that it can wait without holding up the rest. */
-  stepAside(request: Request): void {
+  leaveOrder(request: Request): void {
     if (!request.ordered) return;
     request.ordered = false;
     if (--(this.inFlight[request.slot] as number) === 0) this.advanceSlot(request.slot);
@@ -119,7 +119,7 @@ export class Dispatcher {
 
   /** New requests for the slot must wait for those in flight. */
   hold(slot: number): void {
-    if (this.inFlight[slot] !== 0 && !this.lines.has(slot)) this.lines.set(slot, new Line(slot));
+    if (this.inFlight[slot] !== 0 && !this.queues.has(slot)) this.queues.set(slot, new SlotQueue(slot));
   }
 
   holdAll(): void {
@@ -127,27 +127,27 @@ export class Dispatcher {
   }
 
   advanceSlot(slot: number): void {
-    const line = this.lines.get(slot);
-    if (line !== undefined) this.advance(line);
+    const queue = this.queues.get(slot);
+    if (queue !== undefined) this.advance(queue);
   }
 
   onNodeChange(node: Node, error: SlotwiseError | undefined): void {
     if (error && isRejection(error) && !node.isReader) this.turnAway(node, error);
-    this.waiting.wake(node);
+    this.parked.wake(node);
   }
 
   /** Fails what waits for this node or, with none, for the map. */
   turnAway(node: Node | undefined, error: SlotwiseError): void {
-    for (const line of this.waiting.linesAt(node)) {
-      for (let head = line.head(); head; head = line.head()) this.outcomes.onTurnedAway(head, error);
+    for (const queue of this.parked.queuesAt(node)) {
+      for (let head = queue.head(); head; head = queue.head()) this.outcomes.onTurnedAway(head, error);
     }
   }
 
-  private lineFor({ ordered, slot }: Request): Line {
-    if (!ordered) return new Line(undefined);
-    const line = this.lines.get(slot) ?? new Line(slot);
-    this.lines.set(slot, line);
-    return line;
+  private queueFor({ ordered, slot }: Request): SlotQueue {
+    if (!ordered) return new SlotQueue(undefined);
+    const queue = this.queues.get(slot) ?? new SlotQueue(slot);
+    this.queues.set(slot, queue);
+    return queue;
   }
 
   /** Returns whether the request goes alone: later ones for its slot must wait for its reply. */
@@ -156,61 +156,61 @@ export class Dispatcher {
     request.node = node;
     node.counters.commands++;
     if (request.blocked !== undefined) {
-      request.blocked.start(node, this.admission);
+      request.blocked.start(node, this.backlog);
       return false;
     }
     if (request.ordered) (this.inFlight[request.slot] as number)++;
-    const goesAlone = request.envelope?.prepare?.(request, node, connection) === true;
-    if (request.mayUseReplica && node.isReader && !node.profile.knowsMigrations && needsWitness(request))
-      connection.send(new Witnessed(request), eager);
+    const goesAlone = request.hooks?.beforeSend?.(request, node, connection) === true;
+    if (request.mayUseReplica && node.isReader && !node.profile.missesAreReliable && needsExists(request))
+      connection.send(new ReadWithExists(request), eager);
     else if (request.session === undefined) connection.send(request, eager);
     else request.session.send(request, node);
     return goesAlone;
   }
 
-  /** Sends the next round of a line, or leaves it to wait for whatever it needs first. */
-  private advance(line: Line): void {
-    this.waiting.leave(line);
-    line.idle = false;
-    if (line.slot !== undefined && this.inFlight[line.slot] !== 0) return;
-    const released = line.held?.release();
+  /** Sends the next round of a queue, or leaves it to wait for whatever it needs first. */
+  private advance(queue: SlotQueue): void {
+    this.parked.leave(queue);
+    queue.idle = false;
+    if (queue.slot !== undefined && this.inFlight[queue.slot] !== 0) return;
+    const released = queue.held?.release();
     if (released) {
-      line.restore(released);
-      line.backedOff = true;
+      queue.restore(released);
+      queue.backedOff = true;
     }
-    const head = line.backedOff ? this.headWithTimeLeft(line) : line.head();
+    const head = queue.backedOff ? this.headWithTimeLeft(queue) : queue.head();
     if (head === undefined) {
-      line.idle = line.size > 0;
-      if (!line.idle) this.close(line);
-    } else if (line.setbacks > 0) {
-      this.waiting.backOff(line);
+      queue.idle = queue.size > 0;
+      if (!queue.idle) this.close(queue);
+    } else if (queue.failedAttempts > 0) {
+      this.parked.backOff(queue);
     } else if (head.replies === 0 && this.topology.loaded) {
       this.outcomes.onMapReady(head);
     } else {
       const node = this.destination(head);
-      if (node?.open) this.sendRound(line, head, node);
-      else this.waitFor(node, line, head);
+      if (node?.open) this.sendRound(queue, head, node);
+      else this.waitFor(node, queue, head);
     }
   }
 
   /**
    * A retry that is on the wire at the deadline would turn a proven `'not-applied'` into `'unknown'`. So
-   * requests that are about to expire leave the line, and wait for that.
+   * requests that are about to expire leave the queue, and wait for that.
    */
-  private headWithTimeLeft(line: Line): Request | undefined {
+  private headWithTimeLeft(queue: SlotQueue): Request | undefined {
     const time = now();
-    for (let head = line.head(); head; head = line.head()) {
+    for (let head = queue.head(); head; head = queue.head()) {
       const marginMs = Math.min(LAST_RETRY_MS, head.settings.timeoutMs / 4);
-      if (head.queue === undefined || head.deadline - time > marginMs) return head;
-      head.detour ??= new Detour();
-      head.detour.setback ??= line.setback;
-      line.shift();
+      if (head.timerList === undefined || head.deadline - time > marginMs) return head;
+      head.retry ??= new RetryState();
+      head.retry.lastError ??= queue.lastError;
+      queue.shift();
     }
     return undefined;
   }
 
-  private destination({ detour, pinned, slot, mayUseReplica, settings }: Request): Node | undefined {
-    const address = detour?.askAt ?? pinned;
+  private destination({ retry, pinned, slot, mayUseReplica, settings }: Request): Node | undefined {
+    const address = retry?.askAt ?? pinned;
     if (address) return this.topology.nodeAt(address);
     if (slot === NO_SLOT) return this.topology.anyPrimary();
     const owner = this.topology.owners[slot];
@@ -219,44 +219,44 @@ export class Dispatcher {
   }
 
   /**
-   * A round is the head alone if the line is wary; else the run of requests that an `ASK` sent to the same
+   * A round is the head alone if the queue is wary; else the run of requests that an `ASK` sent to the same
    * node; else everything, to the owner, which says `ASK` again, in order, for those that need it.
    * A session's requests take another connection, so they make a round of their own.
    */
-  private sendRound(line: Line, head: Request, node: Node): void {
+  private sendRound(queue: SlotQueue, head: Request, node: Node): void {
     const { asking, session } = head;
     let isCut = false;
-    for (let request: Request | undefined = head; request && !isCut; request = line.head()) {
+    for (let request: Request | undefined = head; request && !isCut; request = queue.head()) {
       if (request.session !== session) break;
       if (asking && !(request.asking && this.destination(request) === node)) break;
-      if (!asking && request.detour) request.detour.askAt = undefined;
-      line.shift();
-      isCut = this.send(request, node) || line.wary;
+      if (!asking && request.retry) request.retry.askAt = undefined;
+      queue.shift();
+      isCut = this.send(request, node) || queue.sendHeadOnly;
     }
-    line.wary = false;
-    line.backedOff = false;
-    if (!isCut && !asking && !session && line.size === 0) this.close(line);
+    queue.sendHeadOnly = false;
+    queue.backedOff = false;
+    if (!isCut && !asking && !session && queue.size === 0) this.close(queue);
   }
 
-  private close(line: Line): void {
-    line.held?.stop();
-    if (line.slot !== undefined) this.lines.delete(line.slot);
+  private close(queue: SlotQueue): void {
+    queue.held?.stop();
+    if (queue.slot !== undefined) this.queues.delete(queue.slot);
   }
 
-  private waitFor(node: Node | undefined, line: Line, head: Request): void {
+  private waitFor(node: Node | undefined, queue: SlotQueue, head: Request): void {
     const isTrouble = node ? node.failure !== undefined : this.topology.loaded;
     if (isTrouble) {
-      line.wary = true;
+      queue.sendHeadOnly = true;
       this.topology.refresh();
     }
     node?.connect();
-    if (isTrouble && head.detour?.askAt) {
+    if (isTrouble && head.retry?.askAt) {
       // Only the owner knows whether the slot is still on its way to that node.
-      head.detour.askAt = undefined;
-      line.setbacks = head.detour.attempts;
-      this.waiting.backOff(line);
+      head.retry.askAt = undefined;
+      queue.failedAttempts = head.retry.attempts;
+      this.parked.backOff(queue);
     } else {
-      this.waiting.park(line, node, node !== undefined && head.slot === NO_SLOT && !head.pinned);
+      this.parked.park(queue, node, node !== undefined && head.slot === NO_SLOT && !head.pinned);
     }
   }
 }

@@ -1,7 +1,7 @@
 import { backoffMs } from '../base/backoff';
 import { clearTimeout, setTimeout } from '../base/timers';
 import { keyIdentity } from '../protocol/slot';
-import { Detour, type Request } from './request';
+import { type Request, RetryState } from './request';
 
 const FIRST_POLL_MS = 2;
 const LONGEST_POLL_MS = 100;
@@ -16,7 +16,7 @@ export class HeldRequests {
   private requests: Request[] = [];
   /** By key, the turn of the oldest request that is held on it. */
   private readonly oldest = new Map<string, number>();
-  /** Those that were refused, and are on their way here through the line. */
+  /** Those that were refused, and are on their way here through the queue. */
   private readonly refused = new Set<Request>();
   private cause: Error | undefined = undefined;
   private due: 'oldest' | 'all' | undefined = undefined;
@@ -28,15 +28,15 @@ export class HeldRequests {
 
   expect(request: Request): void {
     this.refused.add(request);
-    this.cause = request.detour?.setback;
+    this.cause = request.retry?.lastError;
   }
 
-  /** Takes a request from the head of the line if it must wait, and returns whether it must. */
+  /** Takes a request from the head of the queue if it must wait, and returns whether it must. */
   take(request: Request): boolean {
     if (!this.refused.delete(request) && !this.isBehindAnother(request)) return false;
-    request.detour ??= new Detour();
-    this.polls = request.detour.holds++;
-    request.detour.setback ??= this.cause;
+    request.retry ??= new RetryState();
+    this.polls = request.retry.holds++;
+    request.retry.lastError ??= this.cause;
     this.requests.push(request);
     this.holdKeys(request);
     this.schedule();

@@ -4,10 +4,10 @@ import { keyIdentity } from '../protocol/slot';
 import { NO_FRAME, Request } from './request';
 
 /** Keys on which later requests must wait for this one's reply, because it may be refused where they would run. */
-export interface Claim {
+export interface LockRequest {
   readonly keys: readonly Field[];
   /** Requests of one lane are refused alike, so they need not wait for each other. */
-  lane?: unknown;
+  shareGroup?: unknown;
   /** It is for a script that the node may lack. If it has to queue behind another lane, it takes `SENT_WHOLE`. */
   readonly optional?: boolean;
   /** It only holds the keys: see `hold`. */
@@ -20,14 +20,14 @@ export const SENT_WHOLE = Symbol('sent whole');
 interface Lock {
   readonly key: string;
   holders: number;
-  lane: unknown;
+  shareGroup: unknown;
   /** The latest to be given it. */
   holder: Request | undefined;
   /** Made when somebody first has to queue. */
-  queue: Denque<Ticket> | undefined;
+  queue: Denque<LockWaiter> | undefined;
 }
 
-export interface Ticket {
+export interface LockWaiter {
   readonly request: Request;
   /** The locks that it has been given. */
   held: Lock[];
@@ -55,30 +55,30 @@ export class KeyLocks {
       this.queue(request, keys);
       return;
     }
-    const { claim } = request;
-    if (claim !== undefined) {
+    const wanted = request.lock;
+    if (wanted !== undefined) {
       const held: Lock[] = [];
-      for (const key of claim.keys.length === keys.length ? keys : claim.keys.map(keyIdentity)) {
+      for (const key of wanted.keys.length === keys.length ? keys : wanted.keys.map(keyIdentity)) {
         if (held.length > 0 && this.locks.has(key)) continue;
-        const lock = { key, holders: 1, lane: claim.lane, holder: request, queue: undefined };
+        const lock = { key, holders: 1, shareGroup: wanted.shareGroup, holder: request, queue: undefined };
         this.locks.set(key, lock);
         held.push(lock);
       }
-      request.ticket = { request, held, missing: 0 };
+      request.lockWaiter = { request, held, missing: 0 };
     }
     this.dispatch(request, true);
   }
 
   private queue(request: Request, keys: string[]): void {
     const distinct = new Set(keys);
-    const ticket: Ticket = { request, held: [], missing: distinct.size };
-    request.ticket = ticket;
-    let followsOwnLane = true;
+    const waiter: LockWaiter = { request, held: [], missing: distinct.size };
+    request.lockWaiter = waiter;
+    let followsOwnGroup = true;
     for (const key of distinct) {
       const lock = this.locks.get(key) ?? {
         key,
         holders: 0,
-        lane: undefined,
+        shareGroup: undefined,
         holder: undefined,
         queue: undefined,
       };
@@ -86,18 +86,20 @@ export class KeyLocks {
       lock.queue ??= new Denque();
       const ahead = lock.queue.peekBack();
       if (ahead || lock.holders > 0)
-        followsOwnLane &&= (ahead ? ahead.request.claim?.lane : lock.lane) === request.claim?.lane;
-      lock.queue.push(ticket);
+        followsOwnGroup &&=
+          (ahead ? ahead.request.lock?.shareGroup : lock.shareGroup) === request.lock?.shareGroup;
+      lock.queue.push(waiter);
       this.freed.push(lock);
     }
     this.grant();
-    if (ticket.missing > 0 && !followsOwnLane && request.claim?.optional) request.claim.lane = SENT_WHOLE;
+    if (waiter.missing > 0 && !followsOwnGroup && request.lock?.optional)
+      request.lock.shareGroup = SENT_WHOLE;
   }
 
   /** Takes the locks of a request's keys on behalf of nothing that is sent, and gives the way to free them. */
-  hold({ facts, slot, keys, keyList, settings, receiver }: Request): () => void {
-    const standIn = new Request(facts, slot, keys, NO_FRAME, settings, receiver, 0);
-    standIn.claim = { keys: keyList, sendsNothing: true };
+  hold({ spec, slot, keys, keyList, settings, receiver }: Request): () => void {
+    const standIn = new Request(spec, slot, keys, NO_FRAME, settings, receiver, 0);
+    standIn.lock = { keys: keyList, sendsNothing: true };
     this.enter(standIn);
     return () => {
       standIn.settled = true;
@@ -106,20 +108,20 @@ export class KeyLocks {
   }
 
   isWaiting(request: Request): boolean {
-    return (request.ticket?.missing ?? 0) > 0;
+    return (request.lockWaiter?.missing ?? 0) > 0;
   }
 
   /** The request has settled. */
   leave(request: Request): void {
-    const { ticket } = request;
-    if (ticket === undefined) return;
-    request.ticket = undefined;
-    for (const lock of ticket.held) this.release(lock);
+    const { lockWaiter } = request;
+    if (lockWaiter === undefined) return;
+    request.lockWaiter = undefined;
+    for (const lock of lockWaiter.held) this.release(lock);
     this.grant();
   }
 
   private dispatch(request: Request, isNew = false): void {
-    if (!request.claim?.sendsNothing) this.send(request, isNew);
+    if (!request.lock?.sendsNothing) this.send(request, isNew);
   }
 
   private release(lock: Lock): void {
@@ -133,36 +135,36 @@ export class KeyLocks {
     if (this.granting) return;
     this.granting = true;
     for (let lock = this.freed.shift(); lock; lock = this.freed.shift()) {
-      for (let ticket = lock.queue?.peekFront(); ticket; ticket = lock.queue?.peekFront()) {
-        if (!mayHold(ticket.request, lock) && !ticket.request.settled) break;
+      for (let waiter = lock.queue?.peekFront(); waiter; waiter = lock.queue?.peekFront()) {
+        if (!mayHold(waiter.request, lock) && !waiter.request.settled) break;
         lock.queue?.shift();
-        if (!ticket.request.settled) this.give(lock, ticket);
+        if (!waiter.request.settled) this.give(lock, waiter);
       }
       if (lock.holders === 0 && this.locks.get(lock.key) === lock) this.locks.delete(lock.key);
     }
     this.granting = false;
   }
 
-  private give(lock: Lock, ticket: Ticket): void {
-    const { request } = ticket;
+  private give(lock: Lock, waiter: LockWaiter): void {
+    const { request } = waiter;
     lock.holders++;
-    lock.lane = request.claim?.lane;
+    lock.shareGroup = request.lock?.shareGroup;
     lock.holder = request;
-    ticket.held.push(lock);
-    if (--ticket.missing > 0) return;
+    waiter.held.push(lock);
+    if (--waiter.missing > 0) return;
     this.dispatch(request);
-    if (request.claim?.keys.length === request.keyList.length) return;
-    const claimed = new Set(request.claim?.keys.map(keyIdentity));
-    for (const held of ticket.held) if (!claimed.has(held.key)) this.release(held);
-    ticket.held = ticket.held.filter(({ key }) => claimed.has(key));
-    if (claimed.size === 0) request.ticket = undefined;
+    if (request.lock?.keys.length === request.keyList.length) return;
+    const claimed = new Set(request.lock?.keys.map(keyIdentity));
+    for (const held of waiter.held) if (!claimed.has(held.key)) this.release(held);
+    waiter.held = waiter.held.filter(({ key }) => claimed.has(key));
+    if (claimed.size === 0) request.lockWaiter = undefined;
   }
 }
 
-function mayHold({ claim, keys }: Request, lock: Lock): boolean {
+function mayHold({ lock: wanted, keys }: Request, lock: Lock): boolean {
   if (lock.holders === 0) return true;
-  if (claim?.optional && lock.lane === SENT_WHOLE) return true;
-  if (claim?.lane === undefined || claim.lane !== lock.lane) return false;
+  if (wanted?.optional && lock.shareGroup === SENT_WHOLE) return true;
+  if (wanted?.shareGroup === undefined || wanted.shareGroup !== lock.shareGroup) return false;
   // Scripts are refused alike only if they travel together: between two writes, anyone may load one.
-  return !claim.optional || Array.isArray(keys) || !lock.holder?.written;
+  return !wanted.optional || Array.isArray(keys) || !lock.holder?.written;
 }

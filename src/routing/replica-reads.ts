@@ -1,12 +1,12 @@
 import type { SlotwiseError } from '../base/errors';
 import type { ReadFrom } from '../base/options';
 import { now } from '../base/timers';
-import type { CommandFacts } from '../commands';
-import type { Exchange } from '../connection/exchange';
+import type { CommandSpec } from '../commands';
+import type { PendingCommand } from '../connection/matcher';
 import type { Node } from '../nodes/node';
 import { Frame } from '../protocol/encode';
-import type { RawReply } from '../protocol/replies';
-import type { Shard } from '../topology/shards';
+import type { RawReply } from '../protocol/reader';
+import type { Shard } from '../topology/topology';
 import type { Request } from './request';
 
 /** A cursor holds for one server only, and `TOUCH` is for the primary's eviction. */
@@ -14,13 +14,13 @@ const PRIMARY_ONLY = new Set(['HSCAN', 'SSCAN', 'ZSCAN', 'CLUSTERSCAN', 'TOUCH']
 
 /** Lets a request go to a replica, if it is a read that one can serve. */
 export function allowReplica(request: Request): void {
-  if (!request.ordered || !isForReplicas(request.facts)) return;
+  if (!request.ordered || !isForReplicas(request.spec)) return;
   request.mayUseReplica = true;
   request.ordered = false;
-  if (request.claim?.optional) request.claim = undefined;
+  if (request.lock?.optional) request.lock = undefined;
 }
 
-function isForReplicas({ readOnly, name }: CommandFacts): boolean {
+function isForReplicas({ readOnly, name }: CommandSpec): boolean {
   return readOnly && !PRIMARY_ONLY.has(name);
 }
 
@@ -40,7 +40,7 @@ export function chooseReplica(shard: Shard, readFrom: ReadFrom): Node | undefine
     const { reader } = replica;
     // This also dials it, and so finds out when one that failed is back.
     reader.profile.refresh(time);
-    if (reader.failure !== undefined || time < reader.shunnedUntil) continue;
+    if (reader.failure !== undefined || time < reader.excludedUntil) continue;
     // It may be empty, so it serves only while the primary cannot.
     if (reader.profile.isOutOfSync && !primary.failure) continue;
     if (byLatency) {
@@ -54,7 +54,7 @@ export function chooseReplica(shard: Shard, readFrom: ReadFrom): Node | undefine
 }
 
 /** Whether a replica's reply might be that of a key which has just migrated away. */
-export function looksEmpty(reply: RawReply, { word }: CommandFacts): boolean {
+export function looksEmpty(reply: RawReply, { word }: CommandSpec): boolean {
   if (Array.isArray(reply)) return word === 'MGET' ? reply.includes(null) : reply.every(isNothing);
   return isNothing(reply) || (word === 'TYPE' && reply === 'none');
 }
@@ -63,17 +63,17 @@ function isNothing(reply: RawReply): boolean {
   return typeof reply === 'number' ? reply <= 0 : reply === null || (reply as string).length === 0;
 }
 
-/** Whether only counting its keys can show that one is missing. An envelope has frames, and a check, of its own. */
-export function needsWitness({ facts: { word }, keys, envelope }: Request): boolean {
-  return word !== 'MGET' && Array.isArray(keys) && envelope === undefined;
+/** Whether only counting its keys can show that one is missing. An hooks has frames, and a check, of its own. */
+export function needsExists({ spec: { word }, keys, hooks }: Request): boolean {
+  return word !== 'MGET' && Array.isArray(keys) && hooks === undefined;
 }
 
 /** Sends `EXISTS` behind a read, and makes the reply empty if a key was not there. */
-export class Witnessed implements Exchange {
+export class ReadWithExists implements PendingCommand {
   readonly frame: Frame;
   readonly replies = 2;
   readonly asking = false;
-  readonly mayLinger = false;
+  readonly runsInBackground = false;
 
   constructor(private readonly request: Request) {
     this.frame = new Frame(request.frame.word, request.frame.fields);
@@ -96,12 +96,12 @@ export class Witnessed implements Exchange {
     this.request.written = written;
   }
 
-  onReply(replies: RawReply, wide: bigint | undefined): void {
+  onReply(replies: RawReply, unsafeInteger: bigint | undefined): void {
     const [reply = null, count] = replies as RawReply[];
     const { request } = this;
     // What the node knows may have been learned since. An empty reply would then be believed.
-    const stands = count === request.keyList.length || request.node?.profile.knowsMigrations;
-    request.onReply(stands ? reply : null, wide);
+    const stands = count === request.keyList.length || request.node?.profile.missesAreReliable;
+    request.onReply(stands ? reply : null, unsafeInteger);
   }
 
   onLost(error: SlotwiseError): void {

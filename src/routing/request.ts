@@ -1,20 +1,20 @@
 import type { Address } from '../base/address';
-import type { DeadlineQueue, Timed } from '../base/deadlines';
+import type { Timed, TimerList } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import type { CallSettings } from '../base/options';
-import type { CommandFacts } from '../commands';
+import type { CommandSpec } from '../commands';
 import type { Connection } from '../connection/connection';
-import type { Exchange } from '../connection/exchange';
-import type { Backlog, Node } from '../nodes/node';
+import type { PendingCommand } from '../connection/matcher';
+import type { Node, NodeBacklog } from '../nodes/node';
 import { type Field, Frame } from '../protocol/encode';
-import type { RawReply } from '../protocol/replies';
-import type { BlockedCall } from './blocked-call';
+import type { RawReply } from '../protocol/reader';
+import type { BatchWindow } from './backlog';
+import type { BlockingCall } from './blocking';
+import type { Completion } from './completion';
 import type { Provisional } from './gate';
-import type { Claim, Ticket } from './key-locks';
-import type { Line } from './line';
+import type { LockRequest, LockWaiter } from './key-locks';
 import type { Session } from './session';
-import type { Settlement } from './settlement';
-import type { Window } from './window';
+import type { SlotQueue } from './slot-queue';
 
 /** The slot of a request that has no key. */
 export const NO_SLOT = -1;
@@ -30,7 +30,7 @@ export interface Receiver {
   divide?(index: number): Request[] | undefined;
 }
 
-/** An envelope's word that its command did not run, and is to be sent again in its place. */
+/** The hooks' word that its command did not run, and is to be sent again in its place. */
 export class Resend {
   static readonly Now = new Resend(false);
   static readonly Later = new Resend(true);
@@ -41,26 +41,26 @@ export class Resend {
 }
 
 /** What a command is wrapped in: a transaction, a script, a ledger. */
-export interface Envelope {
+export interface RequestHooks {
   /** Set if the latest attempt runs Lua: see `Exchange`. */
   readonly fenced?: ReadonlySet<number> | undefined;
   /** Sets the frame for an attempt. Returns whether later requests for the slot must wait for its reply. */
-  prepare?(request: Request, node: Node, connection: Connection): boolean;
+  beforeSend?(request: Request, node: Node, connection: Connection): boolean;
   /**
    * Takes the reply out. The server's errors are judged as for any command, so give only one that may be
    * trusted as a refusal; a `SlotwiseError` is final.
    */
-  open(reply: RawReply, request: Request): RawReply | Resend;
-  /** The attempt was written and then lost. Returns whether the envelope makes a resend safe. */
+  afterReply(reply: RawReply, request: Request): RawReply | Resend;
+  /** The attempt was written and then lost. Returns whether the hooks makes a resend safe. */
   onLost?(request: Request): boolean;
   onSettled?(): void;
 }
 
 /** The history of a request that did not succeed at the first attempt. */
-export class Detour {
+export class RetryState {
   attempts = 0;
   /** What ended the last attempt. */
-  setback: Error | undefined = undefined;
+  lastError: Error | undefined = undefined;
   /** Where an `ASK` sends the next attempt. */
   askAt: Address | undefined = undefined;
   /** Whether the last attempt followed an `ASK`. */
@@ -74,13 +74,13 @@ export class Detour {
 }
 
 /** A command, a piece of a batch or a transaction: to the router, a slot, bytes and a count of replies. */
-export class Request implements Exchange, Timed<Request> {
+export class Request implements PendingCommand, Timed<Request> {
   // Set by whoever makes it.
   replies = 1;
   /** How the reply is presented, if not as it came. */
-  shape: CommandFacts['shape'] = undefined;
-  envelope: Envelope | undefined = undefined;
-  claim: Claim | undefined = undefined;
+  shape: CommandSpec['shape'] = undefined;
+  hooks: RequestHooks | undefined = undefined;
+  lock: LockRequest | undefined = undefined;
   /** Whether it keeps its place among the requests for its slot. */
   ordered: boolean;
   /** Until a replica has failed it. */
@@ -88,34 +88,34 @@ export class Request implements Exchange, Timed<Request> {
   /** Set if it must go to this node. */
   pinned: Address | undefined = undefined;
   /** Set if it may block, and so needs a leased connection. */
-  blocked: BlockedCall | undefined = undefined;
+  blocked: BlockingCall | undefined = undefined;
   /** Set if it goes on its caller's own connections. */
   session: Session | undefined = undefined;
   provisional: Provisional | undefined = undefined;
 
   // Where it is now.
-  settlement: Settlement | undefined = undefined;
-  ticket: Ticket | undefined = undefined;
-  line: Line | undefined = undefined;
+  completion: Completion | undefined = undefined;
+  lockWaiter: LockWaiter | undefined = undefined;
+  queue: SlotQueue | undefined = undefined;
   /** Rises in the order that requests are dispatched. */
   turn = 0;
   /** The node that has it, until that answers. */
   node: Node | undefined = undefined;
   written = false;
   settled = false;
-  detour: Detour | undefined = undefined;
+  retry: RetryState | undefined = undefined;
 
   // What it counts against.
-  backlog: Backlog | undefined = undefined;
+  backlog: NodeBacklog | undefined = undefined;
   size: number;
-  window: Window | undefined = undefined;
+  window: BatchWindow | undefined = undefined;
   deadline = 0;
-  queue: DeadlineQueue<Request> | undefined = undefined;
+  timerList: TimerList<Request> | undefined = undefined;
   earlier: Request | undefined = undefined;
   later: Request | undefined = undefined;
 
   constructor(
-    readonly facts: CommandFacts,
+    readonly spec: CommandSpec,
     public slot: number,
     /** Its key or, if it has several, an array of them. */
     readonly keys: Field | readonly Field[] | undefined,
@@ -133,15 +133,15 @@ export class Request implements Exchange, Timed<Request> {
   }
 
   get asking(): boolean {
-    return this.detour?.askAt !== undefined;
+    return this.retry?.askAt !== undefined;
   }
 
-  get mayLinger(): boolean {
-    return this.facts.mayLinger;
+  get runsInBackground(): boolean {
+    return this.spec.runsInBackground;
   }
 
   get fenced(): ReadonlySet<number> | undefined {
-    return this.envelope?.fenced;
+    return this.hooks?.fenced;
   }
 
   get keyList(): readonly Field[] {
@@ -149,11 +149,11 @@ export class Request implements Exchange, Timed<Request> {
     return Array.isArray(keys) ? keys : keys === undefined ? [] : [keys as Field];
   }
 
-  onReply(reply: RawReply, wide: bigint | undefined): void {
-    if (!this.settled) (this.settlement as Settlement).onReply(this, reply, wide);
+  onReply(reply: RawReply, unsafeInteger: bigint | undefined): void {
+    if (!this.settled) (this.completion as Completion).onReply(this, reply, unsafeInteger);
   }
 
   onLost(error: SlotwiseError): void {
-    if (!this.settled) (this.settlement as Settlement).onLost(this, error);
+    if (!this.settled) (this.completion as Completion).onLost(this, error);
   }
 }

@@ -1,22 +1,21 @@
 import { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
 import { now } from '../base/timers';
-import type { ConnectionSettings } from '../connection/settings';
-import type { PoolSettings } from '../nodes/leases';
-import type { Loan } from '../nodes/loan';
-import { Backlog, type Node } from '../nodes/node';
-import { Renewal } from '../nodes/renewal';
+import type { ConnectionSettings } from '../connection/socket';
+import type { Lease } from '../nodes/lease';
+import { type Node, NodeBacklog } from '../nodes/node';
+import type { PoolSettings } from '../nodes/pool';
+import { Reauth } from '../nodes/reauth';
 import { Topology, type TopologySettings } from '../topology/topology';
-import { Admission } from './admission';
+import { Backlog, BatchWindow, type Limits } from './backlog';
+import { Completion } from './completion';
 import { Dispatcher } from './dispatcher';
-import * as failures from './failures';
+import * as failures from './errors';
 import { Gate } from './gate';
 import { KeyLocks } from './key-locks';
-import { Detour, NO_SLOT, type Request } from './request';
-import { Retries } from './retries';
-import { Settlement } from './settlement';
+import { NO_SLOT, type Request, RetryState } from './request';
+import { Retries } from './retry';
 import { Shutdown } from './shutdown';
-import { type Limits, Window } from './window';
 
 export interface RouterSettings extends TopologySettings {
   connection: ConnectionSettings;
@@ -30,16 +29,16 @@ export class Router {
   readonly topology: Topology;
   readonly shutdown: Shutdown;
   /** For requests whose node is not known. */
-  readonly unrouted = new Backlog();
-  private readonly admission: Admission;
+  readonly unrouted = new NodeBacklog();
+  private readonly backlog: Backlog;
   private readonly gate = new Gate((request) => this.pass(request));
   private readonly locks = new KeyLocks((request, isNew) => this.dispatcher.dispatch(request, isNew));
   private readonly dispatcher: Dispatcher;
-  private readonly settlement: Settlement;
+  private readonly completion: Completion;
 
   constructor(settings: RouterSettings, events: Events) {
     const { connection, pool, limits, credentialsRefreshMs } = settings;
-    const admission = new Admission(limits, (request, why) => settlement.interrupt(request, why));
+    const backlog = new Backlog(limits, (request, why) => completion.interrupt(request, why));
     const topology: Topology = new Topology(
       settings,
       {
@@ -52,40 +51,40 @@ export class Router {
       {
         onSlotMoving: (slot) => dispatcher.hold(slot),
         onHopeless: (node, error) => dispatcher.turnAway(node, error),
-        isWaitingFor: (node) => dispatcher.waiting.isWaitingFor(node),
+        isWaitingFor: (node) => dispatcher.parked.isWaitingFor(node),
       },
     );
-    const dispatcher: Dispatcher = new Dispatcher(topology, admission, {
-      onMapReady: (request) => settlement.succeed(request, null),
-      onTurnedAway: (request, error) => settlement.fail(request, failures.connectionFailed(request, error)),
+    const dispatcher: Dispatcher = new Dispatcher(topology, backlog, {
+      onMapReady: (request) => completion.succeed(request, null),
+      onTurnedAway: (request, error) => completion.fail(request, failures.connectionFailed(request, error)),
     });
-    const shutdown = new Shutdown(admission, (request) => settlement.interrupt(request, 'CLOSED'));
-    const retries = new Retries(topology, dispatcher, admission, events);
-    const settlement: Settlement = new Settlement(
+    const shutdown = new Shutdown(backlog, (request) => completion.interrupt(request, 'CLOSED'));
+    const retries = new Retries(topology, dispatcher, backlog, events);
+    const completion: Completion = new Completion(
       topology,
-      admission,
+      backlog,
       this.gate,
       this.locks,
       dispatcher,
       retries,
       shutdown,
     );
-    topology.onChange(() => dispatcher.waiting.wakeAll());
+    topology.onChange(() => dispatcher.parked.wakeAll());
     shutdown.atEnd(() => topology.close());
     if (connection.credentials && credentialsRefreshMs < Infinity) {
-      const renewal = new Renewal(
+      const reauth = new Reauth(
         connection.credentials,
         credentialsRefreshMs,
         (credentials) => Promise.all([...topology.nodes.values()].map((node) => node.logIn(credentials))),
         () => topology.unattributed.failedRenewals++,
       );
-      shutdown.atEnd(() => renewal.stop());
+      shutdown.atEnd(() => reauth.stop());
     }
-    this.admission = admission;
+    this.backlog = backlog;
     this.topology = topology;
     this.dispatcher = dispatcher;
     this.shutdown = shutdown;
-    this.settlement = settlement;
+    this.completion = completion;
   }
 
   /** Whether requests wait for a command to be looked up. */
@@ -95,7 +94,7 @@ export class Router {
 
   /** Has the observer called as each write is issued, and again as it settles. */
   observeWrites(observer: (request: Request) => void): void {
-    this.settlement.writeObserver = observer;
+    this.completion.writeObserver = observer;
   }
 
   submit(request: Request): void {
@@ -103,15 +102,15 @@ export class Router {
   }
 
   /** Sends a request on this very connection, once. Whatever comes back is its answer. */
-  submitOn(loan: Loan, request: Request): void {
-    request.detour ??= new Detour();
-    request.detour.isBound = true;
-    request.pinned = loan.node.address;
+  submitOn(lease: Lease, request: Request): void {
+    request.retry ??= new RetryState();
+    request.retry.isBound = true;
+    request.pinned = lease.node.address;
     request.ordered = false;
     if (!this.track(request)) return;
-    request.node = loan.node;
-    if (loan.lease) request.envelope?.prepare?.(request, loan.node, loan.lease.connection);
-    loan.send(request);
+    request.node = lease.node;
+    if (lease.pooled) request.hooks?.beforeSend?.(request, lease.node, lease.pooled.connection);
+    lease.send(request);
   }
 
   /** Starts a request's deadline, without sending it. Returns false if it has been rejected instead. */
@@ -122,8 +121,8 @@ export class Router {
       request.receiver.reject(refusal, request.index);
       return false;
     }
-    request.settlement = this.settlement;
-    this.admission.admit(request, node?.backlog ?? this.unrouted, now());
+    request.completion = this.completion;
+    this.backlog.admit(request, node?.backlog ?? this.unrouted, now());
     return true;
   }
 
@@ -135,20 +134,20 @@ export class Router {
 
   /** Ends a request and tells nobody. */
   untrack(request: Request): void {
-    if (!request.settled) this.settlement.settle(request);
+    if (!request.settled) this.completion.settle(request);
   }
 
   /** Submits the pieces of one batch, which share their settings. A node takes all of its pieces, or none. */
   submitAll(requests: readonly Request[]): void {
     const [first] = requests;
     if (first === undefined) return;
-    if (!this.admission.takesWhole(requests) || this.refusalOf(first, this.ownerOf(first))) {
+    if (!this.backlog.takesWhole(requests) || this.refusalOf(first, this.ownerOf(first))) {
       this.submitInWindows(requests);
       return;
     }
     const start = now();
     for (const request of requests) {
-      this.admission.admit(request, this.ownerOf(request)?.backlog ?? this.unrouted, start);
+      this.backlog.admit(request, this.ownerOf(request)?.backlog ?? this.unrouted, start);
       this.enter(request);
     }
   }
@@ -160,22 +159,22 @@ export class Router {
 
   private refusalOf(request: Request, node: Node | undefined): SlotwiseError | undefined {
     if (request.blocked ? this.shutdown.begun : this.shutdown.finished)
-      return failures.clientClosed(request.facts.name);
+      return failures.clientClosed(request.spec.name);
     if (request.settings.signal?.aborted)
       return failures.interrupted(request, 'ABORTED', { reason: 'was not sent' });
-    if (!this.admission.isFull(node?.backlog ?? this.unrouted)) return undefined;
-    return failures.queueFull(request.facts.name, node, this.admission.limits);
+    if (!this.backlog.isFull(node?.backlog ?? this.unrouted)) return undefined;
+    return failures.queueFull(request.spec.name, node, this.backlog.limits);
   }
 
   private submitInWindows(requests: readonly Request[]): void {
-    const windows = new Map<Node | undefined, Window | SlotwiseError>();
+    const windows = new Map<Node | undefined, BatchWindow | SlotwiseError>();
     for (const request of requests) {
       const node = this.ownerOf(request);
       let window = windows.get(node);
       if (window === undefined) {
         window =
           this.refusalOf(request, node) ??
-          new Window(node?.backlog ?? this.unrouted, this.admission.windowLimits);
+          new BatchWindow(node?.backlog ?? this.unrouted, this.backlog.windowLimits);
         windows.set(node, window);
       }
       if (window instanceof SlotwiseError) {
@@ -183,19 +182,19 @@ export class Router {
         continue;
       }
       // A blocking piece may take any time, so it must neither clog a window nor end one.
-      if (request.blocked) this.admission.admit(request, window.backlog, now());
+      if (request.blocked) this.backlog.admit(request, window.backlog, now());
       else window.add(request);
       this.enter(request);
     }
-    for (const window of windows.values()) if (window instanceof Window) this.settlement.slide(window);
+    for (const window of windows.values()) if (window instanceof BatchWindow) this.completion.slide(window);
   }
 
   private enter(request: Request): void {
-    request.settlement = this.settlement;
-    this.settlement.observe(request);
+    request.completion = this.completion;
+    this.completion.observe(request);
     if (request.provisional !== undefined || (this.gate.closed && request.slot !== NO_SLOT))
       this.gate.add(request);
-    else if (request.claim === undefined && !this.locks.active) this.dispatcher.dispatch(request, true);
+    else if (request.lock === undefined && !this.locks.active) this.dispatcher.dispatch(request, true);
     else this.locks.enter(request);
   }
 
@@ -209,12 +208,12 @@ export class Router {
       const planned = request.provisional.replan();
       if (planned) {
         planned.session = request.session;
-        this.admission.admitPart(planned, request, request.backlog ?? this.unrouted);
+        this.backlog.admitPart(planned, request, request.backlog ?? this.unrouted);
         this.enter(planned);
       }
-      this.settlement.settle(request);
+      this.completion.settle(request);
     } catch (error) {
-      this.settlement.fail(request, error as SlotwiseError);
+      this.completion.fail(request, error as SlotwiseError);
     }
   }
 }

@@ -1,6 +1,6 @@
-import type { Need } from '../nodes/leases';
-import { Loan } from '../nodes/loan';
+import { Lease } from '../nodes/lease';
 import type { Node } from '../nodes/node';
+import type { Priority } from '../nodes/pool';
 import type { Request } from './request';
 
 /**
@@ -9,41 +9,41 @@ import type { Request } from './request';
  */
 export class Session {
   /** Those that have carried a write. */
-  readonly written = new Set<Loan>();
+  readonly written = new Set<Lease>();
   /** Where the latest request ended, and whether an `ASK` had sent it there. */
-  latest: { loan: Loan; asking: boolean } | undefined = undefined;
-  private readonly taken: Loan[] = [];
-  private readonly loans = new Map<Node, Loan>();
+  latest: { lease: Lease; asking: boolean } | undefined = undefined;
+  private readonly taken: Lease[] = [];
+  private readonly leases = new Map<Node, Lease>();
 
-  constructor(private readonly need: Need) {}
+  constructor(private readonly priority: Priority) {}
 
   awaitsLease(node: Node): boolean {
-    return this.loans.has(node) && this.loans.get(node)?.lease === undefined;
+    return this.leases.has(node) && this.leases.get(node)?.pooled === undefined;
   }
 
   send(request: Request, node: Node): void {
     // A write that is replayed, or repeated to no effect, leaves nothing for WAIT to count on the new connection.
-    if (request.detour?.inDoubt) for (const loan of this.taken) if (loan.failed) this.written.add(loan);
-    let loan = this.loans.get(node);
-    if (loan === undefined || loan.failed) {
-      loan?.end(false);
+    if (request.retry?.inDoubt) for (const lease of this.taken) if (lease.failed) this.written.add(lease);
+    let lease = this.leases.get(node);
+    if (lease === undefined || lease.failed) {
+      lease?.end(false);
       // A request that keeps its slot's order holds up the whole slot while it waits.
-      loan = new Loan(node, request.ordered ? 'urgent' : this.need);
-      this.loans.set(node, loan);
-      this.taken.push(loan);
+      lease = new Lease(node, request.ordered ? 'overflow' : this.priority);
+      this.leases.set(node, lease);
+      this.taken.push(lease);
     }
-    loan.send(request);
+    lease.send(request);
   }
 
-  onSettled({ node, written, facts, asking }: Request): void {
-    const loan = node && this.loans.get(node);
-    if (loan === undefined || !written) return;
-    this.latest = { loan, asking };
-    if (!facts.repeatable) this.written.add(loan);
+  onSettled({ node, written, spec, asking }: Request): void {
+    const lease = node && this.leases.get(node);
+    if (lease === undefined || !written) return;
+    this.latest = { lease, asking };
+    if (!spec.retryable) this.written.add(lease);
   }
 
   /** Gives back every connection but `kept`. */
-  release(kept?: Loan): void {
-    for (const loan of this.loans.values()) if (loan !== kept) loan.end(true);
+  release(kept?: Lease): void {
+    for (const lease of this.leases.values()) if (lease !== kept) lease.end(true);
   }
 }

@@ -1,7 +1,7 @@
 import { DeadlineTimer } from '../base/stalls';
 import { setImmediate } from '../base/timers';
-import type { Admission } from './admission';
-import { clientClosed } from './failures';
+import type { Backlog } from './backlog';
+import { clientClosed } from './errors';
 import type { Request } from './request';
 
 /** Closes a client: no new calls, the ones in progress run to their end, and then everything is released. */
@@ -18,7 +18,7 @@ export class Shutdown {
   });
 
   constructor(
-    private readonly admission: Admission,
+    private readonly backlog: Backlog,
     private readonly interrupt: (request: Request) => void,
   ) {}
 
@@ -46,7 +46,7 @@ export class Shutdown {
     if (this.finished) return this.done;
     this.begun = true;
     this.timers.push(new DeadlineTimer(timeoutMs, () => this.finish(), true));
-    for (const request of this.admission.requests()) {
+    for (const request of this.backlog.requests()) {
       if (mayWaitForever(request)) this.interrupt(request);
     }
     this.check();
@@ -54,24 +54,24 @@ export class Shutdown {
   }
 
   check(): void {
-    if (this.finished || !this.admission.idle || this.sequences > 0) return;
+    if (this.finished || !this.backlog.idle || this.sequences > 0) return;
     // Not from within the reading of a reply; and the last call's caller hears first.
     setImmediate(() => {
-      if (this.admission.idle && this.sequences === 0) this.finish();
+      if (this.backlog.idle && this.sequences === 0) this.finish();
     });
   }
 
   private finish(): void {
     if (this.finished) return;
     this.finished = true;
-    for (const request of this.admission.requests()) this.interrupt(request);
+    for (const request of this.backlog.requests()) this.interrupt(request);
     for (const timer of this.timers) timer.cancel();
     for (const release of this.releases) release();
-    this.admission.stop();
+    this.backlog.stop();
     this.onFinished();
   }
 }
 
-function mayWaitForever({ blocked, detour, facts, replies }: Request): boolean {
-  return blocked !== undefined || replies === 0 || (detour?.isBound === true && facts.blocking !== undefined);
+function mayWaitForever({ blocked, retry, spec, replies }: Request): boolean {
+  return blocked !== undefined || replies === 0 || (retry?.isBound === true && spec.blocking !== undefined);
 }

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { invalidArgument } from '../base/errors';
-import type { ConnectionSettings } from '../connection/settings';
+import type { ConnectionSettings } from '../connection/socket';
 import { type Certificates, makeCertificates } from './certificates';
 import { findServer } from './find-server';
 import type { StartOptions } from './options';

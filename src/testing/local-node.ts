@@ -6,7 +6,7 @@ import { Member } from '../admin/member';
 import { formatAddress } from '../base/address';
 import { invalidArgument } from '../base/errors';
 import type { Argument } from '../protocol/encode';
-import type { Reply } from '../protocol/replies';
+import type { Reply } from '../protocol/reader';
 import { type Blueprint, harnessSettings } from './blueprint';
 import { Relay } from './relay';
 import { HARNESS_USER, HOST, renderConfig } from './server-config';

@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
 import { isListOf, isName, oneOf } from '../admin/options';
 import type { MoveOptions } from '../admin/reshard';
-import { type Check, type Checks, callback, expecting, flag, group, isObject } from '../base/checks';
 import { LONGEST_TIMER_MS } from '../base/timers';
+import { type Check, type Checks, callback, expecting, flag, group, isObject } from '../base/validate';
 import { isArgument } from '../protocol/encode';
 import { SLOT_COUNT } from '../protocol/slot';
 import type { TlsSetup } from './certificates';

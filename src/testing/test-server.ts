@@ -1,4 +1,4 @@
-import { checkOptions } from '../base/checks';
+import { checkOptions } from '../base/validate';
 import { drawBlueprint, urlOf } from './blueprint';
 import type { ClientTls } from './certificates';
 import { LocalNode, type TestNode } from './local-node';

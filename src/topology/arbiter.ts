@@ -3,8 +3,8 @@ import { SilenceTimer } from '../base/stalls';
 import { now, sleep } from '../base/timers';
 import { isOccupied } from '../connection/handshake';
 import type { Node } from '../nodes/node';
+import type { SlotRange } from './cluster-slots';
 import { PATIENCE_MS } from './refresher';
-import type { SlotRange } from './slot-map';
 import type { Topology } from './topology';
 
 /** How long nodes must stay out of reach to count as gone, so that a restart or a cut connection is waited out. */
@@ -37,10 +37,10 @@ export class Arbiter {
   onAdopted(source: Node, ranges: readonly SlotRange[]): void {
     const { predecessors } = this;
     // A former primary that agrees with the present map has caught up, and is not cut off.
-    if (source.shard && predecessors.get(source.shard) === this.topology.ids.get(source))
-      predecessors.delete(source.shard);
+    if (source.shardId && predecessors.get(source.shardId) === this.topology.ids.get(source))
+      predecessors.delete(source.shardId);
     for (const { primary, id } of this.failoversIn(ranges))
-      if (primary.shard) predecessors.set(primary.shard, id);
+      if (primary.shardId) predecessors.set(primary.shardId, id);
   }
 
   /** For a member's map that has too little in common with ours: that one, or a liker one from another member. */
@@ -132,7 +132,8 @@ export class Arbiter {
       if (range === undefined || present?.size !== 1 || present.has(range.primary.id)) return [];
       const [id = ''] = present;
       const successor = range.primary.id;
-      const isReversal = primary.shard !== undefined && this.predecessors.get(primary.shard) === successor;
+      const isReversal =
+        primary.shardId !== undefined && this.predecessors.get(primary.shardId) === successor;
       const isInShard = membership.primaryOf(successor) === id || range.replicas.some((one) => one.id === id);
       return isReversal || isInShard ? [{ primary, id, slot, successor, isReversal }] : [];
     });

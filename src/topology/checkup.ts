@@ -25,7 +25,7 @@ export class Checkup {
   askState(node: Node | undefined): void {
     this.sawOutage = false;
     if (!node?.open || this.isRefused || !this.topology.membership.isVerifiable) return;
-    node.ask('CLUSTER', 'INFO').then(
+    node.sendDirect('CLUSTER', 'INFO').then(
       (info) => {
         this.sawOutage = String(info).includes('cluster_state:fail');
         if (this.sawOutage && !this.wasOutageReported) this.topology.refresh();
@@ -54,7 +54,7 @@ export class Checkup {
 
   /** The name of a standalone server that has been demoted passes to its successor. `HELLO` needs no permission. */
   askRole(node: Node): void {
-    node.ask('HELLO').then(
+    node.sendDirect('HELLO').then(
       (hello) => {
         const role = fieldsOf(hello).get('role');
         if (role === 'replica' && this.wasPrimary) node.reconnect();

@@ -1,16 +1,16 @@
 import type { Address } from '../base/address';
 import { SlotwiseError } from '../base/errors';
 import { clearTimeout, setTimeout } from '../base/timers';
-import type { ConnectionSettings } from '../connection/settings';
+import type { ConnectionSettings } from '../connection/socket';
 import { connectionLost, wasHungUp } from '../connection/socket';
 import { findWrongPort } from '../connection/wrong-port';
 import type { Node } from '../nodes/node';
-import { type Member, parseSlotMap, type SlotRange, standaloneMap } from './slot-map';
+import { type Member, parseSlotMap, type SlotRange, standaloneMap } from './cluster-slots';
 
 /** How long a TLS handshake may take before the port is suspected of being a plain one. */
 const SUSPICION_MS = 300;
 
-export type MapHolder = Pick<Node, 'label' | 'address' | 'ask' | 'disconnect'>;
+export type MapHolder = Pick<Node, 'label' | 'address' | 'sendDirect' | 'disconnect'>;
 
 /** Asks one node for the slot map, or throws why it has none to give. `reach` turns announced addresses into those to dial. */
 export async function fetchMap(
@@ -19,7 +19,7 @@ export async function fetchMap(
 ): Promise<SlotRange[]> {
   let ranges: SlotRange[];
   try {
-    const reply = await node.ask('CLUSTER', 'SLOTS');
+    const reply = await node.sendDirect('CLUSTER', 'SLOTS');
     if (!Array.isArray(reply)) node.disconnect(connectionLost(node.label, 'its replies are out of step'));
     ranges = parseSlotMap(reply, node.address);
   } catch (error) {

@@ -1,10 +1,10 @@
 import { parseAddress } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
-import { ask } from '../connection/ask';
 import type { Connection } from '../connection/connection';
+import { sendDirect } from '../connection/connection';
+import type { SlotRange } from './cluster-slots';
 import { fetchMap, type MapHolder } from './fetch-map';
 import { idsIn } from './membership';
-import type { SlotRange } from './slot-map';
 import type { Topology } from './topology';
 
 /** Refusals that say nothing of whose the server is. A busy one must stay within reach of `SCRIPT KILL`. */
@@ -35,7 +35,7 @@ export async function identify(topology: Topology, connection: Connection): Prom
 }
 
 async function textOf(connection: Connection, ...command: string[]): Promise<string | undefined> {
-  const reply = await ask(connection, command).catch(() => undefined);
+  const reply = await sendDirect(connection, command).catch(() => undefined);
   return typeof reply === 'string' ? reply : undefined;
 }
 
@@ -44,7 +44,7 @@ async function mapOn(connection: Connection, topology: Topology): Promise<SlotRa
   const holder: MapHolder = {
     label,
     address: topology.nodes.get(label)?.address ?? parseAddress(label),
-    ask: (...command) => ask(connection, command),
+    sendDirect: (...command) => sendDirect(connection, command),
     disconnect: (error) => connection.destroy(error),
   };
   try {

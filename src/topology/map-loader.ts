@@ -4,11 +4,10 @@ import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
 import { Arbiter } from './arbiter';
 import { Checkup } from './checkup';
+import { isStandalone, type SlotRange } from './cluster-slots';
 import { fetchMap, noMap, withPortCheck } from './fetch-map';
-import { Lookout, type Succession } from './lookout';
-import { Reachability } from './reachability';
+import { type PromotionListener, PromotionPoller, Reachability } from './probes';
 import { type MapSource, Refresher } from './refresher';
-import { isStandalone, type SlotRange } from './slot-map';
 import type { Topology, TopologyListener } from './topology';
 
 /** Of two polls in a row, one goes to a node other than any that is cut off. */
@@ -20,7 +19,7 @@ const VOUCHED_FOR_MS = 1000;
 const POLL_GAP_MS_FOR_EACH_RANGE = 0.2;
 
 /** Keeps a topology supplied with maps: picks whom to ask, and looks harder while calls wait. */
-export class MapLoader implements MapSource, Succession {
+export class MapLoader implements MapSource, PromotionListener {
   /** Requests for the map are numbered. This is the latest. */
   version = 0;
   private appliedVersion = 0;
@@ -35,7 +34,7 @@ export class MapLoader implements MapSource, Succession {
   private readonly refresher = new Refresher(this);
   readonly checkup: Checkup;
   private readonly arbiter: Arbiter;
-  private readonly lookout = new Lookout(this);
+  private readonly promotionPoller = new PromotionPoller(this);
   private readonly reachability = new Reachability((node, error) => this.listener.onHopeless(node, error));
 
   constructor(
@@ -69,7 +68,7 @@ export class MapLoader implements MapSource, Succession {
 
   stop(): void {
     this.refresher.stop();
-    this.lookout.stop();
+    this.promotionPoller.stop();
   }
 
   /** Why a node has given no map. */
@@ -137,18 +136,19 @@ export class MapLoader implements MapSource, Succession {
     this.rejection = undefined;
     const troubled = this.isTroubled();
     if (troubled) {
-      this.lookout.start();
+      this.promotionPoller.start();
       this.lookForUnreachable();
     }
     return !loaded || troubled;
   }
 
-  heirs(): Node[] {
-    const heirs: Node[] = [];
+  failoverCandidates(): Node[] {
+    const candidates: Node[] = [];
     for (const { primary, replicas } of this.topology.shards.values()) {
-      if (primary.stuck || (primary.failure && this.listener.isWaitingFor(primary))) heirs.push(...replicas);
+      if (primary.stuck || (primary.failure && this.listener.isWaitingFor(primary)))
+        candidates.push(...replicas);
     }
-    return heirs;
+    return candidates;
   }
 
   onPromoted(node: Node): Promise<void> {
@@ -182,7 +182,8 @@ export class MapLoader implements MapSource, Succession {
   }
 
   private release(node: Node): void {
-    if (!node.busy && !this.listener.isWaitingFor(node) && !this.heirs().includes(node)) node.hangUp();
+    if (!node.busy && !this.listener.isWaitingFor(node) && !this.failoverCandidates().includes(node))
+      node.hangUp();
   }
 
   private isFit(node: Node, ranges: SlotRange[]): boolean {

@@ -1,5 +1,5 @@
 import type { Node } from '../nodes/node';
-import type { Member, SlotRange } from './slot-map';
+import type { Member, SlotRange } from './cluster-slots';
 
 /** What a server calls itself. A proxy may make up other ids for its map, or give none. */
 const NODE_ID = /^[0-9a-f]{40}$/;

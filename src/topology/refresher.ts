@@ -70,7 +70,7 @@ export class Refresher {
 
   /** Resolves once a node has given a map, or each has had its chance. A late answer still counts. */
   private async askInTurn(): Promise<void> {
-    const usable = (node: Node): boolean => !this.asked.has(node) && !node.resting;
+    const usable = (node: Node): boolean => !this.asked.has(node) && !node.backingOff;
     const nodes = this.source.candidates().filter(usable).slice(0, NODES_IN_ONE_REFRESH);
     let loaded = false;
     let moveOn = (): void => {};

@@ -1,15 +1,46 @@
-import { type Address, formatAddress } from '../base/address';
-import { type MapAddress, mapped } from '../base/address-mapping';
+import { type Address, formatAddress, type MapAddress, mapped } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
-import { Counters } from '../nodes/counters';
-import { Node, type NodeContext } from '../nodes/node';
+import { Counters, Node, type NodeContext } from '../nodes/node';
 import { SLOT_COUNT } from '../protocol/slot';
+import { isStandalone, type Member, type SlotRange } from './cluster-slots';
 import { identify } from './identify';
-import { Lineage } from './lineage';
 import { MapLoader } from './map-loader';
 import { Membership } from './membership';
-import { groupShards, labels, type Shard } from './shards';
-import { isStandalone, type Member, type SlotRange } from './slot-map';
+import { ShardIds } from './shard-ids';
+
+export interface Shard {
+  readonly primary: Node;
+  readonly replicas: readonly Node[];
+  readonly slots: [first: number, last: number][];
+  /** Which replica's turn it is to be read. */
+  turn: number;
+}
+
+/** Groups the ranges of a map by primary. `toNode` gives nothing for a node that cannot be reached. */
+export function groupShards(
+  ranges: readonly SlotRange[],
+  toNode: (member: Member) => Node | undefined,
+): Map<Node, Shard> {
+  const shards = new Map<Node, Shard>();
+  for (const range of ranges) {
+    const primary = toNode(range.primary);
+    if (primary === undefined) continue;
+    const shard = shards.get(primary) ?? {
+      primary,
+      replicas: range.replicas.flatMap((replica) => toNode(replica) ?? []),
+      slots: [],
+      turn: 0,
+    };
+    shards.set(primary, shard);
+    shard.slots.push([range.first, range.last]);
+  }
+  return shards;
+}
+
+/** The labels of nodes, in an order that does not depend on who was asked. */
+export function labels(nodes: readonly Node[]): string[] {
+  return nodes.map(({ label }) => label).sort();
+}
 
 export interface TopologyListener {
   /** Called before the slot is given another owner. */
@@ -48,7 +79,7 @@ export class Topology {
   readonly nodes = new Map<string, Node>();
   readonly seeds: readonly Node[];
   private readonly loader: MapLoader;
-  private readonly lineage = new Lineage();
+  private readonly shardIds = new ShardIds();
   private nodesById = new Map<string, Node>();
   /** For each slot, the number of the latest request for the map when a `MOVED` last changed its owner. */
   private readonly repointedAt = new Uint32Array(SLOT_COUNT);
@@ -57,13 +88,13 @@ export class Topology {
 
   constructor(
     private readonly settings: TopologySettings,
-    context: Omit<NodeContext, 'hotlines'>,
+    context: Omit<NodeContext, 'pushConnections'>,
     private readonly listener: TopologyListener,
   ) {
     this.context = {
       ...context,
       connection: { ...context.connection, identify: (connection) => identify(this, connection) },
-      hotlines: new Map(),
+      pushConnections: new Map(),
     };
     this.seeds = settings.seeds.map((seed) => this.nodeAt(seed));
     this.loader = new MapLoader(this, listener, settings.refreshIntervalMs);
@@ -177,18 +208,18 @@ export class Topology {
   /** Takes in the map that the loader's request of this number has brought, and returns whether it is news. */
   apply(ranges: SlotRange[], version: number): boolean {
     const before = { ids: this.ids, shards: this.shards, membership: this.membership };
-    const marks = new Map([...this.ids.keys()].map((node) => [node, node.shard]));
+    const marks = new Map([...this.ids.keys()].map((node) => [node, node.shardId]));
     this.standalone = isStandalone(ranges);
     this.enrol(ranges);
     const changed = this.assignAll(version);
-    this.lineage.trace(this.shards, before.shards, this.ids);
+    this.shardIds.trace(this.shards, before.shards, this.ids);
     const owning = new Set(this.owners);
     for (const node of this.nodes.values()) {
       const hasJustLostPlace = before.shards.has(node) || (before.ids.has(node) && !this.ids.has(node));
       const isBack = this.ids.has(node) && !node.failure;
-      if (!this.ids.has(node) || this.shards.has(node) || node.shard !== marks.get(node)) node.dropReader();
+      if (!this.ids.has(node) || this.shards.has(node) || node.shardId !== marks.get(node)) node.dropReader();
       this.checkAddress(node, before.membership);
-      node.setDeposed(!owning.has(node) && (hasJustLostPlace || (node.deposed && !isBack)));
+      node.setReplaced(!owning.has(node) && (hasJustLostPlace || (node.replaced && !isBack)));
     }
     const isNews = this.announce(before.shards) || changed;
     if (isNews) for (const listener of this.changeListeners) listener();

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { findDisagreement } from '../../src/admin/agreement';
-import { NodeList } from '../../src/topology/node-list';
+import { NodeList } from '../../src/topology/cluster-nodes';
 
 const A = 'a 10.0.0.1:7000@17000 master - 0 0 1 connected 0-99';
 const B = 'b 10.0.0.2:7000@17000 master - 0 0 2 connected 100-16383';

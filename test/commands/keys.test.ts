@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
-import { factsFromServer, keyPositions, lookup, resolve } from '../../src/commands';
+import { keyPositions, lookup, resolve, specFromServer } from '../../src/commands';
 import { fieldsOf, itemsOf } from '../../src/commands/command-info';
 import { table } from '../../src/commands/table';
 import { startCluster } from '../../src/testing';
@@ -11,11 +11,11 @@ afterAll(() => cluster.stop());
 
 const [node] = cluster.nodes;
 const entries = await node.call('COMMAND');
-const served = new Map(entries.map((entry) => [entry[0].toUpperCase(), factsFromServer(entry)]));
+const served = new Map(entries.map((entry) => [entry[0].toUpperCase(), specFromServer(entry)]));
 const hasDocs = served.get('COMMAND').subcommands !== undefined;
 
-function ourKeys([word, ...args], facts = lookup(word)) {
-  return keyPositions(resolve(facts, args), args).map((at) => args[at]);
+function ourKeys([word, ...args], spec = lookup(word)) {
+  return keyPositions(resolve(spec, args), args).map((at) => args[at]);
 }
 
 async function serverKeys(call) {
@@ -38,16 +38,16 @@ function documented(docs) {
 
 test.runIf(hasDocs)('finds the keys that the server finds, in every command', async () => {
   const calls = documented(await node.call('COMMAND', 'DOCS')).filter(([word, ...args]) => {
-    const facts = lookup(word) && resolve(lookup(word), args);
+    const spec = lookup(word) && resolve(lookup(word), args);
     // GETKEYS leaves out channels, and MIGRATE's documented syntax allows calls that it refuses.
-    return facts && !facts.keys.some(({ notKey }) => notKey) && facts.name !== 'MIGRATE';
+    return spec && !spec.keys.some(({ notKey }) => notKey) && spec.name !== 'MIGRATE';
   });
   const expected = await Promise.all(calls.map(serverKeys));
   const describe = (call, keys) => `${call.join(' ')} -> ${keys.toSorted()}`;
 
   const compared = new Set(calls.map(([word, ...args]) => resolve(lookup(word), args).name));
   const leftOut = [...served.values()]
-    .flatMap((facts) => [...(facts.subcommands?.values() ?? [facts])])
+    .flatMap((spec) => [...(spec.subcommands?.values() ?? [spec])])
     .filter(
       ({ name, word, keys }) => lookup(word) && !compared.has(name) && !keys.some(({ notKey }) => notKey),
     );
@@ -121,9 +121,9 @@ test('any arguments at all give positions within them, and singleKey is never wr
   fc.assert(
     fc.property(fc.array(argument, { maxLength: 9, size: 'max' }), (args) =>
       Object.keys(table).every((word) => {
-        const facts = resolve(lookup(word), args);
-        const positions = keyPositions(facts, args);
-        if (facts.singleKey && args.length > 0) return positions.join() === '0';
+        const spec = resolve(lookup(word), args);
+        const positions = keyPositions(spec, args);
+        if (spec.singleKey && args.length > 0) return positions.join() === '0';
         return positions.every((at) => Number.isInteger(at) && at >= 0 && at < args.length);
       }),
     ),

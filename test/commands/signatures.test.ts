@@ -18,7 +18,9 @@ const endsPipeline = (word) => word === 'wait' || word === 'waitaof';
 const usable = commandNames.flatMap((word) => {
   const facts = lookup(word);
   return [...(facts.subcommands?.values() ?? [facts])]
-    .filter(({ refusal, spread }) => !refusal && (spread?.to !== 'one' || endsPipeline(word)))
+    .filter(
+      ({ unsupportedReason, fanOut }) => !unsupportedReason && (fanOut?.to !== 'one' || endsPipeline(word)),
+    )
     .map(({ name }) => name)
     .filter((name) => !name.endsWith(' HELP'));
 });

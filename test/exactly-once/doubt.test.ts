@@ -1,6 +1,6 @@
 import { beforeEach, describe, expect, test } from 'vitest';
 import { keySlot } from '../../src';
-import { LEDGER_MISSING, UNKNOWABLE, writeScript } from '../../src/operations/ledger-script';
+import { LEDGER_MISSING, UNKNOWABLE, writeScript } from '../../src/operations/exactly-once/lua';
 import type { TestCluster } from '../../src/testing';
 import { failureOf, until, watchSettling } from '../support/observe';
 import {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { ReplyReader } from '../../src/protocol/replies';
+import { ReplyReader } from '../../src/protocol/reader';
 import { Status, toResp } from '../support/resp';
 
 const line = fc.stringMatching(/^[ -~]{0,20}$/);

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { SlotwiseError } from '../../src';
-import { refusalIn } from '../../src/routing/refusal';
-import { parseSlotMap } from '../../src/topology/slot-map';
+import { retryableErrorIn } from '../../src/routing/retry-table';
+import { parseSlotMap } from '../../src/topology/cluster-slots';
 
 const asked = { host: 'asked', port: 7000 };
 
@@ -19,7 +19,7 @@ test.for([
     { kind: 'unavailable', mapIsSuspect: true },
   ],
 ])('%s proves that a command did not run', ([message, refusal]) => {
-  expect(refusalIn(new Error(message), asked)).toEqual(refusal);
+  expect(retryableErrorIn(new Error(message), asked)).toEqual(refusal);
 });
 
 test.for([
@@ -32,11 +32,13 @@ test.for([
   'UNBLOCKED client unblocked via CLIENT UNBLOCK',
   "OOM command not allowed when used memory > 'maxmemory'.",
 ])('%s is no reason to send it again', (message) => {
-  expect(refusalIn(new Error(message), asked)).toBeUndefined();
+  expect(retryableErrorIn(new Error(message), asked)).toBeUndefined();
 });
 
 test('an error that the client has already judged is final', () => {
-  expect(refusalIn(new SlotwiseError('BUSY', 'BUSY now', { outcome: 'unknown' }), asked)).toBeUndefined();
+  expect(
+    retryableErrorIn(new SlotwiseError('BUSY', 'BUSY now', { outcome: 'unknown' }), asked),
+  ).toBeUndefined();
 });
 
 test('reads a slot map with gaps, in any order, with empty and unknown hosts', () => {

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { toSlots } from '../../src/admin/slot-ranges';
 import { keySlot } from '../../src/protocol/slot';
 import { startCluster, type TestCluster } from '../../src/testing';
-import { NodeList } from '../../src/topology/node-list';
+import { NodeList } from '../../src/topology/cluster-nodes';
 
 let cluster: TestCluster;
 

@@ -1,8 +1,8 @@
 import type { SlotwiseError } from '../../base/errors';
-import type { BatchPlan, Results } from '../../operations/results';
-import type { Scope } from '../../operations/scope';
-import { Splitter } from '../../operations/splitter';
-import { type Committer, Transaction } from '../../operations/transaction';
+import { Pipeline } from '../../operations/batch/pipeline';
+import type { BatchPlan, Results } from '../../operations/batch/results';
+import { type Committer, Transaction } from '../../operations/batch/transaction';
+import type { CallContext } from '../../operations/context';
 import type { Lifecycle } from './lifecycle';
 import { type PipelineResult, resultOf, type Step } from './pipeline';
 import { forAnyNode, type Session } from './session';
@@ -19,7 +19,7 @@ export async function runBatch(
     if (!isTransaction && steps.every(isCustom)) return await runScripts(session, steps);
     // One batch is read in one way, so text is made of the bytes where only some commands want bytes.
     const anyBuffers = steps.some(({ buffers }) => buffers);
-    const { values, failures } = await send(session, session.scope(anyBuffers), steps, isTransaction);
+    const { values, failures } = await send(session, session.context(anyBuffers), steps, isTransaction);
     const results = steps.map(({ buffers }, i): PipelineResult[number] => [
       null,
       session.reply(anyBuffers && !buffers ? toText(values[i]) : values[i], buffers),
@@ -50,8 +50,13 @@ function runScripts(session: Session, steps: CustomStep[]): Promise<PipelineResu
   return resultOf(calls.map((call) => session.runScript(...call)));
 }
 
-function send(session: Session, scope: Scope, steps: Step[], isTransaction: boolean): Promise<Results> {
-  const { router } = scope;
+function send(
+  session: Session,
+  context: CallContext,
+  steps: Step[],
+  isTransaction: boolean,
+): Promise<Results> {
+  const { router } = context;
   const { keyPrefix } = session;
   // With a committer, a transaction that fails whole throws, as it does in ioredis.
   const committer: Committer = {
@@ -60,13 +65,13 @@ function send(session: Session, scope: Scope, steps: Step[], isTransaction: bool
       return replies;
     },
   };
-  const plan: BatchPlan = isTransaction ? new Transaction(scope, committer) : new Splitter(scope);
+  const plan: BatchPlan = isTransaction ? new Transaction(context, committer) : new Pipeline(context);
   for (const step of steps) {
     if (step.custom) plan.addScript(step.custom.script, ...step.custom.split(step.args, keyPrefix));
     else {
-      const facts = session.factsOf(step);
-      const args = withPrefix(facts, step.args, keyPrefix);
-      plan.add(forAnyNode(facts, args, isTransaction), args, session.isTyped(step));
+      const spec = session.specOf(step);
+      const args = withPrefix(spec, step.args, keyPrefix);
+      plan.add(forAnyNode(spec, args, isTransaction), args, session.isTyped(step));
     }
   }
   return router.shutdown.during(() => plan.run());

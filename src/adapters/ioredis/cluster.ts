@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
+import { scanKeys } from '../../operations/cluster-wide/scan-keys';
 import { unsupported } from '../../operations/command';
 import { mapLoaded } from '../../operations/node-call';
-import { scanKeys } from '../../operations/scan-keys';
 import type { Kind } from '../../pubsub/topic';
 import { runBatch } from './batch';
 import {
@@ -101,13 +101,13 @@ export class Cluster extends Commander {
 
   /** The keys of every primary, in pages. As with a node's, `keyPrefix` is neither added nor taken off. */
   scanStream(options: Omit<ScanStreamOptions, 'noValues'> = {}): Readable {
-    return Readable.from(scanKeys(this.#lifecycle.session().scope(false), options));
+    return Readable.from(scanKeys(this.#lifecycle.session().context(false), options));
   }
 
   refreshSlotsCache(callback?: Callback<void>): void {
-    this.#attempt(callback, async ({ core: { scope } }) => {
-      const { topology } = scope.router;
-      await mapLoaded(scope, 'refreshSlotsCache');
+    this.#attempt(callback, async ({ core: { context } }) => {
+      const { topology } = context.router;
+      await mapLoaded(context, 'refreshSlotsCache');
       topology.refresh();
       if (callback)
         await Promise.any(

@@ -2,7 +2,7 @@ import type { EventEmitter } from 'node:events';
 import { Readable } from 'node:stream';
 import { ContextEmitter } from '../../base/context-emitter';
 import type { Promised } from '../../client/methods';
-import { type CommandFacts, type Commands, commandNames, lookup } from '../../commands';
+import { type CommandSpec, type Commands, commandNames, lookup } from '../../commands';
 import type { Field } from '../../protocol/encode';
 import { type Callback, type Loose, loosely, takeCallback } from './translate';
 
@@ -26,8 +26,8 @@ export type ChainedCommands<Result> = Record<Name | `${Name}Buffer`, Method<Resu
 
 /** A command as ioredis code gave it. */
 export interface Issued {
-  /** Its facts or, for `call`, its name. */
-  readonly command: CommandFacts | string;
+  /** Its spec or, for `call`, its name. */
+  readonly command: CommandSpec | string;
   readonly args: Field[];
   readonly buffers: boolean;
   readonly callback: Callback | undefined;
@@ -48,9 +48,9 @@ export function addCommands(prototype: object): void {
   for (const buffers of [false, true]) {
     const suffix = buffers ? 'Buffer' : '';
     for (const name of [...commandNames, ...EXTRA]) {
-      let command: CommandFacts | undefined;
+      let command: CommandSpec | undefined;
       define(name + suffix, function (...args) {
-        command ??= lookup(name) as CommandFacts;
+        command ??= lookup(name) as CommandSpec;
         return this[send]({ command, callback: takeCallback(args), args: loosely(args, name), buffers });
       });
     }

@@ -1,4 +1,4 @@
-import type { Core } from '../../client/open';
+import type { Core } from '../../client/core';
 import type { Node } from '../../nodes/node';
 import type { Field } from '../../protocol/encode';
 import type { Topology } from '../../topology/topology';
@@ -11,12 +11,13 @@ export class ConnectionName {
   private readonly topology: Topology;
 
   constructor(
-    { scope, events }: Core,
+    { context, events }: Core,
     private name: Field | undefined,
   ) {
-    this.topology = scope.router.topology;
+    this.topology = context.router.topology;
     const renew = (nodes: Node[]): void => {
-      if (this.name) for (const node of nodes) node.ask('CLIENT', 'SETNAME', this.name).catch(() => {});
+      if (this.name)
+        for (const node of nodes) node.sendDirect('CLIENT', 'SETNAME', this.name).catch(() => {});
     };
     events.observe('topology', () => renew(this.primaries()));
     events.observe('nodeUp', ({ node }) => renew(this.primaries().filter(({ label }) => label === node)));
@@ -24,7 +25,7 @@ export class ConnectionName {
 
   /** One answer is enough: a node that is down is told when it is back. */
   async set(name: Field): Promise<'OK'> {
-    const answers = this.primaries().map((node) => node.ask('CLIENT', 'SETNAME', name));
+    const answers = this.primaries().map((node) => node.sendDirect('CLIENT', 'SETNAME', name));
     await Promise.any(answers).catch(({ errors }: AggregateError) => Promise.reject(errors[0]));
     this.name = name;
     return 'OK';

@@ -2,8 +2,8 @@ import type { EventEmitter } from 'node:events';
 import type { SlotwiseError } from '../../base/errors';
 import { clearTimeout, nextTick, setTimeout } from '../../base/timers';
 import { isRejection } from '../../connection/handshake';
+import { Deferred } from '../../operations/context';
 import { mapLoaded } from '../../operations/node-call';
-import { Deferred } from '../../operations/scope';
 import type { ClusterOptions } from './options';
 import type { Session } from './session';
 import { connectionClosed, refusal, toError } from './translate';
@@ -67,8 +67,8 @@ export class Lifecycle {
 
   private watch(session: Session): void {
     this.current = session;
-    const { scope, events } = session.core;
-    const { topology, shutdown } = scope.router;
+    const { context, events } = session.core;
+    const { topology, shutdown } = context.router;
     const onUp = (): void => {
       if (shutdown.begun || !topology.loaded || this.phase === 'ready') return;
       this.enter('ready', 'connect', 'ready');
@@ -82,7 +82,7 @@ export class Lifecycle {
       if ([...topology.nodes.values()].every(({ failure }) => failure)) this.onDown(error);
     });
     // A seed may answer and still give no map.
-    mapLoaded(scope, 'connect').catch((error) => shutdown.begun || this.onDown(error));
+    mapLoaded(context, 'connect').catch((error) => shutdown.begun || this.onDown(error));
   }
 
   private onDown(cause: SlotwiseError): void {

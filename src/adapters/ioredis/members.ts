@@ -16,7 +16,7 @@ export class Members {
   constructor(private readonly cluster: EventEmitter & { readonly options: ClusterOptions }) {
     // No sooner: BullMQ reconnects a client whose call fails while it has no nodes and has not ended.
     detached(() =>
-      cluster.on('end', () => this.session?.core.scope.router.shutdown.finished && this.nodes.clear()),
+      cluster.on('end', () => this.session?.core.context.router.shutdown.finished && this.nodes.clear()),
     );
   }
 
@@ -24,7 +24,7 @@ export class Members {
     this.session = session;
     this.nodes = new Map();
     this.bySlot = undefined;
-    session.core.scope.router.topology.onChange(() => this.session === session && this.update(session));
+    session.core.context.router.topology.onChange(() => this.session === session && this.update(session));
   }
 
   withRole(role: NodeRole): Node[] {
@@ -37,7 +37,7 @@ export class Members {
   get slots(): string[][] {
     if (this.bySlot) return this.bySlot;
     this.bySlot = [];
-    for (const { primary, replicas, slots } of this.session?.core.scope.router.topology.shards.values() ??
+    for (const { primary, replicas, slots } of this.session?.core.context.router.topology.shards.values() ??
       []) {
       const labels = [primary, ...replicas].map(({ label }) => label);
       for (const [first, last] of slots)
@@ -49,7 +49,7 @@ export class Members {
   private update(session: Session): void {
     const { cluster, nodes: before } = this;
     const emit = (event: string, ...args: Node[]): void => nextTick(() => cluster.emit(event, ...args));
-    const { shards, ids } = session.core.scope.router.topology;
+    const { shards, ids } = session.core.context.router.topology;
     this.nodes = new Map();
     this.bySlot = undefined;
     for (const node of ids.keys()) {

@@ -1,6 +1,6 @@
 import { invalidArgument } from '../../base/errors';
-import { DefinedScript } from '../../operations/defined-script';
 import { prefixed } from '../../operations/prefix';
+import { DefinedScript } from '../../operations/scripts/defined';
 import type { Field } from '../../protocol/encode';
 import type { Issued } from './commander';
 import type { ScriptDefinition } from './options';

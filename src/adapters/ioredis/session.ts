@@ -1,12 +1,12 @@
 import type { Address } from '../../base/address';
-import { type Core, closeCore, openCore } from '../../client/open';
-import { commandContext, isTraced, traced } from '../../client/tracing';
-import { type CommandFacts, resolve } from '../../commands';
+import { type Core, closeCore, openCore } from '../../client/core';
+import { commandTrace, isTraced, traced } from '../../client/tracing';
+import { type CommandSpec, resolve } from '../../commands';
+import { isWait } from '../../operations/batch/wait';
 import { call, callScript } from '../../operations/call';
-import type { DefinedScript } from '../../operations/defined-script';
+import { type CallContext, withOptions } from '../../operations/context';
 import { callNode, mapLoaded } from '../../operations/node-call';
-import { isWait } from '../../operations/replica-wait';
-import { type Scope, withOptions } from '../../operations/scope';
+import type { DefinedScript } from '../../operations/scripts/defined';
 import type { Field } from '../../protocol/encode';
 import type { Issued } from './commander';
 import { ConnectionName } from './connection-name';
@@ -18,7 +18,7 @@ export class Session {
   readonly core: Core;
   readonly keyPrefix: string;
   private readonly stringNumbers: boolean;
-  private readonly binary: Scope;
+  private readonly binary: CallContext;
   private readonly name: ConnectionName;
 
   constructor(nodes: StartupNodes, options: ClusterOptions) {
@@ -26,17 +26,17 @@ export class Session {
       passwordIsOptional: true,
     });
     this.keyPrefix = options.keyPrefix ?? '';
-    this.stringNumbers = this.core.scope.settings.bigints;
-    this.binary = withOptions(this.core.scope, { buffers: true });
+    this.stringNumbers = this.core.context.settings.bigints;
+    this.binary = withOptions(this.core.context, { buffers: true });
     this.name = new ConnectionName(this.core, options.redisOptions?.connectionName);
   }
 
-  scope(buffers: boolean): Scope {
-    return buffers ? this.binary : this.core.scope;
+  context(buffers: boolean): CallContext {
+    return buffers ? this.binary : this.core.context;
   }
 
-  factsOf({ command }: Issued): CommandFacts {
-    return typeof command === 'string' ? this.core.scope.state.catalog.facts(command) : command;
+  specOf({ command }: Issued): CommandSpec {
+    return typeof command === 'string' ? this.core.context.state.catalog.spec(command) : command;
   }
 
   /** ioredis makes an object of `hgetall`'s reply also through `call`, if the name is in lower case. */
@@ -45,33 +45,33 @@ export class Session {
   }
 
   run(issued: Issued): Promise<unknown> {
-    const scope = this.scope(issued.buffers);
-    if (scope.router.shutdown.begun) return Promise.reject(connectionClosed());
-    let facts = this.factsOf(issued);
-    const args = withPrefix(facts, issued.args, this.keyPrefix);
-    if (!facts.singleKey) {
-      const special = this.runSpecial(resolve(facts, args), args);
+    const context = this.context(issued.buffers);
+    if (context.router.shutdown.begun) return Promise.reject(connectionClosed());
+    let spec = this.specOf(issued);
+    const args = withPrefix(spec, issued.args, this.keyPrefix);
+    if (!spec.singleKey) {
+      const special = this.runSpecial(resolve(spec, args), args);
       if (special) return this.translated(special, issued.buffers);
-      facts = forAnyNode(facts, args);
+      spec = forAnyNode(spec, args);
     }
     const typed = this.isTyped(issued);
     const reply = isTraced()
-      ? traced(commandContext(scope, facts, args), () => call(scope, facts, args, typed))
-      : call(scope, facts, args, typed);
+      ? traced(commandTrace(context, spec, args), () => call(context, spec, args, typed))
+      : call(context, spec, args, typed);
     return this.translated(reply, issued.buffers);
   }
 
   async runOnNode(node: Address, issued: Issued, keyPrefix: string): Promise<unknown> {
-    const facts = this.factsOf(issued);
-    const args = withPrefix(facts, issued.args, keyPrefix);
+    const spec = this.specOf(issued);
+    const args = withPrefix(spec, issued.args, keyPrefix);
     const reply =
-      this.runSpecial(resolve(facts, args), args) ??
-      callNode(this.scope(issued.buffers), node, facts.word, args, this.isTyped(issued));
+      this.runSpecial(resolve(spec, args), args) ??
+      callNode(this.context(issued.buffers), node, spec.word, args, this.isTyped(issued));
     return this.translated(reply, issued.buffers);
   }
 
   runScript(script: DefinedScript, keys: Field[], args: Field[], buffers: boolean): Promise<unknown> {
-    return this.translated(callScript(this.scope(buffers), script, keys, args), buffers);
+    return this.translated(callScript(this.context(buffers), script, keys, args), buffers);
   }
 
   reply(reply: unknown, buffers: boolean): unknown {
@@ -90,10 +90,10 @@ export class Session {
   }
 
   /** What the core refuses, and working ioredis code relies on. */
-  private runSpecial({ name }: CommandFacts, args: Field[]): Promise<unknown> | undefined {
-    const { scope } = this.core;
-    if (name === 'CLIENT SETNAME') return mapLoaded(scope, name).then(() => this.name.set(args[1] ?? ''));
-    if (name !== 'SELECT' || args[0] !== String(scope.router.topology.context.connection.database))
+  private runSpecial({ name }: CommandSpec, args: Field[]): Promise<unknown> | undefined {
+    const { context } = this.core;
+    if (name === 'CLIENT SETNAME') return mapLoaded(context, name).then(() => this.name.set(args[1] ?? ''));
+    if (name !== 'SELECT' || args[0] !== String(context.router.topology.context.connection.database))
       return undefined;
     return Promise.resolve('OK');
   }
@@ -103,11 +103,11 @@ export class Session {
  * The core wants a node named for `INFO` and the like, where ioredis takes any. In a transaction, whatever has no
  * keys goes to the transaction's node. `WAIT` keeps the core's rules, without which it would vouch for nothing.
  */
-export function forAnyNode(named: CommandFacts, args: Field[], inTransaction = false): CommandFacts {
+export function forAnyNode(named: CommandSpec, args: Field[], inTransaction = false): CommandSpec {
   if (named.singleKey) return named;
-  const facts = resolve(named, args);
-  const isForOne = facts.spread !== undefined && (inTransaction || facts.spread.to === 'one');
-  return isForOne && !isWait(facts) ? { ...facts, spread: undefined } : named;
+  const spec = resolve(named, args);
+  const isForOne = spec.fanOut !== undefined && (inTransaction || spec.fanOut.to === 'one');
+  return isForOne && !isWait(spec) ? { ...spec, fanOut: undefined } : named;
 }
 
 function rethrow(error: unknown): never {

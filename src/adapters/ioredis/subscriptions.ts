@@ -74,7 +74,7 @@ export class EventSubscriptions {
         emitter.emit(event, ...pattern, channel.toString(), message.toString());
       emitter.emit(bufferEvent, ...pattern, channel, message);
     };
-    const subscription = core.features.subscriptions.subscribe(core.scope, kind, name, {
+    const subscription = core.features.subscriptions.subscribe(core.context, kind, name, {
       onMessage,
       onGap: undefined,
       buffers: true,

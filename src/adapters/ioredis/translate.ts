@@ -1,6 +1,6 @@
 import { BatchError, SlotwiseError } from '../../base/errors';
 import { nextTick } from '../../base/timers';
-import { type CommandFacts, keyPositions, resolve, sortPatterns } from '../../commands';
+import { type CommandSpec, keyPositions, resolve, sortPatterns } from '../../commands';
 import { prefixed } from '../../operations/prefix';
 import type { Field } from '../../protocol/encode';
 
@@ -56,10 +56,10 @@ function toField(arg: unknown): Field {
 }
 
 /** Unlike the core's own prefix, this one touches key arguments and nothing else. */
-export function withPrefix(facts: CommandFacts, fields: Field[], keyPrefix: string): Field[] {
-  if (keyPrefix === '' || facts.assumed) return fields;
-  const positions = keyPositions(resolve(facts, fields), fields);
-  if (facts.word.startsWith('SORT')) positions.push(...sortPatterns(fields));
+export function withPrefix(spec: CommandSpec, fields: Field[], keyPrefix: string): Field[] {
+  if (keyPrefix === '' || spec.assumed) return fields;
+  const positions = keyPositions(resolve(spec, fields), fields);
+  if (spec.word.startsWith('SORT')) positions.push(...sortPatterns(fields));
   for (const at of positions) fields[at] = prefixed(keyPrefix, fields[at] as Field);
   return fields;
 }

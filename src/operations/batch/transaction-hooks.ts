@@ -1,0 +1,88 @@
+import { checkReply } from '../../commands/replies';
+import type { Connection } from '../../connection/connection';
+import type { Node } from '../../nodes/node';
+import { type Field, Frame } from '../../protocol/encode';
+import type { RawReply } from '../../protocol/reader';
+import type { Request } from '../../routing/request';
+import type { Unprotected } from '../exactly-once/write';
+import type { ScriptRegistry } from '../scripts/registry';
+import type { ScriptCall } from '../scripts/script';
+import { execReply, inTransaction } from './exec-reply';
+
+export type Queued = Frame | ScriptCall;
+
+/** Puts commands between `MULTI` and `EXEC`, and gives one reply for each. */
+export class TransactionHooks implements Unprotected {
+  readonly hasScripts: boolean;
+  frame: Frame;
+  fenced: Set<number> | undefined = undefined;
+  /** The node that answered. */
+  node: string | undefined = undefined;
+  /** How many frames each command has, if any is a script. */
+  private sizes: number[] = [];
+  private replies = 0;
+
+  constructor(
+    private readonly commands: readonly Queued[],
+    private readonly code: ScriptRegistry,
+  ) {
+    this.hasScripts = commands.some((command) => !(command instanceof Frame));
+    this.frame = this.build(undefined);
+  }
+
+  prepare(request: Request, _node: Node, connection: Connection, guard?: Field): boolean {
+    if (this.hasScripts) this.frame = this.build(guard);
+    // A missing function would be found out when it is too late to take the other commands back.
+    if (this.fenced?.size && this.callsFunctions) this.code.offerLibraries(connection);
+    request.frame = this.frame;
+    request.replies = this.replies;
+    return false;
+  }
+
+  afterReply(sealed: RawReply, request: Request): RawReply {
+    this.node = request.node?.label;
+    const replies = execReply(sealed, request);
+    if (!this.hasScripts || !Array.isArray(replies)) return replies;
+    let next = 0;
+    return this.commands.map((command, index) => {
+      const start = next;
+      next += this.sizes[index] as number;
+      const own = replies.slice(start, next);
+      return command instanceof Frame ? (own[0] as RawReply) : command.result(own, request);
+    });
+  }
+
+  fromReplies(replies: RawReply[], request: Request): RawReply {
+    this.node = request.node?.label;
+    for (const [index, command] of this.commands.entries()) {
+      const reply = replies[index] as RawReply;
+      if (command instanceof Frame && !(reply instanceof Error)) checkReply(command.word, command, reply);
+    }
+    return replies;
+  }
+
+  private get callsFunctions(): boolean {
+    let frame: Frame | undefined = this.frame;
+    while (frame && !frame.word.startsWith('FCALL')) frame = frame.next;
+    return frame !== undefined;
+  }
+
+  private build(guard: Field | undefined): Frame {
+    const frames = this.hasScripts ? this.withScripts(guard) : (this.commands as Frame[]);
+    this.replies = frames.length + 2;
+    return inTransaction(frames);
+  }
+
+  private withScripts(guard: Field | undefined): Frame[] {
+    const frames: Frame[] = [];
+    const fenced = new Set<number>();
+    this.sizes = this.commands.map((command) => {
+      const own = command instanceof Frame ? [command] : command.queued(guard);
+      if (own.length > 1) fenced.add(frames.length + 1);
+      frames.push(...own);
+      return own.length;
+    });
+    this.fenced = fenced;
+    return frames;
+  }
+}

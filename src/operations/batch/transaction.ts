@@ -1,0 +1,208 @@
+import { SlotwiseError } from '../../base/errors';
+import { callSettings } from '../../base/options';
+import { type CommandSpec, expand, keyPositions, lookup, resolve } from '../../commands';
+import { stripPrefix, transformReply } from '../../commands/replies';
+import { type Field, Frame, toFields } from '../../protocol/encode';
+import { firstUnsafeInteger, type RawReply, serverError } from '../../protocol/reader';
+import { unsafeIntegerError } from '../../routing/errors';
+import { SENT_WHOLE } from '../../routing/key-locks';
+import { NO_FRAME, NO_SLOT, type Receiver, Request, type RequestHooks } from '../../routing/request';
+import { checkSupported, commonSlot, distinctKeys, unsupported } from '../command';
+import { type CallContext, Deferred } from '../context';
+import type { Command } from '../exactly-once/lua';
+import { exactlyOnceHooks } from '../exactly-once/write';
+import { addPrefix } from '../prefix';
+import type { DefinedScript } from '../scripts/defined';
+import { hasLoneKey, SlotGuard } from '../scripts/slot-guard';
+import { emptyReply, expiringSet, isSplittable, splitArguments } from './multi-key-arguments';
+import { type BatchPlan, Results } from './results';
+import { type Queued, TransactionHooks } from './transaction-hooks';
+
+const WIDE = { bigints: true };
+
+/** One of the caller's commands. It is one on the wire, but for an `mset` with an expiry, or an empty list. */
+interface Entry {
+  spec: CommandSpec;
+  keys: Field[];
+  commands: Command[];
+  shape: CommandSpec['shape'];
+}
+
+/** Sends the transaction's request. `watch` puts its own in the place of the router's. */
+export interface Committer {
+  /** Keys that count as the transaction's, with a command that makes the server count them too. */
+  readonly guard?: { keys: Field[]; frame: Frame };
+  commit(request: Request, replies: Promise<RawReply>): Promise<RawReply>;
+}
+
+/** Commands on one slot, sent between `MULTI` and `EXEC` as one request, so they run once or not at all. */
+export class Transaction implements BatchPlan {
+  readonly name = 'multi';
+  private readonly entries: Entry[] = [];
+  private hooks: TransactionHooks | undefined = undefined;
+
+  constructor(
+    private readonly context: CallContext,
+    private readonly committer?: Committer,
+  ) {}
+
+  get size(): number {
+    return this.entries.length;
+  }
+
+  add(named: CommandSpec, given: unknown[], typed: boolean): void {
+    const spec = resolve(named, given);
+    this.entries.push(this.entryFor(spec, given, typed));
+  }
+
+  addScript(script: DefinedScript, keys: unknown, args: unknown): void {
+    const call = script.call(this.context.settings, keys, args);
+    this.entries.push({ spec: call.spec, keys: call.keys, commands: [call], shape: undefined });
+  }
+
+  async run(): Promise<Results> {
+    const { context, entries, committer } = this;
+    const results = new Results(entries.length, context.settings.keyPrefix);
+    const deferred = new Deferred<RawReply>();
+    const unknown = entries.filter(({ spec }) => spec.assumed);
+    const lookUp = (): Promise<unknown> =>
+      Promise.all(unknown.map(({ spec }) => context.state.catalog.lookUp(context, spec)));
+    if (committer && unknown.length > 0) await lookUp();
+    const request =
+      unknown.length > 0 && !committer ? this.provisional(deferred, lookUp) : this.request(deferred);
+    if (committer === undefined) {
+      if (entries.some(({ commands }) => commands.length > 0)) context.router.submit(request);
+      else deferred.resolve([]);
+    }
+    try {
+      const replies = await (committer?.commit(request, deferred.promise) ?? deferred.promise);
+      this.collect(replies as RawReply[], results);
+    } catch (error) {
+      if (committer) throw error;
+      for (const [index, { keys }] of entries.entries()) results.fail(index, keys[0], error as SlotwiseError);
+    }
+    return results;
+  }
+
+  private entryFor(spec: CommandSpec, given: unknown[], typed: boolean): Entry {
+    checkSupported(spec);
+    if (spec.fanOut) {
+      throw unsupported(
+        spec.name,
+        `${spec.name} would reach only the transaction's own node: run it outside multi()`,
+      );
+    }
+    const { keyPrefix } = this.context.settings;
+    const split = !spec.singleKey && isSplittable(spec) ? splitArguments(spec, given, keyPrefix) : undefined;
+    const fields = split?.fields ?? toFields(spec.name, expand(spec, given));
+    // What is assumed is planned again, from these very fields.
+    if (keyPrefix !== '' && !split && !spec.assumed) addPrefix(keyPrefix, spec, fields);
+    const keys =
+      spec.singleKey && fields.length > 0
+        ? [fields[0] as Field]
+        : keyPositions(spec, fields).map((at) => fields[at] as Field);
+    const ttlMs = split?.ttlMs;
+    const shape = typed ? spec.shape : undefined;
+    if (ttlMs !== undefined)
+      return { spec, keys, commands: keys.map((_, i) => expiringSet(fields, 2 * i, ttlMs)), shape };
+    return {
+      spec,
+      keys,
+      commands: split && fields.length === 0 ? [] : [new Frame(spec.word, fields)],
+      shape,
+    };
+  }
+
+  private provisional(receiver: Receiver, lookUp: () => Promise<unknown>): Request {
+    const request = new Request(
+      multiSpec(false),
+      NO_SLOT,
+      undefined,
+      NO_FRAME,
+      this.context.settings,
+      receiver,
+      0,
+    );
+    request.provisional = { lookUp, replan: () => this.request(receiver) };
+    return request;
+  }
+
+  private request(receiver: Receiver): Request {
+    const { context, entries } = this;
+    const guard = this.committer?.guard;
+    const keys = [...(guard?.keys ?? [])];
+    const commands: Command[] = guard ? [guard.frame] : [];
+    const queued: Queued[] = guard ? [guard.frame] : [];
+    for (const entry of entries) {
+      if (entry.spec.assumed) {
+        const args = [...(entry.commands[0] as Frame).fields];
+        Object.assign(
+          entry,
+          this.entryFor(resolve(context.state.catalog.settled(entry.spec), args), args, false),
+        );
+      }
+      for (const key of entry.keys) keys.push(key);
+      for (const command of entry.commands) {
+        const mayBeRaw = command instanceof Frame && !entry.spec.singleKey;
+        commands.push(command);
+        queued.push(
+          (mayBeRaw && context.state.scripts.callFor(command, entry.spec, entry.keys, true)) || command,
+        );
+      }
+    }
+    const spec = multiSpec(entries.every((entry) => entry.spec.retryable));
+    // Wide integers are judged command by command, once the replies are apart.
+    const settings = callSettings(context.settings, WIDE);
+    const slot = commonSlot('A transaction', keys);
+    const hooks = new TransactionHooks(queued, context.state.scripts);
+    const request = new Request(spec, slot, distinctKeys(keys), hooks.frame, settings, receiver, 0);
+    this.hooks = hooks;
+    if (hooks.hasScripts && keys.length > 0) request.lock = { keys, shareGroup: SENT_WHOLE };
+    const once = settings.exactlyOnce ? exactlyOnceHooks(request, context, commands, hooks) : undefined;
+    // With exactlyOnce the commands run in a script, where the server checks the keys of each in turn.
+    const mayFollowKey = hooks.hasScripts
+      ? hasLoneKey(request)
+      : entries.every((entry) => entry.keys.length < 2);
+    request.hooks =
+      hooks.hasScripts || (once && commands.length > 1)
+        ? new SlotGuard(once ?? hooks, context.router.topology, mayFollowKey)
+        : ((once ?? hooks) as RequestHooks);
+    return request;
+  }
+
+  private collect(replies: RawReply[], results: Results): void {
+    const { bigints, keyPrefix } = this.context.settings;
+    const node = this.hooks?.node;
+    let next = this.committer?.guard ? 1 : 0;
+    for (let index = 0; index < this.entries.length; index++) {
+      const { spec, keys, commands, shape } = this.entries[index] as Entry;
+      const own = commands.length === 1 ? undefined : replies.slice(next, next + commands.length);
+      const reply = own
+        ? (own.find((item) => item instanceof Error) ?? emptyReply(spec))
+        : (replies[next] as RawReply);
+      const unsafeInteger = bigints ? undefined : firstUnsafeInteger(reply);
+      next += commands.length;
+      if (keyPrefix !== '') stripPrefix(keyPrefix, spec, reply);
+      if (reply instanceof Error) results.fail(index, keys[0], this.failure(spec, reply));
+      else if (unsafeInteger !== undefined)
+        results.fail(index, keys[0], unsafeIntegerError(spec.name, unsafeInteger, node));
+      else results.values[index] = shape ? transformReply(shape, reply, bigints) : reply;
+    }
+  }
+
+  private failure({ name, atomic }: CommandSpec, error: Error): SlotwiseError {
+    if (error instanceof SlotwiseError) return error;
+    return serverError(error, {
+      outcome: atomic ? 'not-applied' : 'unknown',
+      command: name,
+      node: this.hooks?.node,
+    });
+  }
+}
+
+const MULTI_SPECS: CommandSpec[] = [];
+
+function multiSpec(retryable: boolean): CommandSpec {
+  MULTI_SPECS[Number(retryable)] ??= { ...(lookup('MULTI') as CommandSpec), retryable };
+  return MULTI_SPECS[Number(retryable)] as CommandSpec;
+}

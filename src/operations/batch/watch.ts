@@ -1,0 +1,182 @@
+import { backoffMs } from '../../base/backoff';
+import { invalidArgument, type Outcome, quoteKeys, SlotwiseError } from '../../base/errors';
+import type { ViewOptions } from '../../base/options';
+import { SilenceTimer } from '../../base/stalls';
+import { now, sleep } from '../../base/timers';
+import { type CommandSpec, lookup } from '../../commands';
+import { sendDirect } from '../../connection/connection';
+import type { Lease } from '../../nodes/lease';
+import { type Field, Frame, toFields } from '../../protocol/encode';
+import type { RawReply } from '../../protocol/reader';
+import { NO_FRAME, Request, RetryState } from '../../routing/request';
+import { retryableErrorIn } from '../../routing/retry-table';
+import { Session } from '../../routing/session';
+import { commonSlot, distinctKeys, unsupported } from '../command';
+import { type CallContext, Deferred, until } from '../context';
+import { prefixed } from '../prefix';
+import type { Committer } from './transaction';
+
+const FRESH_READS: ViewOptions = { readFrom: 'primary', cache: false };
+const FIRST_BACKOFF_MS = 2;
+const LONGEST_BACKOFF_MS = 100;
+/** How long a connection has to confirm `UNWATCH`, before it is ended instead of reused. */
+const UNWATCH_MS = 1000;
+
+/**
+ * Runs `body` with the keys watched, again after each conflict, until it ends without one.
+ * `body` is given the context to read with, and the committer for its transaction.
+ */
+export async function watch<T>(
+  context: CallContext,
+  givenKeys: unknown,
+  attempts: number,
+  body: (context: () => CallContext, attempt: Attempt) => T,
+): Promise<Awaited<T>> {
+  const { router, settings } = context;
+  if (settings.exactlyOnce) {
+    throw unsupported(
+      'WATCH',
+      'exactlyOnce cannot cover watch(). Run it through with({ exactlyOnce: false })',
+    );
+  }
+  const keys = toFields('watch', Array.isArray(givenKeys) ? [...givenKeys] : [givenKeys]).map((key) =>
+    prefixed(settings.keyPrefix, key),
+  );
+  if (keys.length === 0) throw invalidArgument('watch() needs at least one key.', 'WATCH');
+  const slot = commonSlot('watch()', keys);
+  const spec = { ...(lookup('WATCH') as CommandSpec), retryable: true };
+  const deadline = now() + settings.timeoutMs;
+  // The caller's function may hang, so the call as a whole needs a request's deadline and signal.
+  const limit = new Deferred<never>();
+  const whole = new Request(spec, slot, undefined, NO_FRAME, settings, limit, 0);
+  limit.promise.catch(() => {});
+  router.track(whole);
+  let attempt: Attempt | undefined;
+  const interrupted = async ({ code, cause }: SlotwiseError): Promise<never> => {
+    const why =
+      code === 'TIMEOUT' ? `did not finish within timeoutMs (${settings.timeoutMs})` : 'was ended early';
+    const reason = attempt?.conflict?.message ?? 'Its function had not returned.';
+    const outcome = (await attempt?.end()) ?? 'not-applied';
+    throw new SlotwiseError(code, `watch() of slot ${slot} ${why}. ${reason}`, {
+      outcome,
+      command: 'WATCH',
+      cause,
+    });
+  };
+  try {
+    for (let count = 1; ; count++) {
+      const current = await Attempt.begin(until(context, deadline), spec, slot, keys);
+      attempt = current;
+      const result = (async () => body(() => until(context, deadline, FRESH_READS), current))();
+      await Promise.race([result.catch(() => {}), limit.promise]).catch(interrupted);
+      await current.end();
+      if (current.conflict === undefined) return await result;
+      if (count >= attempts) throw current.conflict;
+      const pauseMs = backoffMs(count, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
+      const isLast = now() + 2 * pauseMs >= deadline;
+      await Promise.race(isLast ? [limit.promise] : [sleep(pauseMs), limit.promise]).catch(interrupted);
+    }
+  } finally {
+    router.untrack(whole);
+  }
+}
+
+/** One run of the caller's function: from `WATCH` on a leased connection to `EXEC` on the same one. */
+class Attempt implements Committer {
+  /** Set if the transaction provably did not run, for a reason that another attempt may not meet. */
+  conflict: SlotwiseError | undefined = undefined;
+  /** `WATCH` does not see a key that is created on the other side of a migration. With this, `EXEC` is redirected. */
+  readonly guard: { keys: Field[]; frame: Frame };
+  private outcome: Promise<Outcome> | undefined = undefined;
+  private ended = false;
+
+  private constructor(
+    private readonly context: CallContext,
+    private readonly lease: Lease,
+    private readonly asking: boolean,
+    keys: Field[],
+  ) {
+    this.guard = { keys, frame: new Frame('EXISTS', keys) };
+  }
+
+  static async begin(context: CallContext, spec: CommandSpec, slot: number, keys: Field[]): Promise<Attempt> {
+    const deferred = new Deferred();
+    const session = new Session('normal');
+    const request = new Request(
+      spec,
+      slot,
+      distinctKeys(keys),
+      new Frame('WATCH', keys),
+      context.settings,
+      deferred,
+      0,
+    );
+    request.session = session;
+    request.ordered = false;
+    context.router.submit(request);
+    try {
+      await deferred.promise;
+    } catch (error) {
+      session.release();
+      throw Object.assign(error as SlotwiseError, { outcome: 'not-applied' });
+    }
+    const { lease, asking } = session.latest as { lease: Lease; asking: boolean };
+    session.release(lease);
+    return new Attempt(context, lease, asking, keys);
+  }
+
+  commit(request: Request, replies: Promise<RawReply>): Promise<RawReply> {
+    if (this.ended || this.outcome) {
+      throw invalidArgument(
+        'A watch guards one transaction, which must run before its function returns.',
+        'EXEC',
+      );
+    }
+    if (this.asking) request.retry = Object.assign(new RetryState(), { askAt: this.lease.node.address });
+    this.context.router.submitOn(this.lease, request);
+    const committed = replies.then(
+      (reply) => reply ?? this.retry(`${quoteKeys(this.guard.keys)} changed while being watched.`),
+      (error: SlotwiseError) => {
+        const wasRefused = retryableErrorIn(new Error(error.message), this.lease.node.address) !== undefined;
+        const mayRetry = error.outcome === 'not-applied' && (wasRefused || error.code === 'CONNECTION_LOST');
+        if (mayRetry) this.retry(`Its transaction did not run: ${error.message}`, error);
+        throw error;
+      },
+    );
+    this.outcome = committed.then(
+      () => 'applied',
+      ({ outcome }: SlotwiseError) => outcome,
+    );
+    return committed;
+  }
+
+  /** Waits for any transaction that is on its way, and gives the connection back. */
+  async end(): Promise<Outcome> {
+    const isFirst = !this.ended;
+    this.ended = true;
+    const outcome = await this.outcome;
+    const { lease } = this;
+    if (outcome === 'applied') lease.end(true);
+    else if (isFirst && lease.pooled) {
+      const timer = new SilenceTimer(UNWATCH_MS, () => lease.end(false));
+      sendDirect(lease.pooled.connection, ['UNWATCH'])
+        .then(
+          () => lease.end(true),
+          () => lease.end(false),
+        )
+        .finally(() => timer.cancel());
+    }
+    return outcome ?? 'not-applied';
+  }
+
+  private retry(message: string, cause?: SlotwiseError): never {
+    const node = this.lease.node.label;
+    this.conflict = new SlotwiseError('WATCH_CONFLICT', message, {
+      outcome: 'not-applied',
+      command: 'EXEC',
+      node,
+      cause,
+    });
+    throw this.conflict;
+  }
+}

@@ -1,0 +1,94 @@
+import { isIP } from 'node:net';
+import { AbortWatch } from '../../base/abort-watch';
+import { type Address, isPort } from '../../base/address';
+import type { SlotwiseError } from '../../base/errors';
+import { clearTimeout, now, setTimeout } from '../../base/timers';
+import { type CommandSpec, lookup, resolve } from '../../commands';
+import { Frame } from '../../protocol/encode';
+import type { RawReply } from '../../protocol/reader';
+import { type NodeEntry, NodeList } from '../../topology/cluster-nodes';
+import { type CallContext, until } from '../context';
+import { askNode } from '../node-call';
+
+/** How long an answer may take before the cluster is asked again who its nodes are. */
+const RECHECK_MS = 250;
+const ABSENT = ['fail', 'fail?', 'handshake', 'noaddr'];
+
+/** `CLUSTER NODES` from this node or from any primary, on behalf of `command`. Nothing if the server has no cluster. */
+export async function readNodeList(
+  context: CallContext,
+  command: string,
+  node?: Address,
+): Promise<NodeList | undefined> {
+  const spec = { ...resolve(lookup('CLUSTER') as CommandSpec, ['NODES']), name: command };
+  let list: NodeList | undefined;
+  // Read as it arrives, so that what is no list fails the call as any unreadable reply does.
+  const afterReply = (reply: RawReply): RawReply => {
+    if (!(reply instanceof Error)) list = new NodeList(String(reply));
+    return reply;
+  };
+  try {
+    await askNode(context, node, spec, new Frame('CLUSTER', ['NODES']), { afterReply });
+    return list;
+  } catch (error) {
+    if ((error as SlotwiseError).code === 'ERR' && context.router.topology.loaded) return undefined;
+    throw error;
+  }
+}
+
+/** Whether a node holds data, or may. A failed one counts only while it has slots. */
+export function isPresent({ ranges, flags, address }: NodeEntry): boolean {
+  return ranges.length > 0 || (isPort(address.port) && !flags.some((flag) => ABSENT.includes(flag)));
+}
+
+/** How to reach a listed node: as the slot map says or, if it is not there, in the manner of those that are. */
+export function addressOf(
+  { router: { topology } }: CallContext,
+  { id, address, hostname }: NodeEntry,
+): Address {
+  const known = topology.nodeWithId(id);
+  if (known) return known.address;
+  const usesNames = [...topology.ids.keys()].some(
+    (node) => !isIP(node.address.announcedHost ?? node.address.host),
+  );
+  const host = hostname && (usesNames || address.host === '') ? hostname : address.host;
+  return topology.reach({ host, port: address.port });
+}
+
+const errands = new AbortWatch<Errand>((errand) => errand.end());
+
+/** One deadline for requests that go to particular nodes, any of which may leave the cluster before it answers. */
+export class Errand {
+  private readonly deadline: number;
+  private readonly finished = new AbortController();
+
+  constructor(private readonly outer: CallContext) {
+    const { signal, timeoutMs } = outer.settings;
+    this.deadline = now() + timeoutMs;
+    if (signal?.aborted) this.end();
+    else if (signal) errands.add(signal, this);
+  }
+
+  /** The context for a request that is made now. */
+  get context(): CallContext {
+    return until(this.outer, this.deadline, { signal: this.finished.signal });
+  }
+
+  /** The answer, or nothing if it is slow and there is still time to look at the cluster again. */
+  async soon<T extends object>(answer: Promise<T>): Promise<T | undefined> {
+    if (this.deadline - now() < 2 * RECHECK_MS) return answer;
+    let timer: NodeJS.Timeout | undefined;
+    const late = new Promise<undefined>((resolve) => {
+      timer = setTimeout(() => resolve(undefined), RECHECK_MS).unref();
+    });
+    // A timer left running would keep the answer in memory.
+    return Promise.race([answer, late]).finally(() => clearTimeout(timer));
+  }
+
+  /** Withdraws whatever has not been answered. */
+  end(): void {
+    const { signal } = this.outer.settings;
+    if (signal) errands.remove(signal, this);
+    this.finished.abort(signal?.reason ?? 'finished');
+  }
+}

@@ -1,0 +1,54 @@
+import type { SlotwiseError } from '../base/errors';
+import { type CallSettings, callSettings, type ViewOptions } from '../base/options';
+import { now } from '../base/timers';
+import type { Receiver } from '../routing/request';
+import type { Router } from '../routing/router';
+import type { Catalog } from './catalog';
+import type { Ledgers } from './exactly-once/ledger';
+import type { ScriptRegistry } from './scripts/registry';
+
+/** What a client has learned or set up, which all its views share. */
+export interface ClientState {
+  readonly catalog: Catalog;
+  readonly ledgers: Ledgers;
+  readonly scripts: ScriptRegistry;
+}
+
+/** What a call is made with: the client's router and state, and the settings of the client or view. */
+export interface CallContext {
+  readonly router: Router;
+  readonly state: ClientState;
+  readonly settings: CallSettings;
+}
+
+export function withOptions({ router, state, settings }: CallContext, changes: ViewOptions): CallContext {
+  return { router, state, settings: callSettings(settings, changes) };
+}
+
+export function withoutSignal({ router, state, settings }: CallContext): CallContext {
+  return { router, state, settings: callSettings({ ...settings, signal: undefined }, {}) };
+}
+
+/** For a later step of a call: the context with only the time that is left until `deadline`. */
+export function until(context: CallContext, deadline: number, changes?: ViewOptions): CallContext {
+  const changed = changes ? withOptions(context, changes) : context;
+  return withOptions(changed, { timeoutMs: Math.max(1, deadline - now()) });
+}
+
+/** A receiver that settles a promise. */
+export class Deferred<T = unknown> implements Receiver {
+  declare resolve: (value: unknown) => void;
+  declare reject: (error: SlotwiseError) => void;
+  readonly promise = new Promise<T>((resolve, reject) => {
+    this.resolve = resolve as (value: unknown) => void;
+    this.reject = reject;
+  });
+}
+
+/** Passes on what a call of several steps comes to. */
+export function forward(result: Promise<unknown>, receiver: Receiver, index: number): void {
+  result.then(
+    (value) => receiver.resolve(value, index),
+    (error: SlotwiseError) => receiver.reject(error, index),
+  );
+}

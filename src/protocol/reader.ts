@@ -1,0 +1,125 @@
+/// <reference path="./packages.d.ts" />
+import RedisParser from 'redis-parser';
+import { type ErrorDetails, SlotwiseError } from '../base/errors';
+import { DEEPEST_NESTING, type Expectation, FrameScanner } from './framing';
+import { ReadBuffer } from './read-buffer';
+import { withOwnStrings } from './strings';
+
+/** A reply in the server's shape. An integer is a `bigint` only where a number would round it. */
+export type Reply = string | Buffer | number | bigint | null | Reply[];
+
+/** A reply as read: the server's errors are `Error`s, inside arrays too. */
+export type RawReply = string | Buffer | number | bigint | null | Error | RawReply[];
+
+export interface ReplySink {
+  /** `wide` is the first integer in the reply that only a `bigint` can hold, if there is one. */
+  onReply(reply: RawReply, unsafeInteger: bigint | undefined): void;
+}
+
+const NOTHING_KNOWN: Expectation = { isFromScript: false, isFenced: () => false };
+
+/** Turns what a socket reads into replies. No integer is rounded, and no reply shares memory that is used again. */
+export class ReplyReader {
+  private readonly readBuffer = new ReadBuffer();
+  private readonly scanner: FrameScanner;
+  private readonly parser: RedisParser;
+  /** How many of `scanner.wide` have been put into replies. */
+  private widened = 0;
+
+  constructor(
+    private readonly sink: ReplySink,
+    expected = NOTHING_KNOWN,
+  ) {
+    this.scanner = new FrameScanner(expected);
+    const deliver = (reply: unknown): void => this.deliver(reply as RawReply);
+    this.parser = new RedisParser({ returnReply: deliver, returnError: deliver });
+  }
+
+  /** Whether bulk strings are read as `Buffer`s, from the next reply on. */
+  set buffers(buffers: boolean) {
+    this.parser.setReturnBuffers(buffers);
+  }
+
+  /** Where the next bytes are to be put. */
+  get free(): Buffer {
+    return this.readBuffer.free;
+  }
+
+  /** How many bytes have come of the reply under way. */
+  get underWay(): number {
+    return this.readBuffer.filled;
+  }
+
+  /** Takes `size` bytes that were put in `free`. At one that is not RESP2 it throws, after the replies before it. */
+  read(size: number): void {
+    const { readBuffer, scanner } = this;
+    readBuffer.filled += size;
+    do {
+      const fault = scanner.advance(readBuffer.bytes, readBuffer.filled);
+      if (scanner.whole > scanner.taken) this.takeWhole();
+      if (fault !== undefined) throw new Error(fault);
+    } while (scanner.paused);
+    const { whole } = scanner;
+    scanner.shift();
+    readBuffer.makeRoom(whole, scanner.promised);
+  }
+
+  private takeWhole(): void {
+    const { scanner } = this;
+    const { taken, whole, tooDeep } = scanner;
+    scanner.taken = whole;
+    if (!tooDeep) {
+      this.parser.execute(withOwnStrings(this.readBuffer.bytes.subarray(taken, whole)));
+      return;
+    }
+    scanner.tooDeep = false;
+    scanner.unsafeIntegers.length = 0;
+    this.widened = 0;
+    const message = `The script ran, but its reply has arrays nested over ${DEEPEST_NESTING} deep.`;
+    this.sink.onReply(new SlotwiseError('PROTOCOL', message, { outcome: 'unknown' }), undefined);
+  }
+
+  private deliver(reply: RawReply): void {
+    const { unsafeIntegers } = this.scanner;
+    if (unsafeIntegers.length === 0) {
+      this.sink.onReply(reply, undefined);
+      return;
+    }
+    const exact = this.widen(reply);
+    if (this.widened === unsafeIntegers.length) {
+      unsafeIntegers.length = 0;
+      this.widened = 0;
+    }
+    this.sink.onReply(exact, firstUnsafeInteger(exact));
+  }
+
+  /** Puts back the integers that the parser has rounded. */
+  private widen(reply: RawReply): RawReply {
+    if (Array.isArray(reply)) return reply.map((item) => this.widen(item));
+    const isRounded = typeof reply === 'number' && !Number.isSafeInteger(reply);
+    return isRounded ? (this.scanner.unsafeIntegers[this.widened++] as bigint) : reply;
+  }
+}
+
+/** The first integer in a reply that only a `bigint` can hold. */
+export function firstUnsafeInteger(reply: RawReply): bigint | undefined {
+  if (!Array.isArray(reply)) return typeof reply === 'bigint' ? reply : undefined;
+  for (const item of reply) {
+    const unsafeInteger = firstUnsafeInteger(item);
+    if (unsafeInteger !== undefined) return unsafeInteger;
+  }
+  return undefined;
+}
+
+/** The first word of a server's error. A script's error may have none. */
+export function errorCode(error: Error): string {
+  return /^[A-Z][A-Z_-]+(?= |$)/.exec(error.message)?.[0] ?? 'ERR';
+}
+
+/** The parts of a server's error that repeat the caller's arguments, which may be secret. */
+const ECHOES =
+  /^(ERR unknown command .*?), with args beginning with.*|(modifier|Invalid argument) '(?:.*'|.*)/s;
+
+export function serverError(error: Error, details: ErrorDetails): SlotwiseError {
+  return new SlotwiseError(errorCode(error), error.message.replace(ECHOES, '$1$2'), details);
+}

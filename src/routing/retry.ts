@@ -1,0 +1,170 @@
+import { type Address, formatAddress } from '../base/address';
+import { SlotwiseError } from '../base/errors';
+import type { Events } from '../base/events';
+import { now } from '../base/timers';
+import { isRejection } from '../connection/handshake';
+import type { Node } from '../nodes/node';
+import { errorCode } from '../protocol/reader';
+import type { Topology } from '../topology/topology';
+import type { Backlog } from './backlog';
+import type { Dispatcher } from './dispatcher';
+import { type Request, Resend, RetryState } from './request';
+import { HalfMigrated, type Redirect, type RetryableError, retryableErrorIn } from './retry-table';
+
+/** A move and a migration in its wake need this many redirects. More suggest a loop, and back off. */
+const PROMPT_ATTEMPTS = 3;
+
+/** How long a replica that cannot serve reads is left alone. */
+const EXCLUSION_MS = 1000;
+
+/** The most nodes outside the slot map that redirects may have the client hold at once. */
+const MOST_STRANGERS = 64;
+
+/** The only code that sends a request a second time. */
+export class Retries {
+  constructor(
+    private readonly topology: Topology,
+    private readonly dispatcher: Dispatcher,
+    private readonly backlog: Backlog,
+    private readonly events: Events,
+  ) {}
+
+  /** Sends a request again after its connection failed, if that is safe, and returns whether it was. */
+  afterLoss(request: Request, error: SlotwiseError): boolean {
+    if (request.retry?.isBound) return false;
+    if (request.node?.isReader) {
+      this.toPrimary(request, error);
+      return true;
+    }
+    if (isRejection(error) || error.code === 'PROTOCOL' || request.blocked?.interruption) return false;
+    const needsProof = request.written && !request.spec.retryable && !request.hooks?.onLost?.(request);
+    if (needsProof && !request.settings.idempotent) return false;
+    const retry = this.note(request, error);
+    retry.inDoubt ||= needsProof;
+    this.announceRetry(request, error.code);
+    this.resend(request, retry.attempts - PROMPT_ATTEMPTS);
+    return true;
+  }
+
+  /** A replica could not serve a read, or gave a reply that needs confirming. */
+  toPrimary(request: Request, lastError?: Error): void {
+    const reader = request.node as Node;
+    const refusal = lastError && retryableErrorIn(lastError, reader.address);
+    if (refusal?.kind === 'unavailable') reader.excludedUntil = now() + EXCLUSION_MS;
+    if (refusal?.kind === 'MOVED') this.topology.refresh();
+    if (lastError)
+      this.announceRetry(request, lastError instanceof SlotwiseError ? lastError.code : errorCode(lastError));
+    request.mayUseReplica = false;
+    request.written = false;
+    request.node = undefined;
+    this.dispatcher.dispatch(request);
+  }
+
+  /** The request's hooks wants another attempt. */
+  again(request: Request, how: Resend): void {
+    const askAt = how === Resend.Here ? request.retry?.askAt : undefined;
+    const retry = this.note(request, request.retry?.lastError);
+    retry.askAt = askAt;
+    this.resend(request, how.backsOff ? retry.attempts : retry.attempts - PROMPT_ATTEMPTS);
+  }
+
+  /** Throws if a redirect's address cannot be mapped. */
+  afterRefusal(request: Request, refusal: RetryableError, error: Error): void {
+    const retry = this.note(request, error);
+    if (refusal.kind === 'MOVED' || refusal.kind === 'ASK') {
+      this.redirect(request, refusal, retry);
+      return;
+    }
+    if (error instanceof HalfMigrated && request.ordered) {
+      this.announceRetry(request, refusal.kind);
+      retry.attempts = 0;
+      this.dispatcher.holdBack(request);
+      return;
+    }
+    // Its wait may last the whole migration, so it lets later requests by, once the earlier ones have run.
+    const waitsAlone = refusal.kind === 'TRYAGAIN' && Array.isArray(request.keys);
+    if (waitsAlone && !this.dispatcher.hasOlderRetries(request)) this.dispatcher.leaveOrder(request);
+    if (refusal.kind === 'unavailable' && refusal.mapIsSuspect) this.topology.refresh();
+    this.announceRetry(request, errorCode(error));
+    this.resend(request, waitsAlone && request.ordered ? 0 : retry.attempts);
+  }
+
+  /** Sends parts in the place of a request that got `TRYAGAIN`. */
+  inParts(request: Request, parts: Request[]): void {
+    const backlog = request.backlog ?? (request.node as Node).backlog;
+    for (const part of parts) {
+      part.completion = request.completion;
+      part.turn = request.turn;
+      part.mayUseReplica = false;
+      part.retry = new RetryState();
+      part.retry.inDoubt = request.retry?.inDoubt ?? false;
+      this.backlog.admitPart(part, request, backlog);
+    }
+    this.announceRetry(request, 'TRYAGAIN');
+    this.dispatcher.takeBack(request, 0, parts);
+  }
+
+  private redirect(request: Request, redirect: Redirect, retry: RetryState): void {
+    const { kind, slot } = redirect;
+    const to = this.topology.reach(redirect.to);
+    if (!this.hasRoomFor(to)) {
+      // A refresh lets go of those that are idle, and takes in those that have slots.
+      this.topology.refresh();
+      this.announceRetry(request, kind);
+      this.resend(request, retry.attempts);
+      return;
+    }
+    const from = request.node as Node;
+    const target = this.topology.nodeAt(to);
+    this.events.announce('redirect', {
+      kind,
+      slot,
+      command: request.spec.name,
+      from: from.label,
+      to: target.label,
+    });
+    // The server found a key where the command table shows none, or another.
+    if (slot !== request.slot) {
+      this.dispatcher.leaveOrder(request);
+      request.slot = slot;
+    }
+    from.counters[kind === 'ASK' ? 'ask' : 'moved']++;
+    if (kind === 'ASK') retry.askAt = to;
+    else {
+      this.topology.repoint(slot, target);
+      // Behind a load balancer, one address stands for several nodes: another socket may reach another.
+      if (target === from) from.reconnect();
+    }
+    const isFirstTry = target !== from && retry.attempts <= PROMPT_ATTEMPTS;
+    // An ASK that follows a backoff is the same attempt going on.
+    this.resend(request, isFirstTry || (kind === 'ASK' && !retry.wasAsked) ? 0 : retry.attempts);
+  }
+
+  private hasRoomFor(address: Address): boolean {
+    const { nodes, ids, seeds } = this.topology;
+    return nodes.size < ids.size + seeds.length + MOST_STRANGERS || nodes.has(formatAddress(address));
+  }
+
+  private note(request: Request, lastError: Error | undefined): RetryState {
+    request.retry ??= new RetryState();
+    const { retry } = request;
+    request.mayUseReplica = false;
+    retry.attempts++;
+    retry.lastError = lastError;
+    retry.wasAsked = retry.askAt !== undefined;
+    retry.askAt = undefined;
+    request.written = false;
+    return retry;
+  }
+
+  private resend(request: Request, failedAttempts: number): void {
+    if (request.blocked) this.backlog.moveDeadline(request, request.blocked.retryDeadline(now()));
+    this.dispatcher.takeBack(request, failedAttempts);
+  }
+
+  private announceRetry({ spec, node }: Request, reason: string): void {
+    const { label, counters } = node as Node;
+    counters.retries++;
+    this.events.announce('retry', { reason, command: spec.name, node: label });
+  }
+}

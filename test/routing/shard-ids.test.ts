@@ -1,0 +1,32 @@
+import { expect, test } from 'vitest';
+import { ShardIds } from '../../src/topology/shard-ids';
+
+/** Takes in maps such as `'A:a B'`, and gives the marks of their primaries as numbers. */
+function marksThrough(...maps: string[]) {
+  const lineage = new ShardIds();
+  const nodes = new Map();
+  const node = (label) => nodes.set(label, nodes.get(label) ?? { label }).get(label);
+  const seen = [];
+  let before = new Map();
+  return maps.map((map) => {
+    const members = map.split(' ').map((shard) => shard.split(':').map(node));
+    const shards = new Map(members.map(([primary, ...replicas]) => [primary, { primary, replicas }]));
+    lineage.trace(shards, before, new Map());
+    before = shards;
+    const marks = [...shards.keys()].map(({ shard }) => shard);
+    seen.push(...marks.filter((mark) => !seen.includes(mark)));
+    return marks.map((mark) => seen.indexOf(mark)).join(' ');
+  });
+}
+
+test('a mark passes to a promoted replica, also through maps from nodes that have not heard yet', () => {
+  expect(marksThrough('A:a B', 'a B', 'A:a B', 'A B', 'a B')).toEqual(new Array(5).fill('0 1'));
+});
+
+test('a former replica that serves beside its primary gets a mark of its own', () => {
+  expect(marksThrough('A:a', 'a A', 'a')).toEqual(['0', '1 0', '1']);
+});
+
+test('a new primary that takes over by migration does not inherit the mark of its new replica', () => {
+  expect(marksThrough('A', 'N:A', 'A')).toEqual(['0', '1', '1']);
+});
