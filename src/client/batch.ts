@@ -66,6 +66,7 @@ export class Batch<
   /** The first command that was wrong. It keeps them all from being sent. */
   #mistake: unknown;
 
+  /** @internal */
   constructor(context: CallContext, plan: BatchPlan, isInner: boolean) {
     super();
     this.#context = context;
@@ -105,6 +106,7 @@ export class Batch<
     return this.#send((results) => results.settled() as Settled<Known<Replies>>);
   }
 
+  /** @internal */
   [issue](spec: CommandSpec, args: unknown[]): this {
     return this.#add((plan) => plan.add(spec, args, true));
   }

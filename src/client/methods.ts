@@ -20,6 +20,7 @@ export interface Promised<Buffers extends boolean, Bigints extends boolean>
 export const issue = Symbol('issue');
 
 export interface Issuer {
+  /** @internal */
   [issue](spec: CommandSpec, args: unknown[]): unknown;
 }
 

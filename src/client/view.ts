@@ -67,6 +67,7 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   readonly #context: CallContext;
   readonly #features: Features;
 
+  /** @internal */
   constructor(context: CallContext, features: Features) {
     super();
     this.#context = context;
@@ -198,6 +199,7 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
     return nodes.filter((node) => role === undefined || node.role === role);
   }
 
+  /** @internal */
   [issue](spec: CommandSpec, args: unknown[]): Promise<unknown> {
     return this.#call(spec, args, true);
   }

@@ -26,6 +26,7 @@ export class Watched<Buffers extends boolean = false, Bigints extends boolean = 
   readonly #context: () => CallContext;
   readonly #committer: Committer;
 
+  /** @internal */
   constructor(context: () => CallContext, committer: Committer) {
     super();
     this.#context = context;
@@ -47,6 +48,7 @@ export class Watched<Buffers extends boolean = false, Bigints extends boolean = 
     return newBatch(context, new Transaction(context, this.#committer), none, true);
   }
 
+  /** @internal */
   [issue](spec: CommandSpec, args: unknown[]): Promise<unknown> {
     return this.#read(spec, args, true);
   }

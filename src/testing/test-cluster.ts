@@ -47,13 +47,17 @@ export async function startCluster(options: StartOptions = {}): Promise<TestClus
 }
 
 export class TestCluster {
+  readonly server: ServerKind;
+  private readonly blueprint: Blueprint;
+  private localNodes: LocalNode[];
   private lastChange: Promise<unknown> = Promise.resolve();
 
-  constructor(
-    private readonly blueprint: Blueprint,
-    private localNodes: LocalNode[],
-    readonly server: ServerKind,
-  ) {}
+  /** @internal */
+  constructor(blueprint: Blueprint, localNodes: LocalNode[], server: ServerKind) {
+    this.blueprint = blueprint;
+    this.localNodes = localNodes;
+    this.server = server;
+  }
 
   /** The first primaries, their replicas, then added nodes. Killed nodes stay; removed ones do not. */
   get nodes(): TestNode[] {

@@ -175,6 +175,7 @@ export class Cluster extends Commander {
     return this.#change('unsubscribe', 'SSUBSCRIBE', args);
   }
 
+  /** @internal */
   [send](issued: Issued): Promise<unknown> {
     return this.#attempt(issued.callback, (session) => session.run(issued));
   }

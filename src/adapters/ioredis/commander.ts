@@ -36,6 +36,7 @@ export interface Issued {
 export const send = Symbol('send');
 
 export interface Sender {
+  /** @internal */
   [send](issued: Issued): unknown;
 }
 
@@ -70,15 +71,14 @@ export interface ScanStreamOptions {
   noValues?: boolean | undefined;
 }
 
-/** What a cluster and its nodes have in common. */
-export abstract class Commander
+abstract class ScanningEmitter
   extends (ContextEmitter as unknown as new () => EventEmitter & PromisedCommands)
   implements Sender
 {
   abstract [send](issued: Issued): Promise<unknown>;
 
   /** The pages of a scan, as a stream of arrays. */
-  protected pages(
+  pages(
     command: string,
     key: unknown[],
     { match, type, count, noValues }: ScanStreamOptions = {},
@@ -125,3 +125,18 @@ export abstract class Commander
     return this.pages('ZSCAN', [key], options);
   }
 }
+
+/** The class above as users see it, so that the published types need not declare it. */
+interface ScanStreams {
+  hscanStream(key: unknown, options?: ScanStreamOptions): Readable;
+  hscanBufferStream(key: unknown, options?: ScanStreamOptions): Readable;
+  sscanStream(key: unknown, options?: ScanStreamOptions): Readable;
+  sscanBufferStream(key: unknown, options?: ScanStreamOptions): Readable;
+  zscanStream(key: unknown, options?: ScanStreamOptions): Readable;
+  zscanBufferStream(key: unknown, options?: ScanStreamOptions): Readable;
+  /** @internal */
+  pages: ScanningEmitter['pages'];
+}
+
+/** What a cluster and its nodes have in common. */
+export const Commander: abstract new () => EventEmitter & PromisedCommands & ScanStreams = ScanningEmitter;

@@ -14,6 +14,7 @@ export class Node extends Commander {
 
   readonly #session: Session;
 
+  /** @internal */
   constructor(session: Session, { host, port }: Address, redisOptions: RedisOptions | undefined) {
     super();
     this.#session = session;
@@ -37,6 +38,7 @@ export class Node extends Commander {
     return this.pages('SCAN', [], options, true);
   }
 
+  /** @internal */
   [send](issued: Issued): Promise<unknown> {
     return withCallback(this.#run(issued), issued.callback);
   }

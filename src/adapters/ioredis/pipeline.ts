@@ -40,6 +40,7 @@ export class Pipeline extends (class {} as new () => ChainedCommands<Pipeline>) 
   readonly #run: (steps: Step[]) => Promise<PipelineResult>;
   #result: Promise<PipelineResult> | undefined;
 
+  /** @internal */
   constructor(run: (steps: Step[]) => Promise<PipelineResult>, commands?: unknown[][] | null) {
     super();
     this.#run = run;
@@ -59,6 +60,7 @@ export class Pipeline extends (class {} as new () => ChainedCommands<Pipeline>) 
     Pipeline.define(this, name, new CustomCommand(definition));
   }
 
+  /** @internal */
   static define(target: Pipeline, name: string, custom: CustomCommand): void {
     addCustomCommand(target, name, function (issued) {
       return this[send]({ ...issued, custom });
@@ -78,6 +80,7 @@ export class Pipeline extends (class {} as new () => ChainedCommands<Pipeline>) 
     return withCallback(this.#result as Promise<Replies>, callback);
   }
 
+  /** @internal */
   [send](step: Step): this {
     if (this.#result) throw unsupported('pipeline', 'This pipeline has been run: start another');
     this.#steps.push(step);
