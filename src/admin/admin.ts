@@ -5,8 +5,9 @@ import { parseSeeds, type Seed, type Seeds } from '../base/seeds';
 import { checkOptions } from '../base/validate';
 import { keySlot } from '../protocol/slot';
 import { type BackupFile, backUp } from './backup';
-import type { Member } from './member';
-import { planRebalance, planReshard } from './move-plans';
+import type { AdminNode } from './cluster/admin-node';
+import { type AdminOptions, Discovery, type NodeName, nameOf } from './cluster/discovery';
+import { newestClaim, readNodeLists } from './cluster/node-lists';
 import { planAddNode, planCreate, planDelNode, planFailover } from './node-plans';
 import {
   ADD_NODE_CHECKS,
@@ -23,63 +24,65 @@ import {
   type ReshardOptions,
 } from './options';
 import { type Plan, RUN_CHECKS, type RunOptions } from './plan';
-import { type FixResult, planFix } from './repair';
+import { type FixResult, planFix } from './repair/repair';
 import { checkCluster, type Report } from './report';
-import { type AdminOptions, type NodeName, nameOf, Roster } from './roster';
-import { newestClaim, readViews } from './view';
+import { planRebalance, planReshard } from './reshard/move-plans';
 
 /**
  * Looks at a cluster and plans changes to it. Nothing changes until a plan's `run` is called.
  * A node is named by its id, the start of its id, or its `host:port`.
  */
 export class Admin {
-  private readonly roster: Roster;
+  private readonly discovery: Discovery;
 
   /** A client's options may be passed as they are. Those that are not about connecting have no effect. */
   constructor(seeds: Seeds, options?: AdminOptions) {
-    this.roster = new Roster(seeds, checkClusterOptions(options));
+    this.discovery = new Discovery(seeds, checkClusterOptions(options));
   }
 
   async check(): Promise<Report> {
-    return checkCluster(await this.roster.discover());
+    return checkCluster(await this.discovery.discover());
   }
 
   /** The key's slot, and the primary that owns it, if one does. */
   async locate(key: string | Uint8Array): Promise<{ slot: number; owner: NodeName | null }> {
     const slot = keySlot(key);
-    const members = await this.roster.discover();
-    const claim = newestClaim(await readViews(members), slot);
-    const owner = members.find(({ id }) => id === claim?.id);
+    const nodes = await this.discovery.discover();
+    const claim = newestClaim(await readNodeLists(nodes), slot);
+    const owner = nodes.find(({ id }) => id === claim?.id);
     return { slot, owner: owner ? nameOf(owner) : null };
   }
 
   /** Has every primary that owns slots write its RDB file, and resolves once all have. */
   async backup(options?: Pick<RunOptions, 'signal'>): Promise<BackupFile[]> {
     const { signal } = checkOptions(options, RUN_CHECKS);
-    return backUp(await this.roster.discover(), signal);
+    return backUp(await this.discovery.discover(), signal);
   }
 
   /** Makes a new cluster of the seeds, which must all be empty. */
   async planCreate(options?: CreateOptions): Promise<Plan> {
     const checked = checkOptions(options, CREATE_CHECKS);
-    return planCreate(await Promise.all(this.roster.seeds.map((seed) => this.roster.reach(seed))), checked);
+    return planCreate(
+      await Promise.all(this.discovery.seeds.map((seed) => this.discovery.reach(seed))),
+      checked,
+    );
   }
 
   async planAddNode(address: Seed, options?: AddNodeOptions): Promise<Plan> {
     const { replicaOf } = checkOptions(options, ADD_NODE_CHECKS);
     const { addresses } = parseSeeds(address);
     if (addresses.length > 1) throw invalidArgument('Add one node at a time.');
-    const { members, find } = await this.discover();
-    const newcomer = await this.roster.reach(addresses[0] as Address);
-    return planAddNode(members, newcomer, replicaOf === undefined ? undefined : find(replicaOf));
+    const { nodes, find } = await this.discover();
+    const newcomer = await this.discovery.reach(addresses[0] as Address);
+    return planAddNode(nodes, newcomer, replicaOf === undefined ? undefined : find(replicaOf));
   }
 
   async planReshard(options: ReshardOptions): Promise<Plan> {
     const { from, to, slots, ...settings } = checkOptions(options, RESHARD_CHECKS);
     if (!from || !to || !slots) throw invalidArgument('A reshard needs the options from, to and slots.');
-    const { members, find } = await this.discover();
+    const { nodes, find } = await this.discover();
     return planReshard(
-      members,
+      nodes,
       { from: from === 'all' ? from : from.map(find), to: find(to), count: slots },
       settings,
     );
@@ -87,39 +90,39 @@ export class Admin {
 
   async planRebalance(options?: RebalanceOptions): Promise<Plan> {
     const { weights = {}, ...settings } = checkOptions(options, REBALANCE_CHECKS);
-    const { members, find } = await this.discover();
-    const byMember = new Map(Object.entries(weights).map(([name, weight]) => [find(name), weight]));
-    if (byMember.size < Object.keys(weights).length) throw invalidArgument('Two weights name the same node.');
-    return planRebalance(members, byMember, settings);
+    const { nodes, find } = await this.discover();
+    const byNode = new Map(Object.entries(weights).map(([name, weight]) => [find(name), weight]));
+    if (byNode.size < Object.keys(weights).length) throw invalidArgument('Two weights name the same node.');
+    return planRebalance(nodes, byNode, settings);
   }
 
   async planDelNode(node: string, options?: DelNodeOptions): Promise<Plan<FixResult>> {
     const checked = checkOptions(options, DEL_NODE_CHECKS);
-    const { members, find } = await this.discover();
-    return planDelNode(members, find(node), checked);
+    const { nodes, find } = await this.discover();
+    return planDelNode(nodes, find(node), checked);
   }
 
   async planFix(options?: FixOptions): Promise<Plan<FixResult>> {
     const checked = checkOptions(options, FIX_CHECKS);
-    return planFix(await this.roster.discover(), checked);
+    return planFix(await this.discovery.discover(), checked);
   }
 
   async planFailover(replica: string): Promise<Plan> {
-    const { members, find } = await this.discover();
-    return planFailover(members, find(replica));
+    const { nodes, find } = await this.discover();
+    return planFailover(nodes, find(replica));
   }
 
   /** Closes the connections at once. Stop a running plan with its signal first. */
   async close(): Promise<void> {
-    this.roster.close();
+    this.discovery.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
-  private async discover(): Promise<{ members: Member[]; find: (name: string) => Member }> {
-    const members = await this.roster.discover();
-    return { members, find: (name) => this.roster.find(members, name) };
+  private async discover(): Promise<{ nodes: AdminNode[]; find: (name: string) => AdminNode }> {
+    const nodes = await this.discovery.discover();
+    return { nodes, find: (name) => this.discovery.find(nodes, name) };
   }
 }

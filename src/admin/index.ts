@@ -1,6 +1,7 @@
 export { Admin } from './admin';
 export type { BackupFile } from './backup';
-export type { Conflict } from './duplicates';
+export type { AdminOptions, NodeName } from './cluster/discovery';
+export type { SlotRange } from './cluster/slot-ranges';
 export type {
   AddNodeOptions,
   CreateOptions,
@@ -11,8 +12,7 @@ export type {
   ReshardOptions,
 } from './options';
 export type { Plan, PlannedMove, RunOptions } from './plan';
-export type { FixResult } from './repair';
+export type { Conflict } from './repair/duplicates';
+export type { FixResult } from './repair/repair';
 export type { Problem, ReplicaReport, Report, ShardReport } from './report';
-export type { MoveProgress } from './reshard';
-export type { AdminOptions, NodeName } from './roster';
-export type { SlotRange } from './slot-ranges';
+export type { MoveProgress } from './reshard/reshard';

@@ -1,6 +1,6 @@
 import { type Checks, expecting, flag, isObject, wholeNumber } from '../base/validate';
 import { isSlot } from '../topology/cluster-slots';
-import type { SlotRange } from './slot-ranges';
+import type { SlotRange } from './cluster/slot-ranges';
 
 export interface MoveSettings {
   /** `'auto'`, the default, is atomic where every node involved can be, and otherwise key by key. */

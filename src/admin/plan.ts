@@ -1,14 +1,14 @@
 import { type Checks, callback, checkOptions, expecting } from '../base/validate';
 import { SLOT_COUNT } from '../protocol/slot';
-import { awaitAgreement, GOSSIP_MS } from './agreement';
-import { withRunningJobs } from './atomic-migration';
-import { sum } from './balance';
-import type { Member } from './member';
-import type { MoveProgress } from './reshard';
-import type { NodeName } from './roster';
-import { countSlots, type SlotRange } from './slot-ranges';
-import { primariesOf, readViews, type Views } from './view';
-import { stopIfAborted } from './wait';
+import type { AdminNode } from './cluster/admin-node';
+import { awaitAgreement, GOSSIP_MS } from './cluster/agreement';
+import type { NodeName } from './cluster/discovery';
+import { type NodeLists, primariesOf, readNodeLists } from './cluster/node-lists';
+import { stopIfAborted } from './cluster/poll';
+import { countSlots, type SlotRange } from './cluster/slot-ranges';
+import { withRunningJobs } from './reshard/atomic-migration';
+import { sum } from './reshard/balance';
+import type { MoveProgress } from './reshard/reshard';
 
 export interface PlannedMove {
   from: NodeName;
@@ -51,36 +51,35 @@ export function makePlan<Result>(
   return { steps, notes, moves, run };
 }
 
-/** The views of a cluster that is fit to be changed. One that needs `fix` may never agree, so it is refused early. */
-export async function stableViews(members: readonly Member[]): Promise<Views> {
-  const views = await awaitAgreement(members, undefined, GOSSIP_MS).catch(async () => {
-    await requireStable(await readViews(members));
-    return awaitAgreement(members);
+/** The node lists of a cluster that is fit to be changed. One that needs `fix` may never agree, so it is refused early. */
+export async function stableNodeLists(nodes: readonly AdminNode[]): Promise<NodeLists> {
+  const nodeLists = await awaitAgreement(nodes, undefined, GOSSIP_MS).catch(async () => {
+    await requireStable(await readNodeLists(nodes));
+    return awaitAgreement(nodes);
   });
-  await requireStable(views);
-  return views;
+  await requireStable(nodeLists);
+  return nodeLists;
 }
 
 /** Refuses a cluster in which a slot has no running owner or is on the move. */
-async function requireStable(views: Views): Promise<void> {
-  for (const [member, { self }] of views) {
+async function requireStable(nodeLists: NodeLists): Promise<void> {
+  for (const [node, { self }] of nodeLists) {
     const [open] = self.primaryId ? [] : [...self.migrating.keys(), ...self.importing.keys()];
-    if (open !== undefined)
-      throw member.refusal(`is in the middle of moving slot ${open}; fix finishes that`);
+    if (open !== undefined) throw node.refusal(`is in the middle of moving slot ${open}; fix finishes that`);
   }
-  const [busy] = await withRunningJobs(primariesOf(views));
+  const [busy] = await withRunningJobs(primariesOf(nodeLists));
   if (busy) throw busy.refusal('is in the middle of an atomic migration; fix waits for that');
-  const unserved = SLOT_COUNT - sum(Array.from(views.values(), ({ self }) => countSlots(self.ranges)));
-  const [witness] = views.keys();
+  const unserved = SLOT_COUNT - sum(Array.from(nodeLists.values(), ({ self }) => countSlots(self.ranges)));
+  const [witness] = nodeLists.keys();
   if (unserved > 0)
-    throw (witness as Member).refusal(
+    throw (witness as AdminNode).refusal(
       `is in a cluster where no running primary serves ${unserved} of the slots; see check and fix`,
     );
 }
 
-export async function noteAbsent(members: readonly Member[]): Promise<string[]> {
-  const views = await readViews(members);
-  return members
-    .filter((member) => !views.has(member))
-    .map((member) => `${member} does not answer, and takes no part.`);
+export async function noteAbsent(nodes: readonly AdminNode[]): Promise<string[]> {
+  const nodeLists = await readNodeLists(nodes);
+  return nodes
+    .filter((node) => !nodeLists.has(node))
+    .map((node) => `${node} does not answer, and takes no part.`);
 }

@@ -1,12 +1,12 @@
-import { findStaleNews } from './agreement';
-import { sum } from './balance';
-import { findOutage } from './health';
-import { countKeys } from './keyspace';
-import type { Member } from './member';
-import { type NodeName, nameOf } from './roster';
-import { countSlots, describeSlots, type SlotRange } from './slot-ranges';
-import { type SlotState, type Survey, surveyCluster } from './survey';
-import { countsAsFailing, type Views } from './view';
+import type { AdminNode } from './cluster/admin-node';
+import { findStaleNews } from './cluster/agreement';
+import { type NodeName, nameOf } from './cluster/discovery';
+import { findOutage } from './cluster/health';
+import { countAllKeys } from './cluster/keyspace';
+import { countsAsFailing, type NodeLists } from './cluster/node-lists';
+import { countSlots, describeSlots, type SlotRange } from './cluster/slot-ranges';
+import { type SlotState, type Survey, surveyCluster } from './repair/survey';
+import { sum } from './reshard/balance';
 
 export interface ReplicaReport extends NodeName {
   /** Whether it answers, and its link to its primary is up. */
@@ -36,23 +36,23 @@ export interface Report {
   problems: Problem[];
 }
 
-export async function checkCluster(members: readonly Member[]): Promise<Report> {
-  const survey = await surveyCluster(members);
-  const { views } = survey;
-  const shards = await readShards(members, views);
+export async function checkCluster(nodes: readonly AdminNode[]): Promise<Report> {
+  const survey = await surveyCluster(nodes);
+  const { nodeLists } = survey;
+  const shards = await readShards(nodes, nodeLists);
   const about = (kind: Problem['kind'], messages: (string | undefined)[]): Problem[] =>
     messages.flatMap((message) => (message ? { kind, message } : []));
   const unlinked = shards.flatMap(({ replicas }) => replicas).filter(({ linked }) => !linked);
-  const outages = await Promise.all(Array.from(views.keys(), findOutage));
+  const outages = await Promise.all(Array.from(nodeLists.keys(), findOutage));
   const problems = [
-    ...about('failing', [...members.map((member) => findFailure(views, member)), outages.find(Boolean)]),
+    ...about('failing', [...nodes.map((node) => findFailure(nodeLists, node)), outages.find(Boolean)]),
     ...about('uncovered', [
       among(survey, ({ claimants }) => claimants.length === 0, 'No running primary serves'),
     ]),
     ...about('open', findOpenSlots(survey)),
     ...about('disagreement', [
       among(survey, ({ believed }) => believed.size > 1, 'The nodes differ on who owns') ??
-        findStaleNews(views),
+        findStaleNews(nodeLists),
     ]),
     ...about(
       'replication',
@@ -63,30 +63,30 @@ export async function checkCluster(members: readonly Member[]): Promise<Report> 
   return { healthy: problems.length === 0, shards, problems };
 }
 
-async function readShards(members: readonly Member[], views: Views): Promise<ShardReport[]> {
-  const nodes = await Promise.all(
-    members.map(async (member) => {
-      const own = views.get(member)?.self;
-      const entry = own ?? [...views.values()].map((view) => view.entry(member.id)).find(Boolean);
-      const [info, keys] = own ? await Promise.all([member.fields('INFO'), countKeys(member)]) : [];
-      return { member, primaryId: entry?.primaryId, ranges: entry?.ranges ?? [], info, keys };
+async function readShards(nodes: readonly AdminNode[], nodeLists: NodeLists): Promise<ShardReport[]> {
+  const readings = await Promise.all(
+    nodes.map(async (node) => {
+      const own = nodeLists.get(node)?.self;
+      const entry = own ?? [...nodeLists.values()].map((nodeList) => nodeList.entry(node.id)).find(Boolean);
+      const [info, keys] = own ? await Promise.all([node.fields('INFO'), countAllKeys(node)]) : [];
+      return { node, primaryId: entry?.primaryId, ranges: entry?.ranges ?? [], info, keys };
     }),
   );
-  const shards = nodes
-    .filter(({ primaryId }) => !nodes.some(({ member }) => member.id === primaryId))
+  const shards = readings
+    .filter(({ primaryId }) => !readings.some(({ node }) => node.id === primaryId))
     .map(
-      ({ member, ranges, info, keys }): ShardReport => ({
-        ...nameOf(member),
+      ({ node, ranges, info, keys }): ShardReport => ({
+        ...nameOf(node),
         slots: countSlots(ranges),
         ranges,
         keys: keys ?? null,
         memoryBytes: info ? Number(info.used_memory) : null,
-        replicas: nodes
-          .filter(({ primaryId }) => primaryId === member.id)
+        replicas: readings
+          .filter(({ primaryId }) => primaryId === node.id)
           .map((replica) => {
             const linked = replica.info?.master_link_status === 'up';
             const lag = Number(info?.master_repl_offset) - Number(replica.info?.slave_repl_offset);
-            return { ...nameOf(replica.member), linked, lagBytes: linked && info ? Math.max(lag, 0) : null };
+            return { ...nameOf(replica.node), linked, lagBytes: linked && info ? Math.max(lag, 0) : null };
           }),
       }),
     );
@@ -94,10 +94,10 @@ async function readShards(members: readonly Member[], views: Views): Promise<Sha
   return shards.sort((a, b) => firstSlot(a) - firstSlot(b));
 }
 
-function findFailure(views: Views, member: Member): string | undefined {
-  if (!views.has(member)) return `${member} (${member.id.slice(0, 8)}) does not answer`;
-  const [accuser] = [...views].find(([, view]) => countsAsFailing(view, member)) ?? [];
-  return accuser && `${accuser} counts ${member} as failing`;
+function findFailure(nodeLists: NodeLists, node: AdminNode): string | undefined {
+  if (!nodeLists.has(node)) return `${node} (${node.id.slice(0, 8)}) does not answer`;
+  const [accuser] = [...nodeLists].find(([, nodeList]) => countsAsFailing(nodeList, node)) ?? [];
+  return accuser && `${accuser} counts ${node} as failing`;
 }
 
 function among({ troubled }: Survey, test: (state: SlotState) => boolean, lead: string): string | undefined {
@@ -105,21 +105,21 @@ function among({ troubled }: Survey, test: (state: SlotState) => boolean, lead: 
   return slots.length > 0 ? `${lead} ${describeSlots(slots)}` : undefined;
 }
 
-function findOpenSlots({ views, busy }: Survey): string[] {
-  const open = [...views].flatMap(([member, { self }]) =>
+function findOpenSlots({ nodeLists, busy }: Survey): string[] {
+  const open = [...nodeLists].flatMap(([node, { self }]) =>
     (['migrating', 'importing'] as const)
       .filter((state) => !self.primaryId && self[state].size > 0)
-      .map((state) => `${member} is ${state} ${describeSlots([...self[state].keys()])}`),
+      .map((state) => `${node} is ${state} ${describeSlots([...self[state].keys()])}`),
   );
-  return [...open, ...busy.map((member) => `${member} is in an atomic migration`)];
+  return [...open, ...busy.map((node) => `${node} is in an atomic migration`)];
 }
 
-function findStrays({ views, foreign }: Survey): string[] {
-  return [...foreign].flatMap(([member, { bySlot, unlocated }]) => {
-    const importing = views.get(member)?.self.importing;
+function findStrays({ nodeLists, foreign }: Survey): string[] {
+  return [...foreign].flatMap(([node, { bySlot, unlocated }]) => {
+    const importing = nodeLists.get(node)?.self.importing;
     const keys = unlocated + sum([...bySlot].map(([slot, count]) => (importing?.has(slot) ? 0 : count)));
     return keys > 0
-      ? `${member} holds ${keys} ${keys === 1 ? 'key' : 'keys'} in slots that it does not own`
+      ? `${node} holds ${keys} ${keys === 1 ? 'key' : 'keys'} in slots that it does not own`
       : [];
   });
 }

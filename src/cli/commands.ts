@@ -6,7 +6,7 @@ import { EXIT, perform } from './perform';
 import { showBackup, showReport } from './show';
 import { say, sayJson } from './terminal';
 
-export interface Command {
+export interface Subcommand {
   /** Its arguments. `[X]` may be left out, and `X...` repeated. */
   takes: string[];
   about: string;
@@ -20,7 +20,7 @@ export interface Command {
   ): Promise<number>;
 }
 
-export const COMMANDS: Record<string, Command> = {
+export const COMMANDS: Record<string, Subcommand> = {
   check: {
     takes: ['SEED'],
     about: 'Show the shards, and exit with 1 if anything is wrong',

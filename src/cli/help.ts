@@ -1,8 +1,8 @@
-import { COMMANDS, type Command } from './commands';
+import { COMMANDS, type Subcommand } from './commands';
 import { COMMON_FLAGS, FLAGS, type FlagName, PLAN_FLAGS } from './flags';
 import { say, sayTable } from './terminal';
 
-export const usageOf = (name: string, { takes }: Command): string => `slotwise ${name} ${takes.join(' ')}`;
+export const usageOf = (name: string, { takes }: Subcommand): string => `slotwise ${name} ${takes.join(' ')}`;
 
 function showFlags(names: readonly FlagName[]): void {
   const rows = names.map((name) => {
@@ -35,7 +35,7 @@ export function showOverview(): void {
   say('  slotwise rebalance --help');
 }
 
-export function showHelp(name: string, command: Command): void {
+export function showHelp(name: string, command: Subcommand): void {
   say(['bold', usageOf(name, command)]);
   say(`${command.about}.`);
   say();

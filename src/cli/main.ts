@@ -2,7 +2,7 @@
 import { version } from 'slotwise/package.json';
 import { Admin } from '../admin';
 import { invalidArgument, SlotwiseError } from '../base/errors';
-import { COMMANDS, type Command } from './commands';
+import { COMMANDS, type Subcommand } from './commands';
 import { COMMON_FLAGS, connectionOptions, type FlagName, parseFlags } from './flags';
 import { showHelp, showOverview, usageOf } from './help';
 import { EXIT } from './perform';
@@ -24,7 +24,7 @@ async function main(argv: string[]): Promise<number> {
   // The word is not repeated, since a URL with a password may stand in its place.
   if (!Object.hasOwn(COMMANDS, name))
     throw invalidArgument(`There is no such command. Use one of ${Object.keys(COMMANDS).join(', ')}.`);
-  const command = COMMANDS[name] as Command;
+  const command = COMMANDS[name] as Subcommand;
   if (wantsHelp) {
     showHelp(name, command);
     return EXIT.ok;
@@ -43,7 +43,7 @@ async function main(argv: string[]): Promise<number> {
   }
 }
 
-function checkUsage(name: string, command: Command, args: string[], flags: FlagName[]): void {
+function checkUsage(name: string, command: Subcommand, args: string[], flags: FlagName[]): void {
   const { takes } = command;
   const least = takes.filter((word) => !word.startsWith('[')).length;
   const most = takes.some((word) => word.endsWith('...')) ? Infinity : takes.length;

@@ -1,15 +1,18 @@
 import type { BackupFile, Conflict, Plan, ReplicaReport, Report, ShardReport } from '../admin';
-import { formatRanges } from '../admin/slot-ranges';
+import { formatRanges } from '../admin/cluster/slot-ranges';
 import { quoteKeys } from '../base/errors';
 import { SLOT_COUNT } from '../protocol/slot';
-import { type Span, type Style, say, sayTable } from './terminal';
+import { type Style, type StyledText, say, sayTable } from './terminal';
 
 const COLOURS: Style[] = ['cyan', 'magenta', 'yellow', 'blue', 'green'];
 /** Letters tell the shards apart where there is no colour. */
 const LETTERS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz';
 const BAR_CELLS = 64;
 
-const markOf = (index: number): Span => [COLOURS[index % COLOURS.length] as Style, LETTERS[index] ?? '+'];
+const markOf = (index: number): StyledText => [
+  COLOURS[index % COLOURS.length] as Style,
+  LETTERS[index] ?? '+',
+];
 
 function formatBytes(bytes: number): string {
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 4);
@@ -21,7 +24,7 @@ function describeReplica({ id, address, lagBytes }: ReplicaReport): string {
 }
 
 /** Each cell goes to the shard that owns most of it, or is `!` if any of its slots has no owner. */
-function drawSlots(shards: readonly ShardReport[]): Span[] {
+function drawSlots(shards: readonly ShardReport[]): StyledText[] {
   const owners = Array<number>(SLOT_COUNT).fill(-1);
   for (const [index, { ranges }] of shards.entries())
     for (const [first, last] of ranges) owners.fill(index, first, last + 1);
@@ -34,22 +37,24 @@ function drawSlots(shards: readonly ShardReport[]): Span[] {
 }
 
 export function showReport({ shards, problems }: Report): void {
-  const rows = shards.flatMap(({ id, address, slots, keys, memoryBytes, replicas }, index): Span[][] => {
-    const [first = 'none', ...others] = replicas.map(describeReplica);
-    const memory = memoryBytes === null ? '?' : formatBytes(memoryBytes);
-    return [
-      [
-        markOf(index),
-        id.slice(0, 8),
-        address,
-        String(slots),
-        keys?.toLocaleString('en') ?? '?',
-        memory,
-        first,
-      ],
-      ...others.map((replica) => [...Array<string>(6).fill(''), replica]),
-    ];
-  });
+  const rows = shards.flatMap(
+    ({ id, address, slots, keys, memoryBytes, replicas }, index): StyledText[][] => {
+      const [first = 'none', ...others] = replicas.map(describeReplica);
+      const memory = memoryBytes === null ? '?' : formatBytes(memoryBytes);
+      return [
+        [
+          markOf(index),
+          id.slice(0, 8),
+          address,
+          String(slots),
+          keys?.toLocaleString('en') ?? '?',
+          memory,
+          first,
+        ],
+        ...others.map((replica) => [...Array<string>(6).fill(''), replica]),
+      ];
+    },
+  );
   sayTable(['', 'Id', 'Primary', 'Slots', 'Keys', 'Memory', 'Replicas'], rows);
   say();
   say(['dim', '0 '], ...drawSlots(shards), ['dim', ` ${SLOT_COUNT - 1}`]);

@@ -11,13 +11,13 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, (character) => character.split('').map(spell).join(''));
 }
 
-export type Span = string | readonly [style: Style, text: string];
+export type StyledText = string | readonly [style: Style, text: string];
 
 /** All output passes through here, so no text from a server reaches a terminal unescaped. */
-function printLine(stream: NodeJS.WriteStream, ...spans: Span[]): void {
+function printLine(stream: NodeJS.WriteStream, ...spans: StyledText[]): void {
   // Node has styleText from 20.12 on.
   const isStyled = stream.isTTY && stream.hasColors() && util.styleText !== undefined;
-  const render = (span: Span): string => {
+  const render = (span: StyledText): string => {
     if (typeof span === 'string') return printable(span);
     return isStyled
       ? util.styleText(span[0], printable(span[1]), { validateStream: false })
@@ -26,8 +26,8 @@ function printLine(stream: NodeJS.WriteStream, ...spans: Span[]): void {
   stream.write(`${spans.map(render).join('')}\n`);
 }
 
-export const say = (...spans: Span[]): void => printLine(process.stdout, ...spans);
-export const warn = (...spans: Span[]): void => printLine(process.stderr, ...spans);
+export const say = (...spans: StyledText[]): void => printLine(process.stdout, ...spans);
+export const warn = (...spans: StyledText[]): void => printLine(process.stderr, ...spans);
 
 /** Keys are written as text, and as base64 too where text would lose bytes. */
 export function sayJson(value: unknown): void {
@@ -39,10 +39,10 @@ export function sayJson(value: unknown): void {
   for (const line of JSON.stringify(value, keysAsText, 2).split('\n')) say(line);
 }
 
-export function sayTable(header: string[], rows: Span[][]): void {
-  const textOf = (span: Span | undefined): string =>
+export function sayTable(header: string[], rows: StyledText[][]): void {
+  const textOf = (span: StyledText | undefined): string =>
     printable(typeof span === 'string' ? span : (span?.[1] ?? ''));
-  const all = [header.map((title): Span => ['bold', title]), ...rows];
+  const all = [header.map((title): StyledText => ['bold', title]), ...rows];
   const widths = header.map((_, i) => Math.max(...all.map((row) => textOf(row[i]).length)));
   for (const row of all) {
     const last = row.findLastIndex(textOf);

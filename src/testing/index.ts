@@ -1,5 +1,5 @@
-export type { MoveOptions, MoveProgress } from '../admin/reshard';
-export type { ServerKind } from '../admin/server-kind';
+export type { ServerKind } from '../admin/cluster/server-kind';
+export type { MoveOptions, MoveProgress } from '../admin/reshard/reshard';
 export type { ClientTls, TlsSetup } from './certificates';
 export type { TestNode } from './local-node';
 export type { ServerOptions, StartOptions } from './options';

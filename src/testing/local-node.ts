@@ -2,12 +2,12 @@ import { randomInt } from 'node:crypto';
 import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import { Member } from '../admin/member';
+import { AdminNode } from '../admin/cluster/admin-node';
 import { formatAddress } from '../base/address';
 import { invalidArgument } from '../base/errors';
 import type { Argument } from '../protocol/encode';
 import type { Reply } from '../protocol/reader';
-import { type Blueprint, harnessSettings } from './blueprint';
+import { harnessSettings, type NodeTemplate } from './node-template';
 import { Relay } from './relay';
 import { HARNESS_USER, HOST, renderConfig } from './server-config';
 import { ServerProcess } from './server-process';
@@ -36,38 +36,38 @@ export class LocalNode implements TestNode {
   readonly port: number;
   readonly address: string;
   /** Set by `launch`, like `cutter`. */
-  member!: Member;
+  adminNode!: AdminNode;
   /** Idle between cuts, so that the server always turns to it after the clients that wrote earlier. */
-  private cutter!: Member;
+  private cutter!: AdminNode;
   private readonly serverPort = randomPort();
   private readonly server: ServerProcess;
   private readonly relay: Relay | undefined;
   private cutting: Promise<void> | undefined;
 
-  private constructor(blueprint: Blueprint) {
-    const { workspace, program, options } = blueprint;
+  private constructor(template: NodeTemplate) {
+    const { workspace, program, options } = template;
     this.port = options.proxy ? randomPort() : this.serverPort;
     this.address = formatAddress(this);
     const folder = mkdtempSync(join(workspace.folder, `${this.port}-`));
-    const config = renderConfig(blueprint, { folder, port: this.serverPort, announcedPort: this.port });
+    const config = renderConfig(template, { folder, port: this.serverPort, announcedPort: this.port });
     this.server = new ServerProcess(workspace, program, folder, config);
     this.relay = options.proxy ? new Relay(this.port, this.serverPort) : undefined;
   }
 
-  static async launch(blueprint: Blueprint): Promise<LocalNode> {
-    const settings = harnessSettings(blueprint);
+  static async launch(template: NodeTemplate): Promise<LocalNode> {
+    const settings = harnessSettings(template);
     for (let attempt = 1; ; attempt++) {
-      blueprint.workspace.requireOpen();
-      const node = new LocalNode(blueprint);
+      template.workspace.requireOpen();
+      const node = new LocalNode(template);
       try {
         for (const port of new Set([node.serverPort, node.port]))
-          await blueprint.workspace.claimPort(HOST, port);
+          await template.workspace.claimPort(HOST, port);
         await node.start();
         const address = { host: HOST, port: node.serverPort };
-        const open = async (): Promise<Member> =>
-          blueprint.clustered ? Member.open(address, settings) : new Member('', address, settings);
+        const open = async (): Promise<AdminNode> =>
+          template.clustered ? AdminNode.open(address, settings) : new AdminNode('', address, settings);
         node.cutter = await open();
-        node.member = await open();
+        node.adminNode = await open();
         return node;
       } catch (error) {
         await node.kill();
@@ -77,7 +77,7 @@ export class LocalNode implements TestNode {
   }
 
   get id(): string {
-    return this.member.id;
+    return this.adminNode.id;
   }
 
   get pid(): number {
@@ -90,13 +90,13 @@ export class LocalNode implements TestNode {
   }
 
   call(...command: Argument[]): Promise<Reply> {
-    return this.member.call(...command);
+    return this.adminNode.call(...command);
   }
 
   async kill(): Promise<void> {
     await this.server.kill();
     this.relay?.close();
-    this.member?.disconnect();
+    this.adminNode?.disconnect();
     this.cutter?.disconnect();
   }
 
@@ -124,7 +124,7 @@ export class LocalNode implements TestNode {
 
   /** Replies are lost from the moment of the call, before anything is awaited. */
   cut(afterMs: number): Promise<void> {
-    if (!this.running) throw this.member.refusal('is not running');
+    if (!this.running) throw this.adminNode.refusal('is not running');
     if (this.relay) return this.relay.cut(afterMs);
     this.cutting ??= this.cutDirectly(afterMs).finally(() => {
       this.cutting = undefined;
@@ -160,6 +160,6 @@ export class LocalNode implements TestNode {
   }
 
   private requireAlive(): void {
-    if (!this.server.alive) throw this.member.refusal('is not running');
+    if (!this.server.alive) throw this.adminNode.refusal('is not running');
   }
 }

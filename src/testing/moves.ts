@@ -1,53 +1,53 @@
-import { awaitAgreement } from '../admin/agreement';
-import { balanceSlots, type Move } from '../admin/balance';
-import { KeyMigration } from '../admin/key-migration';
-import type { Member } from '../admin/member';
-import { type MoveOptions, requireMovable, runMoves } from '../admin/reshard';
-import { holdingsOf, type Views } from '../admin/view';
+import type { AdminNode } from '../admin/cluster/admin-node';
+import { awaitAgreement } from '../admin/cluster/agreement';
+import { holdingsOf, type NodeLists } from '../admin/cluster/node-lists';
+import { balanceSlots, type Move } from '../admin/reshard/balance';
+import { KeyMigration } from '../admin/reshard/key-migration';
+import { type MoveOptions, requireMovable, runMoves } from '../admin/reshard/reshard';
 import { SlotwiseError } from '../base/errors';
 
 /** Gives `slots` to `target`, whoever owns them now. */
 export async function moveSlots(
-  members: readonly Member[],
+  adminNodes: readonly AdminNode[],
   slots: readonly number[],
-  target: Member,
+  target: AdminNode,
   options: MoveOptions = {},
 ): Promise<void> {
-  const views = await awaitAgreement(members);
-  await runMoves(views, movesTo(views, slots, target), options);
+  const nodeLists = await awaitAgreement(adminNodes);
+  await runMoves(nodeLists, movesTo(nodeLists, slots, target), options);
 }
 
 /** Evens out the slots over the reachable primaries, empty ones included. `drained` is left with none. */
 export async function rebalance(
-  members: readonly Member[],
+  adminNodes: readonly AdminNode[],
   options: MoveOptions = {},
-  drained?: Member,
+  drained?: AdminNode,
 ): Promise<void> {
-  const views = await awaitAgreement(members);
-  const holdings = holdingsOf(views);
+  const nodeLists = await awaitAgreement(adminNodes);
+  const holdings = holdingsOf(nodeLists);
   if (drained && holdings.has(drained) && holdings.size === 1) throw drained.refusal('is the only primary');
   await runMoves(
-    views,
-    balanceSlots(holdings, (member) => (member === drained ? 0 : 1)),
+    nodeLists,
+    balanceSlots(holdings, (adminNode) => (adminNode === drained ? 0 : 1)),
     options,
   );
 }
 
 /** Opens one slot for a key-by-key move and leaves the remaining steps to the caller. */
 export async function openSlot(
-  members: readonly Member[],
+  adminNodes: readonly AdminNode[],
   slot: number,
-  target: Member,
-): Promise<{ source: Member; migration: KeyMigration }> {
-  const views = await awaitAgreement(members);
-  const [move] = movesTo(views, [slot], target);
+  target: AdminNode,
+): Promise<{ source: AdminNode; migration: KeyMigration }> {
+  const nodeLists = await awaitAgreement(adminNodes);
+  const [move] = movesTo(nodeLists, [slot], target);
   if (!move) throw target.refusal(`already owns slot ${slot}`);
-  await requireMovable(views, [move], 'keys');
+  await requireMovable(nodeLists, [move], 'keys');
   return { source: move.from, migration: await KeyMigration.begin(move.from, target, [slot]) };
 }
 
-function movesTo(views: Views, slots: readonly number[], to: Member): Move<Member>[] {
-  const holdings = holdingsOf(views);
+function movesTo(nodeLists: NodeLists, slots: readonly number[], to: AdminNode): Move<AdminNode>[] {
+  const holdings = holdingsOf(nodeLists);
   if (!holdings.has(to)) throw to.refusal('is not a running primary, so it cannot take slots');
   const wanted = new Set(slots);
   // Each slot is struck off as its owner is found, which leaves those that have none.

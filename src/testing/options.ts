@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { isListOf, isName, oneOf } from '../admin/options';
-import type { MoveOptions } from '../admin/reshard';
+import type { MoveOptions } from '../admin/reshard/reshard';
 import { LONGEST_TIMER_MS } from '../base/timers';
 import { type Check, type Checks, callback, expecting, flag, group, isObject } from '../base/validate';
 import { isArgument } from '../protocol/encode';
@@ -29,7 +29,7 @@ export interface StartOptions extends ServerOptions {
   proxy?: boolean | undefined;
 }
 
-function integer(least: number, most: number): Check<number> {
+function integerBetween(least: number, most: number): Check<number> {
   const isInRange = (value: unknown): boolean =>
     Number.isInteger(value) && (value as number) >= least && (value as number) <= most;
   return expecting(`an integer from ${least} to ${most}`, isInRange, true);
@@ -39,7 +39,7 @@ const name = expecting<string>('a string that is not empty', isName);
 const isHost = (value: unknown): boolean =>
   typeof value === 'string' && (isIP(value) > 0 || /^[\w*.-]+$/.test(value));
 
-export const milliseconds = integer(0, LONGEST_TIMER_MS);
+export const milliseconds = integerBetween(0, LONGEST_TIMER_MS);
 export const keyList = expecting<readonly (string | Uint8Array)[]>(
   'an array of keys',
   (value) => Array.isArray(value) && Array.from(value).every(isArgument),
@@ -63,9 +63,9 @@ export const SERVER_CHECKS: Checks<ServerOptions> = {
 };
 
 export const START_CHECKS: Checks<StartOptions> = {
-  primaries: integer(1, 100),
-  replicas: integer(0, 10),
-  nodeTimeoutMs: integer(100, LONGEST_TIMER_MS),
+  primaries: integerBetween(1, 100),
+  replicas: integerBetween(0, 10),
+  nodeTimeoutMs: integerBetween(100, LONGEST_TIMER_MS),
   ...SERVER_CHECKS,
   proxy: flag,
 };
@@ -73,6 +73,6 @@ export const START_CHECKS: Checks<StartOptions> = {
 export const MOVE_CHECKS: Checks<MoveOptions> = {
   method: oneOf('keys', 'atomic'),
   pauseMs: milliseconds,
-  slotsPerStep: integer(1, SLOT_COUNT),
+  slotsPerStep: integerBetween(1, SLOT_COUNT),
   onProgress: callback(),
 };

@@ -9,7 +9,7 @@ const PEER_LOGIN = new RegExp(`\r\n(${HARNESS_USER}|internal connection)\r\n`);
 const GREETING_BYTES = 512;
 
 /** One relayed connection. No fault touches it once it has shown itself to be a peer's. */
-class Passage {
+class RelayedConnection {
   dropsRequests = false;
   dropsReplies = false;
   private greeting = '';
@@ -56,7 +56,7 @@ class Passage {
 
 /** A TCP relay in front of one server, which can fail its clients' connections as a network does. */
 export class Relay {
-  private readonly passages = new Set<Passage>();
+  private readonly connections = new Set<RelayedConnection>();
   private readonly listener = createServer({ noDelay: true, allowHalfOpen: true }, (client) =>
     this.accept(client),
   );
@@ -72,31 +72,31 @@ export class Relay {
 
   close(): void {
     this.listener.close();
-    for (const passage of this.passages) passage.destroy();
+    for (const relayed of this.connections) relayed.destroy();
   }
 
   async cut(afterMs: number): Promise<void> {
-    const passages = [...this.passages];
-    for (const passage of passages) passage.dropsReplies = true;
+    const connections = [...this.connections];
+    for (const relayed of connections) relayed.dropsReplies = true;
     await sleep(afterMs);
     // If this process was held up, requests that were made in time have yet to be written and read.
     await nextTurn().then(nextTurn);
-    for (const passage of passages) passage.hangUp();
+    for (const relayed of connections) relayed.hangUp();
   }
 
   silence(): void {
-    for (const passage of this.passages) {
-      passage.dropsReplies = true;
-      passage.dropsRequests = true;
+    for (const relayed of this.connections) {
+      relayed.dropsReplies = true;
+      relayed.dropsRequests = true;
     }
   }
 
   private accept(client: Socket): void {
     const server = connect({ host: HOST, port: this.serverPort, noDelay: true, allowHalfOpen: true });
-    const passage = new Passage(client, server);
-    this.passages.add(passage);
+    const relayed = new RelayedConnection(client, server);
+    this.connections.add(relayed);
     const closed = (socket: Socket): Promise<unknown> =>
       new Promise((resolve) => socket.once('close', resolve));
-    Promise.all([closed(client), closed(server)]).then(() => this.passages.delete(passage));
+    Promise.all([closed(client), closed(server)]).then(() => this.connections.delete(relayed));
   }
 }

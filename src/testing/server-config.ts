@@ -1,5 +1,5 @@
 import { invalidArgument, quote } from '../base/errors';
-import type { Blueprint } from './blueprint';
+import type { NodeTemplate } from './node-template';
 
 export const HOST = '127.0.0.1';
 
@@ -12,7 +12,7 @@ export const HARNESS_USER = 'slotwise-testing';
 /** Redis 6.2 cannot be told its bus port. */
 export const BUS_OFFSET = 10_000;
 
-interface Placement {
+interface ServerLocation {
   folder: string;
   port: number;
   announcedPort: number;
@@ -49,18 +49,18 @@ const OPTION_FOR: Record<string, string> = {
 /** Settings whose value is several words, which the server wants unquoted. */
 const WORD_LISTS = ['bind', 'save', 'user', 'client-output-buffer-limit', 'rename-command', 'loadmodule'];
 
-function portSettings({ certificates }: Blueprint, { port, announcedPort }: Placement): object {
+function portSettings({ certificates }: NodeTemplate, { port, announcedPort }: ServerLocation): object {
   return certificates
     ? { port: 0, 'tls-port': port, 'tls-cluster': 'yes', 'tls-replication': 'yes', ...certificates.config }
     : { port, 'cluster-announce-port': announcedPort };
 }
 
-export function renderConfig(blueprint: Blueprint, placement: Placement): string {
-  const { options, secret } = blueprint;
+export function renderConfig(template: NodeTemplate, placement: ServerLocation): string {
+  const { options, secret } = template;
   const own = {
-    ...portSettings(blueprint, placement),
+    ...portSettings(template, placement),
     dir: placement.folder,
-    'cluster-enabled': blueprint.clustered ? 'yes' : 'no',
+    'cluster-enabled': template.clustered ? 'yes' : 'no',
     'cluster-node-timeout': options.nodeTimeoutMs ?? 2000,
     'cluster-announce-bus-port': placement.port + BUS_OFFSET,
     requirepass: options.password ?? '',

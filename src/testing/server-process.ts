@@ -1,7 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { waitFor } from '../admin/wait';
+import { waitFor } from '../admin/cluster/poll';
 import { SlotwiseError } from '../base/errors';
 import { blockUntilState } from './process-state';
 import { isAlive, kill, type Workspace } from './workspace';

@@ -1,22 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { awaitAgreement } from '../admin/agreement';
-import { failover } from '../admin/failover';
-import { awaitHealth } from '../admin/health';
-import { countInSlot, keysInSlot } from '../admin/keyspace';
-import type { Member } from '../admin/member';
-import { createCluster, forgetNode, joinNode } from '../admin/membership';
-import type { MoveOptions } from '../admin/reshard';
-import { identifyServer, type ServerKind } from '../admin/server-kind';
-import { newestClaim, readViews } from '../admin/view';
+import type { AdminNode } from '../admin/cluster/admin-node';
+import { awaitAgreement } from '../admin/cluster/agreement';
+import { failover } from '../admin/cluster/failover';
+import { awaitHealth } from '../admin/cluster/health';
+import { countInSlot, keysInSlot } from '../admin/cluster/keyspace';
+import { createCluster, forgetNode, joinNode } from '../admin/cluster/membership';
+import { newestClaim, readNodeLists } from '../admin/cluster/node-lists';
+import { identifyServer, type ServerKind } from '../admin/cluster/server-kind';
+import type { MoveOptions } from '../admin/reshard/reshard';
 import { invalidArgument, quoteKeys, SlotwiseError } from '../base/errors';
 import { checkOptions } from '../base/validate';
 import { keySlot, SLOT_COUNT } from '../protocol/slot';
 import type { NodeEntry } from '../topology/cluster-nodes';
 import { isSlot } from '../topology/cluster-slots';
-import { type Blueprint, drawBlueprint, urlOf } from './blueprint';
 import type { ClientTls } from './certificates';
 import { LocalNode, type TestNode } from './local-node';
 import { moveSlots, openSlot, rebalance } from './moves';
+import { createTemplate, type NodeTemplate, urlOf } from './node-template';
 import { keyList, MOVE_CHECKS, milliseconds, START_CHECKS, type StartOptions } from './options';
 
 export interface HeldSlot {
@@ -31,16 +31,16 @@ const DEPARTURE_MS = 1000;
 export async function startCluster(options: StartOptions = {}): Promise<TestCluster> {
   checkOptions(options, START_CHECKS);
   const { primaries = 3, replicas = 0 } = options;
-  const blueprint = await drawBlueprint(options, true);
-  const launches = Array.from({ length: primaries * (1 + replicas) }, () => LocalNode.launch(blueprint));
+  const template = await createTemplate(options, true);
+  const launches = Array.from({ length: primaries * (1 + replicas) }, () => LocalNode.launch(template));
   try {
     const nodes = await Promise.all(launches);
-    const members = nodes.map(({ member }) => member);
-    const spare = members.splice(primaries);
-    await createCluster(members.map((primary) => ({ primary, replicas: spare.splice(0, replicas) })));
-    return new TestCluster(blueprint, nodes, await identifyServer(members[0] as Member));
+    const adminNodes = nodes.map(({ adminNode }) => adminNode);
+    const spare = adminNodes.splice(primaries);
+    await createCluster(adminNodes.map((primary) => ({ primary, replicas: spare.splice(0, replicas) })));
+    return new TestCluster(template, nodes, await identifyServer(adminNodes[0] as AdminNode));
   } catch (error) {
-    await blueprint.workspace.close();
+    await template.workspace.close();
     await Promise.allSettled(launches.map(async (launch) => (await launch).kill()));
     throw error;
   }
@@ -48,13 +48,13 @@ export async function startCluster(options: StartOptions = {}): Promise<TestClus
 
 export class TestCluster {
   readonly server: ServerKind;
-  private readonly blueprint: Blueprint;
+  private readonly template: NodeTemplate;
   private localNodes: LocalNode[];
   private lastChange: Promise<unknown> = Promise.resolve();
 
   /** @internal */
-  constructor(blueprint: Blueprint, localNodes: LocalNode[], server: ServerKind) {
-    this.blueprint = blueprint;
+  constructor(template: NodeTemplate, localNodes: LocalNode[], server: ServerKind) {
+    this.template = template;
     this.localNodes = localNodes;
     this.server = server;
   }
@@ -70,12 +70,12 @@ export class TestCluster {
 
   /** The first node's URL, with the password if there is one. */
   get url(): string {
-    return urlOf(this.blueprint, this.seeds[0] as string);
+    return urlOf(this.template, this.seeds[0] as string);
   }
 
   /** The `tls` option for a client, if the cluster speaks TLS. */
   get tls(): ClientTls | undefined {
-    return this.blueprint.certificates?.client;
+    return this.template.certificates?.client;
   }
 
   /** The running primaries, with or without slots. */
@@ -92,7 +92,7 @@ export class TestCluster {
   async ownerOf(slotOrKey: number | string | Uint8Array): Promise<TestNode> {
     const slot = typeof slotOrKey === 'number' ? slotOrKey : keySlot(slotOrKey);
     requireSlot(slot);
-    const newest = newestClaim(await readViews(this.members()), slot);
+    const newest = newestClaim(await readNodeLists(this.adminNodes()), slot);
     const owner = this.localNodes.find(({ id }) => id === newest?.id);
     if (owner) return owner;
     throw new SlotwiseError('CLUSTER_STATE', `No node owns slot ${slot}.`, { outcome: 'not-applied' });
@@ -102,8 +102,8 @@ export class TestCluster {
     if (!Array.isArray(slots)) throw invalidArgument('The slots must be an array.');
     for (const slot of slots) requireSlot(slot);
     checkOptions(options, MOVE_CHECKS);
-    const { member } = this.own(to);
-    await this.inTurn(() => moveSlots(this.members(), slots, member, options));
+    const { adminNode } = this.own(to);
+    await this.inTurn(() => moveSlots(this.adminNodes(), slots, adminNode, options));
   }
 
   /** Leaves a slot half migrated, with the keys in `move` (by default half of them) already on `to`. */
@@ -116,17 +116,17 @@ export class TestCluster {
     checkOptions(options, { move: keyList });
     const strays = options.move?.filter((key) => keySlot(key) !== slot) ?? [];
     if (strays.length > 0) throw invalidArgument(`Slot ${slot} is not the slot of ${quoteKeys(strays)}.`);
-    const { member } = this.own(to);
+    const { adminNode } = this.own(to);
 
     return this.inTurn(async () => {
-      const { source, migration } = await openSlot(this.members(), slot, member);
+      const { source, migration } = await openSlot(this.adminNodes(), slot, adminNode);
       const count = await countInSlot(source, slot);
       await migration.moveKeys(options.move ?? (await keysInSlot(source, slot, Math.ceil(count / 2))));
       let released: Promise<void> | undefined;
       const finish = async (): Promise<void> => {
         await migration.moveAllKeys();
         await migration.finish();
-        await awaitAgreement(this.members());
+        await awaitAgreement(this.adminNodes());
       };
       return { release: () => (released ??= this.inTurn(finish)) };
     });
@@ -137,11 +137,11 @@ export class TestCluster {
     const { replicaOf } = checkOptions<{ replicaOf: LocalNode }>(options, {
       replicaOf: (node) => this.own(node),
     });
-    const primary = replicaOf?.member;
-    const node = await LocalNode.launch(this.blueprint);
+    const primary = replicaOf?.adminNode;
+    const node = await LocalNode.launch(this.template);
     try {
       return await this.inTurn(async () => {
-        await joinNode(this.members(), node.member, primary);
+        await joinNode(this.adminNodes(), node.adminNode, primary);
         this.localNodes.push(node);
         return node;
       });
@@ -154,7 +154,7 @@ export class TestCluster {
   /** Evens out the slots over the running primaries. */
   async rebalance(options: MoveOptions = {}): Promise<void> {
     checkOptions(options, MOVE_CHECKS);
-    await this.inTurn(() => rebalance(this.members(), options));
+    await this.inTurn(() => rebalance(this.adminNodes(), options));
   }
 
   /** Moves the node's slots and replicas to other primaries, has the cluster forget it, and stops it. */
@@ -163,8 +163,8 @@ export class TestCluster {
     const leaver = this.own(node);
     await this.inTurn(async () => {
       const owners = await this.select(({ ranges }) => ranges.length > 0);
-      if (owners.includes(leaver)) await rebalance(this.members(), options, leaver.member);
-      await forgetNode(this.members(), leaver.member);
+      if (owners.includes(leaver)) await rebalance(this.adminNodes(), options, leaver.adminNode);
+      await forgetNode(this.adminNodes(), leaver.adminNode);
       this.localNodes = this.localNodes.filter((other) => other !== leaver);
       // Clients send to it until their maps are refreshed, and stopping it would lose what is on the wire.
       if (owners.includes(leaver)) await sleep(DEPARTURE_MS);
@@ -174,7 +174,7 @@ export class TestCluster {
 
   /** A planned failover, which loses no write. */
   async failover(replica: TestNode): Promise<void> {
-    await failover(this.members(), this.own(replica).member);
+    await failover(this.adminNodes(), this.own(replica).adminNode);
   }
 
   async kill(node: TestNode): Promise<void> {
@@ -198,7 +198,7 @@ export class TestCluster {
   /** Waits until the running nodes agree, say `cluster_state:ok`, and have replaced any lost primary. */
   async healthy(options: { timeoutMs?: number | undefined } = {}): Promise<void> {
     checkOptions(options, { timeoutMs: milliseconds });
-    await awaitHealth(this.members(), options.timeoutMs);
+    await awaitHealth(this.adminNodes(), options.timeoutMs);
   }
 
   /** Requests of the next `afterMs` run but get no reply; then the clients' connections close. */
@@ -214,7 +214,7 @@ export class TestCluster {
 
   /** Kills the servers and removes their files. May be called twice. */
   async stop(): Promise<void> {
-    await this.blueprint.workspace.close();
+    await this.template.workspace.close();
     await Promise.all(this.localNodes.map((node) => node.kill()));
   }
 
@@ -223,23 +223,23 @@ export class TestCluster {
   }
 
   private own(node: unknown): LocalNode {
-    this.blueprint.workspace.requireOpen();
+    this.template.workspace.requireOpen();
     const local = this.localNodes.find((other) => other === node);
     if (!local) throw invalidArgument('The node must be one of cluster.nodes.');
     return local;
   }
 
-  private members(): Member[] {
-    this.blueprint.workspace.requireOpen();
-    return this.localNodes.filter(({ running }) => running).map(({ member }) => member);
+  private adminNodes(): AdminNode[] {
+    this.template.workspace.requireOpen();
+    return this.localNodes.filter(({ running }) => running).map(({ adminNode }) => adminNode);
   }
 
   /** The running nodes whose account of themselves passes `test`. */
   private async select(test: (self: NodeEntry) => boolean): Promise<TestNode[]> {
-    const views = await readViews(this.members());
-    return this.localNodes.filter(({ member }) => {
-      const view = views.get(member);
-      return view !== undefined && test(view.self);
+    const nodeLists = await readNodeLists(this.adminNodes());
+    return this.localNodes.filter(({ adminNode }) => {
+      const nodeList = nodeLists.get(adminNode);
+      return nodeList !== undefined && test(nodeList.self);
     });
   }
 

@@ -1,7 +1,7 @@
 import { checkOptions } from '../base/validate';
-import { drawBlueprint, urlOf } from './blueprint';
 import type { ClientTls } from './certificates';
 import { LocalNode, type TestNode } from './local-node';
+import { createTemplate, urlOf } from './node-template';
 import { SERVER_CHECKS, type ServerOptions } from './options';
 
 export interface TestServer extends Pick<TestNode, 'host' | 'port' | 'address' | 'call'> {
@@ -20,19 +20,19 @@ export interface TestServer extends Pick<TestNode, 'host' | 'port' | 'address' |
 /** Starts one real server, with cluster mode off, on a free loopback port. */
 export async function startServer(options: ServerOptions = {}): Promise<TestServer> {
   checkOptions(options, SERVER_CHECKS);
-  const blueprint = await drawBlueprint(options, false);
-  const node = await LocalNode.launch(blueprint).catch(async (error) => {
-    await blueprint.workspace.close();
+  const template = await createTemplate(options, false);
+  const node = await LocalNode.launch(template).catch(async (error) => {
+    await template.workspace.close();
     throw error;
   });
   const { host, port, address } = node;
-  const stop = (): Promise<void> => blueprint.workspace.close().then(() => node.kill());
+  const stop = (): Promise<void> => template.workspace.close().then(() => node.kill());
   return {
     host,
     port,
     address,
-    url: urlOf(blueprint, address),
-    tls: blueprint.certificates?.client,
+    url: urlOf(template, address),
+    tls: template.certificates?.client,
     call: (...command) => node.call(...command),
     kill: () => node.kill(),
     restart: () => node.restart(),

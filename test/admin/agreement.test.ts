@@ -1,29 +1,29 @@
 import { expect, test } from 'vitest';
-import { findDisagreement } from '../../src/admin/agreement';
+import { findDisagreement } from '../../src/admin/cluster/agreement';
 import { NodeList } from '../../src/topology/cluster-nodes';
 
 const A = 'a 10.0.0.1:7000@17000 master - 0 0 1 connected 0-99';
 const B = 'b 10.0.0.2:7000@17000 master - 0 0 2 connected 100-16383';
-const member = (id) => ({ id, toString: () => id });
+const node = (id) => ({ id, toString: () => id });
 const own = (line) => line.replace('master', 'myself,master');
 
 function compare(aSeesB, b = B) {
-  const views = new Map()
-    .set(member('a'), new NodeList(`${own(A)}\n${aSeesB}`))
-    .set(member('b'), new NodeList(`${A}\n${own(b)}`));
-  return findDisagreement(views);
+  const nodeLists = new Map()
+    .set(node('a'), new NodeList(`${own(A)}\n${aSeesB}`))
+    .set(node('b'), new NodeList(`${A}\n${own(b)}`));
+  return findDisagreement(nodeLists);
 }
 
 test('reads host names, IPv6, single slots and open slots', () => {
-  const view = new NodeList(
+  const nodeList = new NodeList(
     'a ::1:7000@17000,db.example myself,master - 0 0 7 connected 0-5 9 [9->-b] [12-<-b]\n',
   );
-  expect(view.self).toMatchObject({ address: { host: '::1', port: 7000 }, busPort: 17000, epoch: 7 });
-  expect(view.self.ranges.flat()).toEqual([0, 5, 9, 9]);
-  expect([...view.self.migrating.keys(), ...view.self.importing.keys()]).toEqual([9, 12]);
+  expect(nodeList.self).toMatchObject({ address: { host: '::1', port: 7000 }, busPort: 17000, epoch: 7 });
+  expect(nodeList.self.ranges.flat()).toEqual([0, 5, 9, 9]);
+  expect([...nodeList.self.migrating.keys(), ...nodeList.self.importing.keys()]).toEqual([9, 12]);
 });
 
-test('nodes with the same view agree', () => {
+test('nodes with the same nodeList agree', () => {
   expect(compare(B)).toBeUndefined();
 });
 

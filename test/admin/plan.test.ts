@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { balanceLoad, balanceSlots } from '../../src/admin/balance';
-import { Member } from '../../src/admin/member';
-import { placeReplicas } from '../../src/admin/placement';
-import { Roster } from '../../src/admin/roster';
-import { toRanges, toSlots } from '../../src/admin/slot-ranges';
+import { AdminNode } from '../../src/admin/cluster/admin-node';
+import { Discovery } from '../../src/admin/cluster/discovery';
+import { toRanges, toSlots } from '../../src/admin/cluster/slot-ranges';
+import { placeReplicas } from '../../src/admin/node-plans';
+import { balanceLoad, balanceSlots } from '../../src/admin/reshard/balance';
 
 const SEEDED = { seed: 1, numRuns: 300 };
 const ascending = (a, b) => a - b;
@@ -92,8 +92,8 @@ test("replicas stay off their primary's host whenever the hosts are equal in siz
 });
 
 test('a name that fits two nodes is refused', () => {
-  const members = ['ab1', 'ab2'].map((id, i) => new Member(id, { host: '127.0.0.1', port: i + 1 }, {}));
-  const roster = new Roster('127.0.0.1:1', {});
-  expect(roster.find(members, 'AB2')).toBe(members[1]);
-  expect(() => roster.find(members, 'ab')).toThrow(/More than one node.*ab1.*ab2/);
+  const nodes = ['ab1', 'ab2'].map((id, i) => new AdminNode(id, { host: '127.0.0.1', port: i + 1 }, {}));
+  const discovery = new Discovery('127.0.0.1:1', {});
+  expect(discovery.find(nodes, 'AB2')).toBe(nodes[1]);
+  expect(() => discovery.find(nodes, 'ab')).toThrow(/More than one node.*ab1.*ab2/);
 });

@@ -5,11 +5,11 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { ROOT } from '../../scripts/programs.mjs';
 import { Cluster } from '../../src';
-import { readView } from '../../src/admin/view';
+import { readNodeList } from '../../src/admin/cluster/node-lists';
 import { COMMANDS } from '../../src/cli/commands';
 import { startCluster, type TestCluster } from '../../src/testing';
-import { type Blueprint, drawBlueprint } from '../../src/testing/blueprint';
 import { LocalNode } from '../../src/testing/local-node';
+import { createTemplate, type NodeTemplate } from '../../src/testing/node-template';
 import { useCommand } from '../cli/command';
 import { BLOCKS, type Block, isProgram } from './blocks';
 import { runProgram } from './programs';
@@ -60,15 +60,15 @@ describe.concurrent('the runbook, from top to bottom on one set of servers', () 
   const HOSTS = ['0.1', '0.2', '0.3', '0.4', '0.5', '0.6', '0.7', '1.1', '1.2', '1.3'];
   const nodes = new Map<string, LocalNode>();
   const standIns: StandIns = { 'backup.json': join(folder, 'backup.json') };
-  let blueprint: Blueprint;
+  let template: NodeTemplate;
 
   beforeAll(async () => {
-    blueprint = await drawBlueprint({}, true);
-    for (const host of HOSTS) nodes.set(`10.0.${host}:6379`, await LocalNode.launch(blueprint));
+    template = await createTemplate({}, true);
+    for (const host of HOSTS) nodes.set(`10.0.${host}:6379`, await LocalNode.launch(template));
     for (const [name, { address }] of nodes) standIns[name] = address;
   });
   afterAll(async () => {
-    await blueprint.workspace.close();
+    await template.workspace.close();
     await Promise.all(Array.from(nodes.values(), (node) => node.kill()));
   });
 
@@ -78,7 +78,8 @@ describe.concurrent('the runbook, from top to bottom on one set of servers', () 
     if (!name) return;
     const { id } = nodes.get(name);
     await nodes.get(name).kill();
-    const flags = async () => String((await readView(nodes.get('10.0.0.1:6379').member)).entry(id).flags);
+    const flags = async () =>
+      String((await readNodeList(nodes.get('10.0.0.1:6379').adminNode)).entry(id).flags);
     if (noticed) await expect.poll(flags, { timeout: 30_000 }).toContain('fail');
   }
 

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { toSlots } from '../../src/admin/slot-ranges';
+import { toSlots } from '../../src/admin/cluster/slot-ranges';
 import { keySlot } from '../../src/protocol/slot';
 import { startCluster, type TestCluster } from '../../src/testing';
 import { NodeList } from '../../src/topology/cluster-nodes';

@@ -8,7 +8,7 @@ import { HARNESS_USER } from './server-config';
 import { Workspace } from './workspace';
 
 /** What the nodes of one cluster have in common. */
-export interface Blueprint {
+export interface NodeTemplate {
   workspace: Workspace;
   program: string;
   options: StartOptions;
@@ -19,7 +19,7 @@ export interface Blueprint {
 }
 
 /** Opens a workspace, which the caller must close. */
-export async function drawBlueprint(options: StartOptions, clustered: boolean): Promise<Blueprint> {
+export async function createTemplate(options: StartOptions, clustered: boolean): Promise<NodeTemplate> {
   const tls = options.tls === true ? {} : options.tls || undefined;
   if (tls && options.proxy) {
     throw invalidArgument("tls and proxy do not go together: the relay must read who is a node's peer.");
@@ -36,13 +36,13 @@ export async function drawBlueprint(options: StartOptions, clustered: boolean): 
 }
 
 /** How the harness itself connects. It trusts the authority alone, since a test may choose any names. */
-export function harnessSettings({ secret, certificates }: Blueprint): Partial<ConnectionSettings> {
+export function harnessSettings({ secret, certificates }: NodeTemplate): Partial<ConnectionSettings> {
   return {
     credentials: () => ({ username: HARNESS_USER, password: secret }),
     tls: certificates && (() => ({ ...certificates.client, checkServerIdentity: () => undefined })),
   };
 }
 
-export function urlOf({ options: { tls, password } }: Blueprint, address: string): string {
+export function urlOf({ options: { tls, password } }: NodeTemplate, address: string): string {
   return `${tls ? 'rediss' : 'redis'}://${password ? `:${encodeURIComponent(password)}@` : ''}${address}`;
 }

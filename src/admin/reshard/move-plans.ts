@@ -1,113 +1,112 @@
-import { invalidArgument } from '../base/errors';
-import { awaitAgreement } from './agreement';
+import { invalidArgument } from '../../base/errors';
+import type { AdminNode } from '../cluster/admin-node';
+import { awaitAgreement } from '../cluster/agreement';
+import { nameOf } from '../cluster/discovery';
+import { countInSlot, estimateBytes, measureSlots } from '../cluster/keyspace';
+import { holdingsOf, type NodeLists, slotsOf } from '../cluster/node-lists';
+import { countSlots, describeSlots, toRanges } from '../cluster/slot-ranges';
+import type { MoveSettings, RebalanceOptions } from '../options';
+import { makePlan, type Plan, stableNodeLists } from '../plan';
+import { findForeignKeys } from '../repair/strays';
 import { apportion, balanceLoad, balanceSlots, type Move, sum } from './balance';
-import { countInSlot, estimateBytes, measureSlots } from './keyspace';
-import type { Member } from './member';
-import type { MoveSettings, RebalanceOptions } from './options';
-import { makePlan, type Plan, stableViews } from './plan';
 import { findAtomicObstacle, runMoves } from './reshard';
-import { nameOf } from './roster';
-import { countSlots, describeSlots, toRanges } from './slot-ranges';
-import { findForeignKeys } from './strays';
-import { holdingsOf, slotsOf, type Views } from './view';
 
 /** Takes the slots from the sources in proportion to what each holds. */
 export async function planReshard(
-  members: readonly Member[],
-  { from, to, count }: { from: readonly Member[] | 'all'; to: Member; count: number },
+  nodes: readonly AdminNode[],
+  { from, to, count }: { from: readonly AdminNode[] | 'all'; to: AdminNode; count: number },
   settings: MoveSettings,
 ): Promise<Plan> {
-  const views = await stableViews(members);
-  const holdings = holdingsOf(views);
-  const sources =
-    from === 'all' ? [...holdings.keys()].filter((member) => member !== to) : [...new Set(from)];
+  const nodeLists = await stableNodeLists(nodes);
+  const holdings = holdingsOf(nodeLists);
+  const sources = from === 'all' ? [...holdings.keys()].filter((node) => node !== to) : [...new Set(from)];
   requirePrimaries(holdings, [...sources, to]);
   if (sources.includes(to)) throw invalidArgument(`${to} cannot be both a source and the target.`);
-  const held = sources.map((member) => slotsOf(views, member));
+  const held = sources.map((node) => slotsOf(nodeLists, node));
   const sizes = held.map(({ length }) => length);
   if (count > sum(sizes))
     throw invalidArgument(`The sources hold ${sum(sizes)} slots, so ${count} cannot move.`);
   const shares = apportion(count, sizes);
   const moves = sources.map((source, i) => ({ from: source, to, slots: held[i]?.slice(0, shares[i]) ?? [] }));
   return planMoves(
-    views,
+    nodeLists,
     moves.filter(({ slots }) => slots.length > 0),
     settings,
   );
 }
 
 export async function planRebalance(
-  members: readonly Member[],
-  weights: ReadonlyMap<Member, number>,
+  nodes: readonly AdminNode[],
+  weights: ReadonlyMap<AdminNode, number>,
   { by = 'slots', ...settings }: Omit<RebalanceOptions, 'weights'>,
 ): Promise<Plan> {
-  const views = await stableViews(members);
-  const holdings = holdingsOf(views);
+  const nodeLists = await stableNodeLists(nodes);
+  const holdings = holdingsOf(nodeLists);
   requirePrimaries(holdings, [...weights.keys()]);
-  const weightOf = (member: Member): number => weights.get(member) ?? 1;
+  const weightOf = (node: AdminNode): number => weights.get(node) ?? 1;
   if (![...holdings.keys()].some(weightOf))
     throw invalidArgument('At least one primary needs a weight above 0.');
-  if (by === 'slots') return planMoves(views, balanceSlots(holdings, weightOf), settings);
+  if (by === 'slots') return planMoves(nodeLists, balanceSlots(holdings, weightOf), settings);
 
   const measure = by === 'keys' ? countInSlot : estimateBytes;
   const measured = await Promise.all(
-    Array.from(holdings, ([member, slots]) => measureSlots(member, slots, measure)),
+    Array.from(holdings, ([node, slots]) => measureSlots(node, slots, measure)),
   );
   const loads = new Map(measured.flatMap((bySlot) => [...bySlot]));
   if (loads.size === 0)
-    return planMoves(views, balanceSlots(holdings, weightOf), settings, [
+    return planMoves(nodeLists, balanceSlots(holdings, weightOf), settings, [
       'There are no keys, so slots are counted instead.',
     ]);
   const loadOf = (slot: number): number => loads.get(slot) ?? 0;
   const moves = balanceLoad(holdings, weightOf, loadOf);
   const share = sum(moves.flatMap(({ slots }) => slots).map(loadOf)) / sum([...loads.values()]);
-  return planMoves(views, moves, settings, [
+  return planMoves(nodeLists, moves, settings, [
     ...(by === 'memory' ? ['Memory is an estimate, from sampling a few keys in each slot.'] : []),
     `The slots that move hold ${(100 * share).toFixed(1)}% of the ${by}.`,
   ]);
 }
 
 /** Evens the other primaries out as far as the leaver's slots go, and moves no others. */
-export function planDrain(views: Views, leaver: Member, settings: MoveSettings): Promise<Plan> {
-  const left = slotsOf(views, leaver);
-  const takers = [...holdingsOf(views)]
-    .filter(([member]) => member !== leaver)
+export function planDrain(nodeLists: NodeLists, leaver: AdminNode, settings: MoveSettings): Promise<Plan> {
+  const left = slotsOf(nodeLists, leaver);
+  const takers = [...holdingsOf(nodeLists)]
+    .filter(([node]) => node !== leaver)
     .map(([to, { length }]) => ({ to, held: length, takes: 0 }));
   if (takers.length === 0) throw leaver.refusal('is the only primary');
   for (const _ of left) takers.reduce((a, b) => (b.held + b.takes < a.held + a.takes ? b : a)).takes++;
   const moves = takers.map(({ to, takes }) => ({ from: leaver, to, slots: left.splice(0, takes) }));
   return planMoves(
-    views,
+    nodeLists,
     moves.filter(({ slots }) => slots.length > 0),
     settings,
   );
 }
 
-function requirePrimaries(holdings: ReadonlyMap<Member, unknown>, members: readonly Member[]): void {
-  for (const member of members) if (!holdings.has(member)) throw member.refusal('is not a running primary');
+function requirePrimaries(holdings: ReadonlyMap<AdminNode, unknown>, nodes: readonly AdminNode[]): void {
+  for (const node of nodes) if (!holdings.has(node)) throw node.refusal('is not a running primary');
 }
 
 /** An atomic import deletes what its target held in the slots, and a primary left with no slots may be wiped. */
-async function requireNoStrays(views: Views, moves: readonly Move<Member>[]): Promise<void> {
+async function requireNoStrays(nodeLists: NodeLists, moves: readonly Move<AdminNode>[]): Promise<void> {
   await Promise.all(
-    Array.from(views, async ([member, { self }]) => {
-      const given = sum(moves.map(({ from, slots }) => (from === member ? slots.length : 0)));
+    Array.from(nodeLists, async ([node, { self }]) => {
+      const given = sum(moves.map(({ from, slots }) => (from === node ? slots.length : 0)));
       const isEmptied = given > 0 && given === countSlots(self.ranges);
-      if (!isEmptied && !moves.some(({ to }) => to === member)) return;
-      if ((await findForeignKeys(member, self, false)).unlocated > 0)
-        throw member.refusal('holds stray keys, which this move could delete; fix brings them home');
+      if (!isEmptied && !moves.some(({ to }) => to === node)) return;
+      if ((await findForeignKeys(node, self, false)).unlocated > 0)
+        throw node.refusal('holds stray keys, which this move could delete; fix brings them home');
     }),
   );
 }
 
 async function planMoves(
-  views: Views,
-  moves: Move<Member>[],
+  nodeLists: NodeLists,
+  moves: Move<AdminNode>[],
   settings: MoveSettings,
   notes: string[] = [],
 ): Promise<Plan> {
   const { method: wanted = 'auto', slotsPerSecond, migrateTimeoutMs } = settings;
-  const obstacle = wanted === 'keys' ? undefined : await findAtomicObstacle(views, moves);
+  const obstacle = wanted === 'keys' ? undefined : await findAtomicObstacle(nodeLists, moves);
   if (obstacle && wanted === 'atomic') throw obstacle;
   const method = obstacle || wanted === 'keys' ? 'keys' : 'atomic';
   const how = method === 'keys' ? 'key by key' : 'by atomic migration';
@@ -124,7 +123,7 @@ async function planMoves(
   };
   return makePlan(outline, async (options) => {
     const fallsBack = wanted === 'auto';
-    const current = await awaitAgreement([...views.keys()]);
+    const current = await awaitAgreement([...nodeLists.keys()]);
     await requireNoStrays(current, moves);
     await runMoves(current, moves, {
       ...options,

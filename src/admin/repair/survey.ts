@@ -1,62 +1,62 @@
-import { SLOT_COUNT } from '../protocol/slot';
-import type { NodeEntry, NodeList } from '../topology/cluster-nodes';
-import { findStaleNews, GOSSIP_MS } from './agreement';
-import { withRunningJobs } from './atomic-migration';
-import type { Member } from './member';
-import { allSlots } from './slot-ranges';
+import { SLOT_COUNT } from '../../protocol/slot';
+import type { NodeEntry, NodeList } from '../../topology/cluster-nodes';
+import type { AdminNode } from '../cluster/admin-node';
+import { findStaleNews, GOSSIP_MS } from '../cluster/agreement';
+import { type NodeLists, primariesOf, readNodeLists } from '../cluster/node-lists';
+import { waitFor } from '../cluster/poll';
+import { allSlots } from '../cluster/slot-ranges';
+import { withRunningJobs } from '../reshard/atomic-migration';
 import { type ForeignKeys, findForeignKeys } from './strays';
-import { primariesOf, readViews, type Views } from './view';
-import { waitFor } from './wait';
 
 /** What the reachable nodes say about one slot. */
 export interface SlotState {
   slot: number;
   /** The primaries that say it is their own, highest epoch first. */
-  claimants: Member[];
+  claimants: AdminNode[];
   /** The ids that nodes name as its owner, with `undefined` for those that name none. */
   believed: Set<string | undefined>;
   /** The primaries that have it migrating or importing. */
-  open: Member[];
+  open: AdminNode[];
   /** The primaries that hold keys of it and do not claim it, most keys first. */
-  holders: Member[];
+  holders: AdminNode[];
 }
 
 export interface Survey {
-  views: Views;
+  nodeLists: NodeLists;
   /** The primaries in an atomic migration. While there is one, nobody's keys count as foreign. */
-  busy: Member[];
-  foreign: Map<Member, ForeignKeys>;
+  busy: AdminNode[];
+  foreign: Map<AdminNode, ForeignKeys>;
   /** Every slot but those that are closed, with one owner that all name and no keys elsewhere. */
   troubled: SlotState[];
 }
 
-export async function surveyCluster(members: readonly Member[], locate = false): Promise<Survey> {
-  let views: Views = new Map();
+export async function surveyCluster(nodes: readonly AdminNode[], locate = false): Promise<Survey> {
+  let nodeLists: NodeLists = new Map();
   const reread = async (): Promise<string | undefined> => {
-    views = await readViews(members);
-    return findStaleNews(views);
+    nodeLists = await readNodeLists(nodes);
+    return findStaleNews(nodeLists);
   };
-  // News that is on its way is no fault. What outlasts this wait shows in the views.
+  // News that is on its way is no fault. What outlasts this wait shows in the node lists.
   await waitFor('gossip', reread, GOSSIP_MS).catch(reread);
-  const primaries = primariesOf(views);
-  const selfOf = (member: Member): NodeEntry => (views.get(member) as NodeList).self;
+  const primaries = primariesOf(nodeLists);
+  const selfOf = (node: AdminNode): NodeEntry => (nodeLists.get(node) as NodeList).self;
   const busy = await withRunningJobs(primaries);
   const foreign = new Map(
     await Promise.all(
       (busy.length > 0 ? [] : primaries).map(
-        async (member) => [member, await findForeignKeys(member, selfOf(member), locate)] as const,
+        async (node) => [node, await findForeignKeys(node, selfOf(node), locate)] as const,
       ),
     ),
   );
-  return { views, busy, foreign, troubled: findTroubled(views, foreign) };
+  return { nodeLists, busy, foreign, troubled: findTroubled(nodeLists, foreign) };
 }
 
-function findTroubled(views: Views, foreign: Survey['foreign']): SlotState[] {
-  const accounts = Array.from(views, ([member, view]) => ({
-    member,
-    self: view.self,
-    owners: ownerIds(view),
-    foreignKeys: foreign.get(member)?.bySlot ?? new Map<number, number>(),
+function findTroubled(nodeLists: NodeLists, foreign: Survey['foreign']): SlotState[] {
+  const accounts = Array.from(nodeLists, ([node, nodeList]) => ({
+    node,
+    self: nodeList.self,
+    owners: ownerIds(nodeList),
+    foreignKeys: foreign.get(node)?.bySlot ?? new Map<number, number>(),
   }));
   const primaries = accounts
     .filter(({ self }) => !self.primaryId)
@@ -78,14 +78,14 @@ function findTroubled(views: Views, foreign: Survey['foreign']): SlotState[] {
 
   const stateOf = (slot: number): SlotState => {
     type Account = (typeof accounts)[number];
-    const members = (some: Account[]): Member[] => some.map(({ member }) => member);
+    const nodes = (some: Account[]): AdminNode[] => some.map(({ node }) => node);
     const keysOn = ({ foreignKeys }: Account): number => foreignKeys.get(slot) ?? 0;
     return {
       slot,
-      claimants: members(primaries.filter(({ self, owners }) => owners[slot] === self.id)),
+      claimants: nodes(primaries.filter(({ self, owners }) => owners[slot] === self.id)),
       believed: new Set(accounts.map(({ owners }) => owners[slot])),
-      open: members(primaries.filter(({ self }) => self.migrating.has(slot) || self.importing.has(slot))),
-      holders: members(primaries.filter(keysOn).sort((a, b) => keysOn(b) - keysOn(a))),
+      open: nodes(primaries.filter(({ self }) => self.migrating.has(slot) || self.importing.has(slot))),
+      holders: nodes(primaries.filter(keysOn).sort((a, b) => keysOn(b) - keysOn(a))),
     };
   };
   return allSlots()
@@ -93,7 +93,7 @@ function findTroubled(views: Views, foreign: Survey['foreign']): SlotState[] {
     .map(stateOf);
 }
 
-/** By slot, the id of the node that this view names as its owner. */
+/** By slot, the id of the node that this node list names as its owner. */
 function ownerIds({ entries }: NodeList): (string | undefined)[] {
   const owners = Array<string | undefined>(SLOT_COUNT);
   for (const { id, ranges } of entries) for (const [first, last] of ranges) owners.fill(id, first, last + 1);

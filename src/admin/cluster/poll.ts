@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SlotwiseError } from '../base/errors';
+import { SlotwiseError } from '../../base/errors';
 
 /** What still stands in the way, or `undefined` once nothing does. */
 export type Obstacle = string | undefined;

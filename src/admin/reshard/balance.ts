@@ -1,13 +1,13 @@
-import { SLOT_COUNT } from '../protocol/slot';
-import type { SlotRange } from './slot-ranges';
+import { SLOT_COUNT } from '../../protocol/slot';
+import type { SlotRange } from '../cluster/slot-ranges';
 
-export interface Move<Node> {
-  from: Node;
-  to: Node;
+export interface Move<Server> {
+  from: Server;
+  to: Server;
   slots: number[];
 }
 
-type Holdings<Node> = ReadonlyMap<Node, readonly number[]>;
+type Holdings<Server> = ReadonlyMap<Server, readonly number[]>;
 
 export const sum = (numbers: readonly number[]): number => numbers.reduce((a, b) => a + b, 0);
 
@@ -38,7 +38,10 @@ export function evenRanges(parts: number): SlotRange[][] {
 }
 
 /** The fewest moves that leave each primary within one slot of its weight's share. Some weight must be above 0. */
-export function balanceSlots<Node>(holdings: Holdings<Node>, weightOf: (node: Node) => number): Move<Node>[] {
+export function balanceSlots<Server>(
+  holdings: Holdings<Server>,
+  weightOf: (node: Server) => number,
+): Move<Server>[] {
   const counts = Array.from(holdings.values(), ({ length }) => length);
   const weights = Array.from(holdings.keys(), weightOf);
   const shares = apportion(sum(counts), weights, (i, share) => (counts[i] as number) > share);
@@ -47,7 +50,7 @@ export function balanceSlots<Node>(holdings: Holdings<Node>, weightOf: (node: No
     return { node, spare: slots.slice(share), lacking: share - slots.length };
   });
 
-  const moves: Move<Node>[] = [];
+  const moves: Move<Server>[] = [];
   for (const taker of accounts) {
     for (const giver of accounts) {
       const slots = giver.spare.splice(0, taker.lacking);
@@ -65,11 +68,11 @@ const TOLERANCE = 0.02;
  * Moves that bring each primary near its weight's share of the load. Slots go only from those above their share
  * to those below, and only where that brings both nearer. A primary of weight 0 gives up every slot.
  */
-export function balanceLoad<Node>(
-  holdings: Holdings<Node>,
-  weightOf: (node: Node) => number,
+export function balanceLoad<Server>(
+  holdings: Holdings<Server>,
+  weightOf: (node: Server) => number,
   loadOf: (slot: number) => number,
-): Move<Node>[] {
+): Move<Server>[] {
   const perWeight =
     sum([...holdings.values()].flat().map(loadOf)) / sum(Array.from(holdings.keys(), weightOf));
   const accounts = Array.from(holdings, ([node, slots]) => {
@@ -82,7 +85,7 @@ export function balanceLoad<Node>(
   if (isSettled) return [];
 
   type Account = (typeof accounts)[number];
-  const moves: Move<Node>[] = [];
+  const moves: Move<Server>[] = [];
   const give = (giver: Account, taker: Account, slot: number): void => {
     giver.left.delete(slot);
     giver.excess -= loadOf(slot);

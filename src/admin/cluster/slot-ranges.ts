@@ -1,4 +1,4 @@
-import { SLOT_COUNT } from '../protocol/slot';
+import { SLOT_COUNT } from '../../protocol/slot';
 
 /** Consecutive slots, both ends included. */
 export type SlotRange = [first: number, last: number];

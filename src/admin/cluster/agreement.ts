@@ -1,42 +1,42 @@
-import type { NodeList } from '../topology/cluster-nodes';
-import type { Member } from './member';
-import { countsAsFailing, readViews, type Views } from './view';
-import { type Obstacle, waitFor } from './wait';
+import type { NodeList } from '../../topology/cluster-nodes';
+import type { AdminNode } from './admin-node';
+import { countsAsFailing, type NodeLists, readNodeLists } from './node-lists';
+import { type Obstacle, waitFor } from './poll';
 
 /** How long news between healthy nodes may take before it is worth looking for a fault. */
 export const GOSSIP_MS = 2000;
 
-/** Waits until the reachable members agree and, if given, `findObstacle` finds nothing either. */
+/** Waits until the reachable nodes agree and, if given, `findObstacle` finds nothing either. */
 export async function awaitAgreement(
-  members: readonly Member[],
-  findObstacle?: (views: Views) => Obstacle | Promise<Obstacle>,
+  nodes: readonly AdminNode[],
+  findObstacle?: (nodeLists: NodeLists) => Obstacle | Promise<Obstacle>,
   timeoutMs?: number,
-): Promise<Views> {
-  let views: Views = new Map();
+): Promise<NodeLists> {
+  let nodeLists: NodeLists = new Map();
   const check = async (): Promise<Obstacle> => {
-    views = await readViews(members);
-    return findDisagreement(views) ?? findObstacle?.(views);
+    nodeLists = await readNodeLists(nodes);
+    return findDisagreement(nodeLists) ?? findObstacle?.(nodeLists);
   };
   await waitFor('the cluster to settle', check, timeoutMs);
-  return views;
+  return nodeLists;
 }
 
 /**
  * Epochs are compared too. A primary that takes a slot raises its epoch without asking anyone, and a
  * move that starts before the new epoch has spread can lose to the claim that it was meant to replace.
  */
-export function findDisagreement(views: Views): Obstacle {
-  return findStaleNews(views) ?? findSlotDispute(views);
+export function findDisagreement(nodeLists: NodeLists): Obstacle {
+  return findStaleNews(nodeLists) ?? findSlotDispute(nodeLists);
 }
 
 /** What gossip mends by itself: who is there, in which role, and with which epoch. */
-export function findStaleNews(views: Views): Obstacle {
+export function findStaleNews(nodeLists: NodeLists): Obstacle {
   const epochs = new Set<number>();
-  for (const [subject, { self }] of views) {
-    for (const [observer, view] of views) {
-      const seen = view.entry(subject.id);
+  for (const [subject, { self }] of nodeLists) {
+    for (const [observer, nodeList] of nodeLists) {
+      const seen = nodeList.entry(subject.id);
       if (!seen) return `${observer} does not know ${subject}`;
-      if (countsAsFailing(view, subject)) return `${observer} thinks ${subject} is down`;
+      if (countsAsFailing(nodeList, subject)) return `${observer} thinks ${subject} is down`;
       if (seen.primaryId !== self.primaryId) return `${observer} does not know the role of ${subject}`;
       if (!self.primaryId && seen.epoch !== self.epoch) return `${observer} has an old epoch for ${subject}`;
     }
@@ -47,8 +47,8 @@ export function findStaleNews(views: Views): Obstacle {
   return undefined;
 }
 
-function findSlotDispute(views: Views): Obstacle {
-  const slotMaps = new Map(Array.from(views, ([member, view]) => [slotMapOf(view), member]));
+function findSlotDispute(nodeLists: NodeLists): Obstacle {
+  const slotMaps = new Map(Array.from(nodeLists, ([node, nodeList]) => [slotMapOf(nodeList), node]));
   return slotMaps.size > 1
     ? `${[...slotMaps.values()].join(' and ')} differ on who owns the slots`
     : undefined;

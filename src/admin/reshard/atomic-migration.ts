@@ -1,15 +1,15 @@
-import { SlotwiseError } from '../base/errors';
-import type { Reply } from '../protocol/reader';
-import type { Member } from './member';
-import { identifyServer, type ServerKind } from './server-kind';
-import { type SlotRange, toRanges } from './slot-ranges';
-import { type Obstacle, stopIfAborted, waitFor } from './wait';
+import { SlotwiseError } from '../../base/errors';
+import type { Reply } from '../../protocol/reader';
+import type { AdminNode } from '../cluster/admin-node';
+import { type Obstacle, stopIfAborted, waitFor } from '../cluster/poll';
+import { identifyServer, type ServerKind } from '../cluster/server-kind';
+import { type SlotRange, toRanges } from '../cluster/slot-ranges';
 
 type Job = Record<string, Reply | undefined>;
 
 interface Dialect {
   /** Starts the job, and gives a way to read its status. */
-  start(source: Member, target: Member, ranges: SlotRange[]): Promise<() => Promise<Job | undefined>>;
+  start(source: AdminNode, target: AdminNode, ranges: SlotRange[]): Promise<() => Promise<Job | undefined>>;
   /** The `CLUSTER` subcommands that list a node's jobs, and cancel them. */
   list: string[];
   cancel: string[];
@@ -59,8 +59,8 @@ const JOB_POLL_MS = 5;
  * A job has no deadline, since it takes as long as its data does; `signal` cancels it.
  */
 export async function migrateAtomically(
-  source: Member,
-  target: Member,
+  source: AdminNode,
+  target: AdminNode,
   slots: readonly number[],
   signal?: AbortSignal,
 ): Promise<void> {
@@ -71,8 +71,8 @@ export async function migrateAtomically(
 
 async function runJob(
   dialect: Dialect,
-  source: Member,
-  target: Member,
+  source: AdminNode,
+  target: AdminNode,
   ranges: SlotRange[],
   signal: AbortSignal | undefined,
 ): Promise<void> {
@@ -97,31 +97,31 @@ async function runJob(
 }
 
 /** Those that take part in an atomic migration that has not ended. */
-export async function withRunningJobs(members: readonly Member[]): Promise<Member[]> {
-  const running = await Promise.all(members.map(hasRunningJob));
-  return members.filter((_, i) => running[i]);
+export async function withRunningJobs(nodes: readonly AdminNode[]): Promise<AdminNode[]> {
+  const running = await Promise.all(nodes.map(hasRunningJob));
+  return nodes.filter((_, i) => running[i]);
 }
 
-async function hasRunningJob(member: Member): Promise<boolean> {
-  const { name, atomicMigration } = await identifyServer(member);
+async function hasRunningJob(node: AdminNode): Promise<boolean> {
+  const { name, atomicMigration } = await identifyServer(node);
   if (!atomicMigration) return false;
   const { list, succeeded, cancelled, failed } = DIALECTS[name];
   // On Redis a failure ends the source's side of a job, while the target's side tries again.
   const hasEnded = ({ state, operation }: Job): boolean =>
     [succeeded, cancelled, failed].includes(String(state)) || (state === 'failed' && operation === 'migrate');
-  return !(await readJobs(member, ...list)).every(hasEnded);
+  return !(await readJobs(node, ...list)).every(hasEnded);
 }
 
 /** A cancelled job leaves its slots, whole, with the source. One that is past its handover completes. */
-export async function cancelJobs(members: readonly Member[]): Promise<void> {
+export async function cancelJobs(nodes: readonly AdminNode[]): Promise<void> {
   await waitFor('atomic migrations to end', async () => {
     let obstacle: Obstacle;
-    for (const member of members) {
-      if (!(await hasRunningJob(member))) continue;
-      obstacle = `${member} still runs one`;
-      const { cancel } = DIALECTS[(await identifyServer(member)).name];
+    for (const node of nodes) {
+      if (!(await hasRunningJob(node))) continue;
+      obstacle = `${node} still runs one`;
+      const { cancel } = DIALECTS[(await identifyServer(node)).name];
       // Valkey refuses on the importing side, and once the job has ended.
-      await member.call('CLUSTER', ...cancel).catch((error: SlotwiseError) => {
+      await node.call('CLUSTER', ...cancel).catch((error: SlotwiseError) => {
         if (error.code !== 'ERR') throw error;
       });
     }
@@ -129,8 +129,8 @@ export async function cancelJobs(members: readonly Member[]): Promise<void> {
   });
 }
 
-async function readJobs(member: Member, ...subcommand: string[]): Promise<Job[]> {
-  const jobs = (await member.call('CLUSTER', ...subcommand)) as Reply[][];
+async function readJobs(node: AdminNode, ...subcommand: string[]): Promise<Job[]> {
+  const jobs = (await node.call('CLUSTER', ...subcommand)) as Reply[][];
   return jobs.map((pairs) =>
     Object.fromEntries(pairs.flatMap((name, i) => (i % 2 === 0 ? [[name, pairs[i + 1]]] : []))),
   );

@@ -1,32 +1,32 @@
 import { isIP } from 'node:net';
-import { invalidArgument, SlotwiseError } from '../base/errors';
-import type { NodeList } from '../topology/cluster-nodes';
+import { invalidArgument, SlotwiseError } from '../../base/errors';
+import type { NodeList } from '../../topology/cluster-nodes';
+import { evenRanges } from '../reshard/balance';
+import type { AdminNode } from './admin-node';
 import { awaitAgreement } from './agreement';
-import { evenRanges } from './balance';
 import { awaitHealth, awaitReplication, findOutage } from './health';
-import { countKeys } from './keyspace';
-import type { Member } from './member';
+import { countAllKeys } from './keyspace';
+import { type NodeLists, readNodeList, readNodeLists } from './node-lists';
+import { waitFor } from './poll';
 import { identifyServer } from './server-kind';
 import { type SlotRange, toSlots } from './slot-ranges';
-import { readView, readViews, type Views } from './view';
-import { waitFor } from './wait';
 
-export interface Shard {
-  primary: Member;
-  replicas: readonly Member[];
+export interface ShardLayout {
+  primary: AdminNode;
+  replicas: readonly AdminNode[];
   slots?: readonly SlotRange[] | undefined;
 }
 
 /** Makes one cluster of empty servers, by default with the slots in equal ranges in the order of `shards`. */
-export async function createCluster(shards: readonly Shard[]): Promise<void> {
+export async function createCluster(shards: readonly ShardLayout[]): Promise<void> {
   if (shards.length === 0) throw invalidArgument('A cluster needs at least one primary.');
-  const members = shards.flatMap(({ primary, replicas }) => [primary, ...replicas]);
-  await Promise.all(members.map(requireEmpty));
+  const nodes = shards.flatMap(({ primary, replicas }) => [primary, ...replicas]);
+  await Promise.all(nodes.map(requireEmpty));
 
   // Distinct epochs from the start spare the nodes rounds of resolving collisions.
   await Promise.all(
-    members.map(async (member, i) => {
-      if ((await readView(member)).self.epoch === 0) await member.call('CLUSTER', 'SET-CONFIG-EPOCH', i + 1);
+    nodes.map(async (node, i) => {
+      if ((await readNodeList(node)).self.epoch === 0) await node.call('CLUSTER', 'SET-CONFIG-EPOCH', i + 1);
     }),
   );
   const even = evenRanges(shards.length);
@@ -35,23 +35,23 @@ export async function createCluster(shards: readonly Shard[]): Promise<void> {
       primary.call('CLUSTER', 'ADDSLOTS', ...toSlots(slots ?? even[i] ?? [])),
     ),
   );
-  await Promise.all(members.map((member, i) => introduce(member, members.slice(0, i))));
-  await awaitAgreement(members);
+  await Promise.all(nodes.map((node, i) => introduce(node, nodes.slice(0, i))));
+  await awaitAgreement(nodes);
   await Promise.all(shards.flatMap(({ primary, replicas }) => replicas.map((r) => replicate(r, primary))));
-  await awaitHealth(members);
+  await awaitHealth(nodes);
 }
 
 /** Adds an empty server, as a replica of `replicaOf` or else as a primary with no slots. */
 export async function joinNode(
-  members: readonly Member[],
-  newcomer: Member,
-  replicaOf?: Member,
+  nodes: readonly AdminNode[],
+  newcomer: AdminNode,
+  replicaOf?: AdminNode,
 ): Promise<void> {
   await requireEmpty(newcomer);
   if (replicaOf) await requirePrimary(replicaOf);
-  const views = await readViews(members);
-  if (!replicaOf) await copyFunctions(views, newcomer);
-  const reachable = [...views.keys()];
+  const nodeLists = await readNodeLists(nodes);
+  if (!replicaOf) await copyFunctions(nodeLists, newcomer);
+  const reachable = [...nodeLists.keys()];
   const enlarged = [...reachable, newcomer];
   await introduce(newcomer, reachable);
   await awaitAgreement(enlarged);
@@ -64,8 +64,8 @@ export async function joinNode(
 }
 
 /** Libraries reach replicas by replication, but no migration carries them to another primary. */
-async function copyFunctions(views: Views, newcomer: Member): Promise<void> {
-  const [donor] = [...views].find(([, { self }]) => self.ranges.length > 0) ?? [];
+async function copyFunctions(nodeLists: NodeLists, newcomer: AdminNode): Promise<void> {
+  const [donor] = [...nodeLists].find(([, { self }]) => self.ranges.length > 0) ?? [];
   if (!donor || Number.parseInt((await identifyServer(donor)).version, 10) < 7) return;
   if (((await donor.call('FUNCTION', 'LIST')) as unknown[]).length === 0) return;
   const libraries = (await donor.callBuffers('FUNCTION', 'DUMP')) as Buffer;
@@ -73,45 +73,45 @@ async function copyFunctions(views: Views, newcomer: Member): Promise<void> {
 }
 
 /** Takes a node that owns no slots out of the cluster. Its replicas go to the primaries that have fewest. */
-export async function forgetNode(members: readonly Member[], leaver: Member): Promise<void> {
-  const views = await awaitAgreement(members);
-  if ([...views.values()].some((view) => view.entry(leaver.id)?.ranges.length))
+export async function forgetNode(nodes: readonly AdminNode[], leaver: AdminNode): Promise<void> {
+  const nodeLists = await awaitAgreement(nodes);
+  if ([...nodeLists.values()].some((nodeList) => nodeList.entry(leaver.id)?.ranges.length))
     throw leaver.refusal('still owns slots; move them first');
-  views.delete(leaver);
-  const staying = [...views.keys()];
+  nodeLists.delete(leaver);
+  const staying = [...nodeLists.keys()];
 
-  for (const [orphan, { self }] of views) {
+  for (const [orphan, { self }] of nodeLists) {
     if (self.primaryId !== leaver.id) continue;
     await replicate(orphan, await leastReplicated(staying));
   }
   await awaitAgreement(staying);
-  await Promise.all(staying.map((member) => forget(member, leaver)));
+  await Promise.all(staying.map((node) => forget(node, leaver)));
 }
 
-async function leastReplicated(members: readonly Member[]): Promise<Member> {
-  const views = [...(await awaitAgreement(members))];
-  const replicaCount = (view: NodeList): number => view.replicasOf(view.self.id).length;
-  const [first] = views
+async function leastReplicated(nodes: readonly AdminNode[]): Promise<AdminNode> {
+  const nodeLists = [...(await awaitAgreement(nodes))];
+  const replicaCount = (nodeList: NodeList): number => nodeList.replicasOf(nodeList.self.id).length;
+  const [first] = nodeLists
     .filter(([, { self }]) => self.ranges.length > 0)
     .sort(([, a], [, b]) => replicaCount(a) - replicaCount(b));
   if (first) return first[0];
   throw new SlotwiseError('UNREACHABLE', 'No primary that owns slots answers.', { outcome: 'not-applied' });
 }
 
-async function forget(member: Member, leaver: Member): Promise<void> {
+async function forget(node: AdminNode, leaver: AdminNode): Promise<void> {
   try {
-    await member.call('CLUSTER', 'FORGET', leaver.id);
+    await node.call('CLUSTER', 'FORGET', leaver.id);
   } catch (error) {
     // From Redis 7.2 on, the other nodes pass the news along and may get there first.
-    if ((await readView(member)).entry(leaver.id)) throw error;
+    if ((await readNodeList(node)).entry(leaver.id)) throw error;
   }
 }
 
 /** Meeting every node at once is seconds quicker than leaving it to gossip. */
-async function introduce(newcomer: Member, others: readonly Member[]): Promise<void> {
+async function introduce(newcomer: AdminNode, others: readonly AdminNode[]): Promise<void> {
   await Promise.all(
     others.map(async (other) => {
-      const { address, busPort } = (await readView(other)).self;
+      const { address, busPort } = (await readNodeList(other)).self;
       // MEET takes no name, and a node that has met nobody does not know its own address.
       const ip = isIP(address.host) ? address.host : await other.ip();
       await newcomer.call('CLUSTER', 'MEET', ip, address.port, busPort);
@@ -119,17 +119,17 @@ async function introduce(newcomer: Member, others: readonly Member[]): Promise<v
   );
 }
 
-async function replicate(replica: Member, primary: Member): Promise<void> {
+async function replicate(replica: AdminNode, primary: AdminNode): Promise<void> {
   await replica.call('CLUSTER', 'REPLICATE', primary.id);
   await awaitReplication(replica);
 }
 
-export async function requireEmpty(member: Member): Promise<void> {
-  const { entries, self } = await readView(member);
-  if (entries.length > 1 || self.ranges.length > 0) throw member.refusal('is already part of a cluster');
-  if ((await countKeys(member)) > 0) throw member.refusal('holds keys, and only an empty node can join');
+export async function requireEmpty(node: AdminNode): Promise<void> {
+  const { entries, self } = await readNodeList(node);
+  if (entries.length > 1 || self.ranges.length > 0) throw node.refusal('is already part of a cluster');
+  if ((await countAllKeys(node)) > 0) throw node.refusal('holds keys, and only an empty node can join');
 }
 
-export async function requirePrimary(member: Member): Promise<void> {
-  if ((await readView(member)).self.primaryId) throw member.refusal('is a replica, and this needs a primary');
+export async function requirePrimary(node: AdminNode): Promise<void> {
+  if ((await readNodeList(node)).self.primaryId) throw node.refusal('is a replica, and this needs a primary');
 }

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
-import type { SlotwiseError } from '../base/errors';
-import type { Argument } from '../protocol/encode';
-import type { Reply } from '../protocol/reader';
-import { keySlot } from '../protocol/slot';
-import { countInSlot, databasesOf, keysInSlot } from './keyspace';
-import type { Member } from './member';
+import type { SlotwiseError } from '../../base/errors';
+import type { Argument } from '../../protocol/encode';
+import type { Reply } from '../../protocol/reader';
+import { keySlot } from '../../protocol/slot';
+import type { AdminNode } from '../cluster/admin-node';
+import { countInSlot, databasesOf, keysInSlot } from '../cluster/keyspace';
 
 /** A key that had different values on two nodes, with nothing to show which is the later. */
 export interface Conflict {
@@ -19,7 +19,7 @@ export interface Conflict {
 
 interface Duplicate {
   /** The connection to the key's database on the node that does not own it. */
-  holder: Member;
+  holder: AdminNode;
   key: Buffer;
 }
 
@@ -28,8 +28,8 @@ interface Duplicate {
  * The holder must be importing the slots. Saving a value again changes nothing.
  */
 export async function saveDuplicates(
-  holder: Member,
-  owner: Member,
+  holder: AdminNode,
+  owner: AdminNode,
   slots: readonly number[],
   report: (conflict: Conflict) => void,
 ): Promise<Duplicate[]> {
@@ -59,19 +59,19 @@ export async function dropDuplicates(duplicates: readonly Duplicate[]): Promise<
   await Promise.all(duplicates.map(({ holder, key }) => asking(holder, 'UNLINK', key)));
 }
 
-async function sharedKeys(a: Member, b: Member, slot: number): Promise<Buffer[]> {
+async function sharedKeys(a: AdminNode, b: AdminNode, slot: number): Promise<Buffer[]> {
   const ours = await allKeys(a, slot);
   if (ours.length === 0) return [];
   const theirs = new Set((await allKeys(b, slot)).map((key) => key.toString('latin1')));
   return ours.filter((key) => theirs.has(key.toString('latin1')));
 }
 
-async function allKeys(member: Member, slot: number): Promise<Buffer[]> {
-  return keysInSlot(member, slot, await countInSlot(member, slot));
+async function allKeys(node: AdminNode, slot: number): Promise<Buffer[]> {
+  return keysInSlot(node, slot, await countInSlot(node, slot));
 }
 
-async function asking(member: Member, ...command: Argument[]): Promise<Reply> {
-  return (await Promise.all([member.call('ASKING'), member.callBuffers(...command)]))[1];
+async function asking(node: AdminNode, ...command: Argument[]): Promise<Reply> {
+  return (await Promise.all([node.call('ASKING'), node.callBuffers(...command)]))[1];
 }
 
 /** A migrating owner answers `ASK` for a key that was deleted since it was listed. */

@@ -1,4 +1,4 @@
-import type { Member } from './member';
+import type { AdminNode } from './admin-node';
 
 export interface ServerKind {
   name: 'redis' | 'valkey';
@@ -7,9 +7,9 @@ export interface ServerKind {
   atomicMigration: boolean;
 }
 
-export async function identifyServer(member: Member): Promise<ServerKind> {
+export async function identifyServer(node: AdminNode): Promise<ServerKind> {
   // Valkey reports a redis_version too, frozen at 7.2.4.
-  const { valkey_version: valkey, redis_version: redis = '' } = await member.fields('INFO', 'server');
+  const { valkey_version: valkey, redis_version: redis = '' } = await node.fields('INFO', 'server');
   const name = valkey ? 'valkey' : 'redis';
   const version = valkey ?? redis;
   const [major = 0, minor = 0] = version.split('.').map(Number);

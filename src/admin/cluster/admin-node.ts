@@ -1,19 +1,19 @@
-import { type Address, formatAddress } from '../base/address';
-import { SlotwiseError } from '../base/errors';
-import { SilenceTimer } from '../base/stalls';
-import { Link } from '../connection/link';
-import type { ConnectionSettings } from '../connection/socket';
-import { wasHungUp } from '../connection/socket';
-import type { Argument } from '../protocol/encode';
-import type { Reply } from '../protocol/reader';
+import { type Address, formatAddress } from '../../base/address';
+import { SlotwiseError } from '../../base/errors';
+import { SilenceTimer } from '../../base/stalls';
+import { Link } from '../../connection/link';
+import type { ConnectionSettings } from '../../connection/socket';
+import { wasHungUp } from '../../connection/socket';
+import type { Argument } from '../../protocol/encode';
+import type { Reply } from '../../protocol/reader';
 
 const DIAL_ATTEMPTS = 10;
 
 /** One server under administration. A lost connection is replaced at the next call; no call is resent. */
-export class Member {
+export class AdminNode {
   private link: Link | undefined;
   private opening: Promise<Link> | undefined;
-  private readonly siblings = new Map<string, Member>();
+  private readonly siblings = new Map<string, AdminNode>();
   private owed = 0;
   private answered = 0;
   private silence: SilenceTimer | undefined;
@@ -27,12 +27,12 @@ export class Member {
     private readonly patienceMs?: number,
   ) {}
 
-  static async open(address: Address, settings: Partial<ConnectionSettings> = {}): Promise<Member> {
+  static async open(address: Address, settings: Partial<ConnectionSettings> = {}): Promise<AdminNode> {
     const link = await Link.open(address, settings);
     try {
-      const member = new Member(String(await link.call('CLUSTER', 'MYID')), address, settings);
-      member.link = link;
-      return member;
+      const node = new AdminNode(String(await link.call('CLUSTER', 'MYID')), address, settings);
+      node.link = link;
+      return node;
     } catch (error) {
       link.close();
       throw error;
@@ -57,12 +57,12 @@ export class Member {
   }
 
   /** Another connection to the same server, closed along with this one. Lane 0 of its own database is itself. */
-  sibling(database: number, lane = 0): Member {
+  sibling(database: number, lane = 0): AdminNode {
     if (database === this.database && lane === 0) return this;
     const name = `${database}/${lane}`;
     const sibling =
       this.siblings.get(name) ??
-      new Member(this.id, this.address, { ...this.settings, database }, this.patienceMs);
+      new AdminNode(this.id, this.address, { ...this.settings, database }, this.patienceMs);
     this.siblings.set(name, sibling);
     return sibling;
   }

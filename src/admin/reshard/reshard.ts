@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { SlotwiseError } from '../base/errors';
-import { awaitAgreement } from './agreement';
+import type { SlotwiseError } from '../../base/errors';
+import type { AdminNode } from '../cluster/admin-node';
+import { awaitAgreement } from '../cluster/agreement';
+import { type NodeLists, primariesOf, slotsOf } from '../cluster/node-lists';
+import { stopIfAborted } from '../cluster/poll';
+import { identifyServer } from '../cluster/server-kind';
 import { migrateAtomically, withRunningJobs } from './atomic-migration';
 import type { Move } from './balance';
 import { KeyMigration } from './key-migration';
-import type { Member } from './member';
-import { identifyServer } from './server-kind';
-import { primariesOf, slotsOf, type Views } from './view';
-import { stopIfAborted } from './wait';
 
 export interface MoveProgress {
   /** Slots that have reached their new owner. */
@@ -26,7 +26,7 @@ export interface MoveOptions {
   onProgress?: ((progress: MoveProgress) => void) | undefined;
 }
 
-type Method = 'keys' | 'atomic';
+type MigrationMethod = 'keys' | 'atomic';
 
 interface RunMoveOptions extends MoveOptions {
   /** Whether to go on key by key if the servers cannot complete an atomic migration. */
@@ -45,53 +45,53 @@ const BRIEF_MS_PER_SLOT = 1;
 
 /** Why these moves cannot be atomic, if they cannot. Replicas count, since the job is replicated to them. */
 export async function findAtomicObstacle(
-  views: Views,
-  moves: readonly Move<Member>[],
+  nodeLists: NodeLists,
+  moves: readonly Move<AdminNode>[],
 ): Promise<SlotwiseError | undefined> {
   const ids = new Set(moves.flatMap(({ from, to }) => [from.id, to.id]));
-  const involved = [...views].filter(([, { self }]) => ids.has(self.primaryId ?? self.id));
+  const involved = [...nodeLists].filter(([, { self }]) => ids.has(self.primaryId ?? self.id));
   const kinds = await Promise.all(
-    involved.map(async ([member]) => ({ member, ...(await identifyServer(member)) })),
+    involved.map(async ([node]) => ({ node, ...(await identifyServer(node)) })),
   );
   const odd = kinds.find(({ name, atomicMigration }) => !atomicMigration || name !== kinds[0]?.name);
-  return odd?.member.refusal(
+  return odd?.node.refusal(
     `runs ${odd.name} ${odd.version}, but atomic migration needs Redis 8.4 or Valkey 9, the same on every node involved`,
   );
 }
 
 export async function requireMovable(
-  views: Views,
-  moves: readonly Move<Member>[],
-  method: Method,
+  nodeLists: NodeLists,
+  moves: readonly Move<AdminNode>[],
+  method: MigrationMethod,
 ): Promise<void> {
   for (const { from, to, slots } of moves) {
-    const held = new Set(slotsOf(views, from));
+    const held = new Set(slotsOf(nodeLists, from));
     if (!slots.every((slot) => held.has(slot))) throw from.refusal('no longer owns the slots in the plan');
-    if (!primariesOf(views).includes(to)) throw to.refusal('is no longer a running primary');
-    for (const member of [from, to]) {
-      const view = views.get(member);
-      const open = slots.find((slot) => view?.isOpen(slot));
-      if (open !== undefined) throw member.refusal(`is in the middle of moving slot ${open}`);
+    if (!primariesOf(nodeLists).includes(to)) throw to.refusal('is no longer a running primary');
+    for (const node of [from, to]) {
+      const nodeList = nodeLists.get(node);
+      const open = slots.find((slot) => nodeList?.isOpen(slot));
+      if (open !== undefined) throw node.refusal(`is in the middle of moving slot ${open}`);
     }
   }
   const [obstacle, [busy]] = await Promise.all([
-    method === 'atomic' ? findAtomicObstacle(views, moves) : undefined,
+    method === 'atomic' ? findAtomicObstacle(nodeLists, moves) : undefined,
     withRunningJobs([...new Set(moves.flatMap(({ from, to }) => [from, to]))]),
   ]);
   if (busy) throw busy.refusal('is in the middle of an atomic migration');
   if (obstacle) throw obstacle;
 }
 
-/** `views` must be in agreement. No slot is open between two steps, so that is where it waits and stops. */
+/** `nodeLists` must be in agreement. No slot is open between two steps, so that is where it waits and stops. */
 export async function runMoves(
-  views: Views,
-  moves: readonly Move<Member>[],
+  nodeLists: NodeLists,
+  moves: readonly Move<AdminNode>[],
   options: RunMoveOptions,
 ): Promise<void> {
   const { slotsPerSecond = Infinity, signal, onProgress } = options;
   let { method = 'keys' } = options;
-  await requireMovable(views, moves, method);
-  const members = [...views.keys()];
+  await requireMovable(nodeLists, moves, method);
+  const nodes = [...nodeLists.keys()];
   const total = moves.reduce((sum, { slots }) => sum + slots.length, 0);
   let moved = 0;
   let nextStepAt = 0;
@@ -112,7 +112,7 @@ export async function runMoves(
       } catch (error) {
         if (!options.fallsBack || (error as SlotwiseError).code !== 'MIGRATION_FAILED') throw error;
         method = 'keys';
-        await requireMovable(await awaitAgreement(members), [step], method);
+        await requireMovable(await awaitAgreement(nodes), [step], method);
         continue;
       }
       isWide = options.widens === true && performance.now() - startedAt < BRIEF_MS_PER_SLOT * size;
@@ -120,14 +120,14 @@ export async function runMoves(
       onProgress?.({ moved, total });
     }
     // The target's new epoch must have spread before slots move in any other direction.
-    await awaitAgreement(members);
+    await awaitAgreement(nodes);
     if (moved < total) stopIfAborted(signal);
   }
 }
 
 async function runStep(
-  { from, to, slots }: Move<Member>,
-  method: Method,
+  { from, to, slots }: Move<AdminNode>,
+  method: MigrationMethod,
   options: RunMoveOptions,
 ): Promise<void> {
   const { pauseMs, migrateTimeoutMs, signal } = options;

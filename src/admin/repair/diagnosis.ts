@@ -1,53 +1,53 @@
-import type { Member } from './member';
-import { countSlots, describeSlots } from './slot-ranges';
+import type { AdminNode } from '../cluster/admin-node';
+import { countsAsFailing, type NodeLists, primariesOf } from '../cluster/node-lists';
+import { countSlots, describeSlots } from '../cluster/slot-ranges';
 import type { SlotState, Survey } from './survey';
-import { countsAsFailing, primariesOf, type Views } from './view';
 
 /** What is to be done about some slots that are all in the same trouble. */
 export interface Repair {
   slots: number[];
   /** The primary that serves them, or that is to if none does. */
-  owner: Member;
+  owner: AdminNode;
   /** Whether its ownership has to be made known, because nodes name another or none. */
   asserts: boolean;
   /** Others that claim them too. */
-  rivals: Member[];
+  rivals: AdminNode[];
   /** The dead primary whose keys in them are given up. */
-  abandons: Member | undefined;
+  abandons: AdminNode | undefined;
   /** Where the owner was moving them. */
-  destination: Member | undefined;
+  destination: AdminNode | undefined;
   /** The others that may hold keys of them, or have them open. */
-  holders: Member[];
-  open: Member[];
+  holders: AdminNode[];
+  open: AdminNode[];
 }
 
 /** Throws if slots depend on a dead node, unless its keys may be given up. */
 export function diagnose(
   survey: Survey,
-  members: readonly Member[],
-  mayAbandon: (node: Member) => boolean,
+  nodes: readonly AdminNode[],
+  mayAbandon: (node: AdminNode) => boolean,
 ): Repair[] {
-  const { views } = survey;
-  const primaries = primariesOf(views);
-  const sizeOf = (member: Member): number => countSlots(views.get(member)?.self.ranges ?? []);
+  const { nodeLists } = survey;
+  const primaries = primariesOf(nodeLists);
+  const sizeOf = (node: AdminNode): number => countSlots(nodeLists.get(node)?.self.ranges ?? []);
   const [smallest] = primaries.toSorted((a, b) => sizeOf(a) - sizeOf(b));
-  const dead = members.filter((member) => !views.has(member));
+  const dead = nodes.filter((node) => !nodeLists.has(node));
   const repairs = new Map<string, Repair>();
 
   const prescribe = ({ slot, claimants, believed, open, holders }: SlotState): Omit<Repair, 'slots'> => {
-    const peerOf = (member: Member): string | undefined => views.get(member)?.self.migrating.get(slot);
+    const peerOf = (node: AdminNode): string | undefined => nodeLists.get(node)?.self.migrating.get(slot);
     // Of two claimants, the one that the other was migrating to has been handed the slot, whatever the epochs.
     const claimant =
       claimants.find(({ id }) => claimants.some((other) => peerOf(other) === id)) ?? claimants[0];
     const owner = claimant ?? holders[0] ?? primaries.find(({ id }) => believed.has(id)) ?? smallest;
-    if (!owner) throw (members[0] as Member).refusal('has no primary in its cluster that answers');
+    if (!owner) throw (nodes[0] as AdminNode).refusal('has no primary in its cluster that answers');
 
     const peerId = claimant && peerOf(claimant);
     // A target that failed over left what it had received with its replica.
-    const heirId = [...views.values()].find(({ self }) => self.id === peerId)?.self.primaryId ?? peerId;
+    const heirId = [...nodeLists.values()].find(({ self }) => self.id === peerId)?.self.primaryId ?? peerId;
     const heir = primaries.find(({ id }) => id === heirId) ?? (peerId ? holders[0] : undefined);
     const destination = heir === owner ? undefined : heir;
-    const rivals = claimants.filter((member) => member !== owner);
+    const rivals = claimants.filter((node) => node !== owner);
     return {
       owner,
       asserts: claimants.length !== 1 || believed.size > 1,
@@ -67,18 +67,23 @@ export function diagnose(
     repair.slots.push(state.slot);
   }
   for (const { abandons, slots } of repairs.values())
-    if (abandons) requireLost(views, abandons, slots, mayAbandon(abandons));
+    if (abandons) requireLost(nodeLists, abandons, slots, mayAbandon(abandons));
   // A finished move can turn its source into a replica, which would wipe any strays that it still held.
   return [...repairs.values()].sort((a, b) => Number(!!a.destination) - Number(!!b.destination));
 }
 
-function requireLost(views: Views, node: Member, slots: readonly number[], abandon: boolean): void {
+function requireLost(
+  nodeLists: NodeLists,
+  node: AdminNode,
+  slots: readonly number[],
+  abandon: boolean,
+): void {
   const holds = `does not answer, and may hold keys of ${describeSlots(slots)}`;
-  const [replica] = [...views].find(([, { self }]) => self.primaryId === node.id) ?? [];
+  const [replica] = [...nodeLists].find(([, { self }]) => self.primaryId === node.id) ?? [];
   if (replica) throw node.refusal(`${holds}. Its replica ${replica} has them: let it take over first`);
   if (!abandon) throw node.refusal(`${holds}. Restart it, or give those keys up with the abandon option`);
-  const isMissed = [...views.values()].some(
-    (view) => countsAsFailing(view, node) || view.entry(node.id)?.flags.includes('noaddr'),
+  const isMissed = [...nodeLists.values()].some(
+    (nodeList) => countsAsFailing(nodeList, node) || nodeList.entry(node.id)?.flags.includes('noaddr'),
   );
   if (!isMissed) throw node.refusal('does not answer here, but the other nodes do not count it as failing');
 }

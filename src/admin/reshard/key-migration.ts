@@ -1,12 +1,12 @@
-import type { Address } from '../base/address';
-import type { Argument } from '../protocol/encode';
-import type { NodeEntry } from '../topology/cluster-nodes';
-import { databasesOf, keysInSlot } from './keyspace';
-import type { Member } from './member';
-import { identifyServer } from './server-kind';
-import { describeSlots } from './slot-ranges';
-import { readView } from './view';
-import { waitFor } from './wait';
+import type { Address } from '../../base/address';
+import type { Argument } from '../../protocol/encode';
+import type { NodeEntry } from '../../topology/cluster-nodes';
+import type { AdminNode } from '../cluster/admin-node';
+import { databasesOf, keysInSlot } from '../cluster/keyspace';
+import { readNodeList } from '../cluster/node-lists';
+import { waitFor } from '../cluster/poll';
+import { identifyServer } from '../cluster/server-kind';
+import { describeSlots } from '../cluster/slot-ranges';
 
 const KEYS_PER_MIGRATE = 100;
 /** A server runs all the `MIGRATE`s that it has read before it turns to its clients. */
@@ -27,8 +27,8 @@ interface TransferOptions {
  */
 export class KeyMigration {
   private constructor(
-    private readonly source: Member,
-    private readonly target: Member,
+    private readonly source: AdminNode,
+    private readonly target: AdminNode,
     private readonly slots: readonly number[],
     private readonly targetAddress: Address,
     private readonly options: TransferOptions,
@@ -36,19 +36,19 @@ export class KeyMigration {
 
   /** Leaves the state of the slots as it is. */
   static async between(
-    source: Member,
-    target: Member,
+    source: AdminNode,
+    target: AdminNode,
     slots: readonly number[],
     options: TransferOptions = {},
   ): Promise<KeyMigration> {
-    const { address } = (await readView(source)).entry(target.id) as NodeEntry;
+    const { address } = (await readNodeList(source)).entry(target.id) as NodeEntry;
     return new KeyMigration(source, target, slots, address, options);
   }
 
   /** Opens the slots. From now on the source answers `ASK` for any key that it does not hold. */
   static async begin(
-    source: Member,
-    target: Member,
+    source: AdminNode,
+    target: AdminNode,
     slots: readonly number[],
     options?: TransferOptions,
   ): Promise<KeyMigration> {
@@ -97,12 +97,12 @@ export class KeyMigration {
     await concede(this.source, this.slots, this.target);
   }
 
-  private async send(from: Member, command: Argument[], keys: readonly Argument[]): Promise<void> {
+  private async send(from: AdminNode, command: Argument[], keys: readonly Argument[]): Promise<void> {
     for (let i = 0; i < keys.length; i += KEYS_PER_MIGRATE)
       await from.call(...command, 'KEYS', ...keys.slice(i, i + KEYS_PER_MIGRATE));
   }
 
-  private async commandFor({ database }: Member): Promise<Argument[]> {
+  private async commandFor({ database }: AdminNode): Promise<Argument[]> {
     const { host, port } = this.targetAddress;
     const { timeoutMs = MIGRATE_TIMEOUT_MS, replace } = this.options;
     const credentials = await this.target.settings.credentials?.();
@@ -112,12 +112,12 @@ export class KeyMigration {
 }
 
 /** Tells a primary that the slots are `owner`'s. */
-export async function concede(member: Member, slots: readonly number[], owner: Member): Promise<void> {
+export async function concede(node: AdminNode, slots: readonly number[], owner: AdminNode): Promise<void> {
   try {
-    await setSlots(member, slots, 'NODE', owner.id);
+    await setSlots(node, slots, 'NODE', owner.id);
   } catch (error) {
     // A primary that loses its last slot may turn replica, and then refuses SETSLOT.
-    if (!(await readView(member)).self.primaryId) throw error;
+    if (!(await readNodeList(node)).self.primaryId) throw error;
   }
 }
 
@@ -125,14 +125,14 @@ export async function concede(member: Member, slots: readonly number[], owner: M
  * Valkey holds each `SETSLOT`, and its connection, until the replicas have it. Spread over several connections,
  * many share one such wait.
  */
-export async function setSlots(member: Member, slots: readonly number[], ...state: string[]): Promise<void> {
-  const lanes = slots.length > 1 && (await waitsForReplicas(member)) ? SETSLOT_LANES : 1;
+export async function setSlots(node: AdminNode, slots: readonly number[], ...state: string[]): Promise<void> {
+  const lanes = slots.length > 1 && (await waitsForReplicas(node)) ? SETSLOT_LANES : 1;
   let left = slots;
   // Redis refuses a slot until it has deleted, in the background, the keys that an atomic migration left in it.
-  await waitFor(`${member} to clear what an atomic migration left`, async () => {
+  await waitFor(`${node} to clear what an atomic migration left`, async () => {
     const refused: number[] = [];
     const set = (slot: number, i: number): Promise<unknown> =>
-      member
+      node
         .sibling(0, i % lanes)
         .call('CLUSTER', 'SETSLOT', slot, ...state)
         .catch((error) => {
@@ -145,13 +145,11 @@ export async function setSlots(member: Member, slots: readonly number[], ...stat
   });
 }
 
-const isValkey = new WeakMap<Member, boolean>();
+const isValkey = new WeakMap<AdminNode, boolean>();
 
-async function waitsForReplicas(member: Member): Promise<boolean> {
-  if (!isValkey.has(member)) isValkey.set(member, (await identifyServer(member)).name === 'valkey');
-  return (
-    isValkey.get(member) === true && (await member.fields('INFO', 'replication')).connected_slaves !== '0'
-  );
+async function waitsForReplicas(node: AdminNode): Promise<boolean> {
+  if (!isValkey.has(node)) isValkey.set(node, (await identifyServer(node)).name === 'valkey');
+  return isValkey.get(node) === true && (await node.fields('INFO', 'replication')).connected_slaves !== '0';
 }
 
 /** As `Promise.all`, but nothing is still under way when it rejects. */
