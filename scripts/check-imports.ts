@@ -1,5 +1,5 @@
-// Checks the direction of imports in src, or in the folder given as the argument.
-import { readdirSync, readFileSync } from 'node:fs';
+// Checks that imports run down the layers and form no circle, in src or in the folder given as the argument.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, sep } from 'node:path';
 import ts from 'typescript';
 
@@ -46,14 +46,44 @@ function findFaults(root: string, file: string): string[] {
   return importedFiles.flatMap(({ fileName }) => findFault(file, fileName) ?? []);
 }
 
+/** The relative imports that remain once the types are erased. `import { type A }` remains, and loads its file. */
+function loadedBy(root: string, file: string): string[] {
+  const text = readFileSync(join(root, file), 'utf8');
+  return ts.createSourceFile(file, text, ts.ScriptTarget.Latest).statements.flatMap((statement) => {
+    const loads = ts.isImportDeclaration(statement)
+      ? !statement.importClause?.isTypeOnly
+      : ts.isExportDeclaration(statement) && !statement.isTypeOnly;
+    const specifier = loads ? (statement as ts.ExportDeclaration).moduleSpecifier : undefined;
+    if (!specifier || !ts.isStringLiteral(specifier) || !specifier.text.startsWith('.')) return [];
+    const path = join(dirname(file), specifier.text).replace(/\.[jt]s$/, '');
+    return [`${path}.ts`, join(path, 'index.ts')].find((name) => existsSync(join(root, name))) ?? [];
+  });
+}
+
+/** Each circle starts and ends with the same file. Where circles share files, at least one of them is found. */
+function findCircles(root: string, files: string[]): string[][] {
+  const circles: string[][] = [];
+  const visited = new Set<string>();
+  const visit = (file: string, importers: string[]): void => {
+    if (importers.includes(file)) circles.push([...importers.slice(importers.indexOf(file)), file]);
+    if (visited.has(file)) return;
+    visited.add(file);
+    for (const imported of new Set(loadedBy(root, file))) visit(imported, [...importers, file]);
+  };
+  for (const file of files) visit(file, []);
+  return circles;
+}
+
 const root = process.argv[2] ?? 'src';
 const files = readdirSync(root, { recursive: true, encoding: 'utf8' }).filter((file) => file.endsWith('.ts'));
 const faults = files
   .sort()
   .flatMap((file) => findFaults(root, file).map((fault) => `${join(root, file)}: ${fault}`));
+for (const circle of findCircles(root, files))
+  faults.push(`A circle of imports: ${circle.map((file) => join(root, file)).join(' -> ')}`);
 if (faults.length > 0) {
   console.error(faults.join('\n'));
   process.exitCode = 1;
 } else {
-  console.log(`Imports run the right way in ${files.length} files.`);
+  console.log(`Imports run the right way, and in no circle, in ${files.length} files.`);
 }

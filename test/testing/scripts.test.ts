@@ -16,17 +16,41 @@ function write(path, text) {
   writeFileSync(join(root, path), text, { mode: 0o755 });
 }
 
+function checkImports() {
+  const args = ['--import', 'tsx', 'scripts/check-imports.ts', root];
+  const { status, stderr } = spawnSync(process.execPath, args, { encoding: 'utf8' });
+  return { status, faults: stderr.replaceAll(`${root}/`, '').trim().split('\n') };
+}
+
+test('the import check names each circle, unless an import of types closes it', () => {
+  write('base/a.ts', "import { b } from './b';");
+  write('base/b.ts', "import { a } from './a';");
+  write('cache/a.ts', "import './inner';");
+  write('cache/inner/index.ts', "export * from './b';");
+  write('cache/inner/b.ts', "import { a, type A } from '../a';");
+  write('nodes/a.ts', "import './b'; import './c';");
+  write('nodes/b.ts', "import type { A } from './a'; import './c';");
+  write('nodes/c.ts', "export type { A } from './a';");
+
+  expect(checkImports()).toEqual({
+    status: 1,
+    faults: [
+      'A circle of imports: base/a.ts -> base/b.ts -> base/a.ts',
+      'A circle of imports: cache/a.ts -> cache/inner/index.ts -> cache/inner/b.ts -> cache/a.ts',
+    ],
+  });
+});
+
 test('the import check names each import that runs the wrong way, and no other', () => {
   write('base/up.ts', "import type { A } from '../routing/a';");
   write('protocol/fine.ts', "import 'redis-parser'; import '../base/up'; import './other';");
   write('routing/parser.ts', "await import('redis-parser/lib/parser');");
   write('index.ts', "export * from './client/a'; export * from './testing';");
   write('stray/a.ts', '');
-  const args = ['--import', 'tsx', 'scripts/check-imports.ts', root];
-  const { status, stderr } = spawnSync(process.execPath, args, { encoding: 'utf8' });
+  const { status, faults } = checkImports();
 
   expect(status).toBe(1);
-  expect(stderr.replaceAll(`${root}/`, '').trim().split('\n')).toEqual([
+  expect(faults).toEqual([
     'base/up.ts: base may not import ../routing/a',
     'index.ts: index may not import ./testing',
     'routing/parser.ts: only protocol may import redis-parser/lib/parser',
