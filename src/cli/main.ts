@@ -59,7 +59,7 @@ function fail(error: Error, argv: string[]): number {
   const { code = 'ERROR', outcome = 'unknown' } = error instanceof SlotwiseError ? error : {};
   if (argv.includes('--json')) sayJson({ error: { code, message: error.message, outcome } });
   warn(['red', 'slotwise: '], error.message);
-  if (error.message.includes('NOAUTH')) warn('This command reads the password from SLOTWISE_PASSWORD.');
+  if (code === 'NOAUTH') warn('This command reads the password from SLOTWISE_PASSWORD.');
   if (code === 'ABORTED') return EXIT.interrupted;
   return code === 'INVALID_ARGUMENT' ? EXIT.misused : EXIT.failed;
 }

@@ -23,7 +23,7 @@ test('reads host names, IPv6, single slots and open slots', () => {
   expect([...nodeList.self.migrating.keys(), ...nodeList.self.importing.keys()]).toEqual([9, 12]);
 });
 
-test('nodes with the same nodeList agree', () => {
+test('nodes with the same node list agree', () => {
   expect(compare(B)).toBeUndefined();
 });
 
