@@ -1,4 +1,5 @@
 import { defineConfig } from 'tsup';
+import manifest from './package.json';
 import { importBuiltins, keepLicences } from './scripts/bundled-packages';
 
 const libraries = {
@@ -19,8 +20,8 @@ export default defineConfig({
   // With this, Rollup makes the CommonJS chunks. Without it Sucrase does, and turns each `?.` and `??` into a slow call.
   treeshake: true,
   // What src imports is built in: that loads faster, and leaves no `require` to break a service that is
-  // bundled as ESM. The four that the client stands on stay dependencies, so that a service's audit sees them.
-  noExternal: ['cluster-key-slot', 'denque', 'generic-pool', 'redis-parser'],
+  // bundled as ESM. `dependencies` lists it all the same, so that a service's audit sees it.
+  noExternal: Object.keys(manifest.dependencies),
   esbuildPlugins: [importBuiltins, keepLicences],
   removeNodeProtocol: false,
   // `npm run typecheck` checks the types. Here they are only written out.

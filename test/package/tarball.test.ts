@@ -13,6 +13,15 @@ const bundles = scratchFolder();
 const tarball = join(bundles, `slotwise-${manifest.version}.tgz`);
 const installed = join(folder, 'node_modules', 'slotwise');
 
+const PUBLIC_CLASSES = {
+  index: ['Cluster', 'View', 'Batch', 'Watched', 'SlotwiseError', 'BatchError'],
+  admin: ['Admin'],
+  testing: ['TestCluster'],
+  ioredis: ['Cluster', 'Node', 'Pipeline', 'ReplyError'],
+  keyv: ['KeyvRedis'],
+  'connect-redis': ['RedisStore'],
+};
+
 let cluster: TestCluster;
 shareCluster((started) => {
   cluster = started;
@@ -96,6 +105,25 @@ describe('with nothing else installed', () => {
     const notices = readFileSync(join(installed, 'dist', 'THIRD-PARTY-LICENSES.txt'), 'utf8');
     expect(names).toContain('redis-parser');
     expect(new Set(notices.match(/(?<=^==== )\S+/gm))).toEqual(names);
+  });
+
+  test('the dependencies are the packages that are built in, at the same versions', () => {
+    const read = (...path) => readFileSync(join(installed, ...path), 'utf8');
+    const notices = read('dist', 'THIRD-PARTY-LICENSES.txt').matchAll(/^==== (\S+) (\S+)/gm);
+    const builtIn = Array.from(notices, ([, name, version]) => `${name}@${version}`);
+    const { dependencies } = JSON.parse(read('package.json'));
+    const listed = Object.entries(dependencies).map(([name, version]) => `${name}@${version}`);
+    // Its published files alone are larger than the whole install may be.
+    const unlisted = asTested('lru-cache');
+    expect(builtIn.sort()).toEqual([...listed, ...unlisted].sort());
+  });
+
+  test.for(['.d.ts', '.d.cts'])('the %s files declare the public classes, and no other', (extension) => {
+    const types = filesIn(installed)
+      .filter((file) => file.endsWith(extension))
+      .map((file) => readFileSync(file, 'utf8'));
+    const classes = types.join('\n').match(/(?<=^(?:export |declare |default |abstract )*class )[\w$]+/gm);
+    expect(classes?.sort()).toEqual(Object.values(PUBLIC_CLASSES).flat().sort());
   });
 
   test('publint and attw find no fault', async () => {
