@@ -1,9 +1,9 @@
 import { DeadlineTimer } from './stalls';
-import { preciseNow } from './timers';
+import { now, preciseNow } from './timers';
 
 /** Something with a deadline. The fields are the links of the queue that it is in. */
 export interface Timed<T extends Timed<T>> {
-  deadline: number;
+  expiresAt: number;
   timerList: TimerList<T> | undefined;
   earlier: T | undefined;
   later: T | undefined;
@@ -54,13 +54,13 @@ export class Deadlines<T extends Timed<T>> {
 
   add(item: T, durationMs: number, start: number): void {
     const queue = this.recent?.durationMs === durationMs ? this.recent : this.queueFor(durationMs);
-    item.deadline = start + durationMs;
+    item.expiresAt = start + durationMs;
     queue.insert(item, queue.last);
   }
 
   /** Gives an item the same deadline as one that is already here. */
   share(item: T, other: T): void {
-    item.deadline = other.deadline;
+    item.expiresAt = other.expiresAt;
     other.timerList?.insert(item, other);
   }
 
@@ -98,15 +98,47 @@ export class Deadlines<T extends Timed<T>> {
   }
 
   private expire(queue: TimerList<T>, time: number): void {
-    for (let item = queue.first; item && item.deadline <= time; item = queue.first) {
+    for (let item = queue.first; item && item.expiresAt <= time; item = queue.first) {
       queue.remove(item);
       this.onExpiry(item);
     }
     if (queue.first) {
-      this.arm(queue, Math.max(0, Math.ceil(queue.first.deadline - preciseNow())));
+      this.arm(queue, Math.max(0, Math.ceil(queue.first.expiresAt - preciseNow())));
     } else {
       this.queues.delete(queue.durationMs);
       if (this.recent === queue) this.recent = undefined;
     }
+  }
+}
+
+/** The deadline that the steps of one call share. */
+export class Deadline {
+  /** How many requests and other waits are under it now, or under one within it. */
+  waiters = 0;
+  cancelled = false;
+
+  constructor(
+    public expiresAt: number,
+    /** That of the larger call which this one is a step of. */
+    readonly outer: Deadline | undefined,
+  ) {}
+
+  get leftMs(): number {
+    return Math.min(this.expiresAt - now(), this.outer?.leftMs ?? Infinity);
+  }
+
+  /** Why no further step may start, if none may. */
+  get interruption(): 'ABORTED' | 'TIMEOUT' | undefined {
+    if (this.cancelled) return 'ABORTED';
+    return this.outer?.interruption ?? (this.expiresAt <= now() ? 'TIMEOUT' : undefined);
+  }
+
+  count(change: 1 | -1): void {
+    this.waiters += change;
+    this.outer?.count(change);
+  }
+
+  isWithin(other: Deadline): boolean {
+    return this === other || this.outer?.isWithin(other) === true;
   }
 }

@@ -1,5 +1,6 @@
 import type { ConnectionOptions as TlsOptions } from 'node:tls';
 import type { MapAddress } from './address';
+import type { Deadline } from './deadlines';
 import { invalidArgument } from './errors';
 import {
   type Checks,
@@ -101,6 +102,8 @@ export interface CallSettings {
   readonly exactlyOnce: boolean;
   readonly cache: boolean;
   readonly signal: AbortSignal | undefined;
+  /** Set in a call of several steps. */
+  readonly deadline: Deadline | undefined;
 }
 
 export const DEFAULT_CALL_SETTINGS: CallSettings = {
@@ -113,12 +116,13 @@ export const DEFAULT_CALL_SETTINGS: CallSettings = {
   exactlyOnce: false,
   cache: false,
   signal: undefined,
+  deadline: undefined,
 };
 
 /** Spelled out, so that all settings share one hidden class. */
 export function callSettings(
   base: CallSettings,
-  changes: ViewOptions & Pick<ClusterOptions, 'keyPrefix'>,
+  changes: ViewOptions & Pick<ClusterOptions, 'keyPrefix'> & { deadline?: Deadline },
 ): CallSettings {
   return {
     keyPrefix: changes.keyPrefix ?? base.keyPrefix,
@@ -130,6 +134,7 @@ export function callSettings(
     exactlyOnce: changes.exactlyOnce ?? base.exactlyOnce,
     cache: changes.cache ?? base.cache,
     signal: changes.signal ?? base.signal,
+    deadline: changes.deadline ?? base.deadline,
   };
 }
 

@@ -1,15 +1,14 @@
 import type { CacheLimits } from '../base/options';
 import { clearInterval, detached, setInterval } from '../base/timers';
-import type { CommandSpec } from '../commands';
+import { untransformed } from '../commands';
 import type { Connection } from '../connection/connection';
 import type { Node } from '../nodes/node';
-import { distinctKeys } from '../operations/command';
-import { type CallContext, withoutSignal } from '../operations/context';
-import { mapLoaded } from '../operations/node-call';
+import { distinctKeys, placeholder } from '../operations/command';
+import { type CallContext, mapLoaded, withoutSignal } from '../operations/context';
 import type { Field } from '../protocol/encode';
 import type { RawReply } from '../protocol/reader';
 import { keyIdentity, keySlot } from '../protocol/slot';
-import { NO_FRAME, type Receiver, Request } from '../routing/request';
+import { NO_FRAME, NO_SLOT, type Receiver, Request } from '../routing/request';
 import type { Router } from '../routing/router';
 import { cacheTime } from './clock';
 import { HeldReads } from './held-reads';
@@ -71,36 +70,14 @@ export class Cache implements MissListener {
     const miss = isCurrent && running?.suits(timeoutMs) ? running : new Miss(this, read, context.settings);
     const isCounted =
       signal !== undefined || miss.settings.timeoutMs !== timeoutMs || miss.waiters.length >= FREE_WAITERS;
-    const waiter = isCounted
-      ? this.limited(context, read.spec, keySlot(read.fields[0] as Field), receiver, index)
-      : receiver;
-    if (waiter === undefined) return undefined;
-    miss.waiters.push({ receiver: waiter, index });
+    const terms = { command: read.spec.name, slot: isCounted ? keySlot(read.fields[0] as Field) : NO_SLOT };
+    const wait = isCounted ? this.router.wait(terms, context.settings, receiver, index) : undefined;
+    if (wait?.settled) return undefined;
+    miss.waiters.push({ receiver: wait ?? receiver, index });
     if (miss === running) return undefined;
     this.pending.add(miss);
     // Others may come to share it, so no one caller's signal ends it.
     return this.request(signal ? withoutSignal(context) : context, miss);
-  }
-
-  /** A receiver that keeps to its caller's own deadline, signal and backlog. Nothing if it has been refused. */
-  limited(
-    { settings }: CallContext,
-    spec: CommandSpec,
-    slot: number,
-    receiver: Receiver,
-    index: number,
-  ): Receiver | undefined {
-    const limit = new Request(spec, slot, undefined, NO_FRAME, settings, receiver, index);
-    if (!this.router.track(limit)) return undefined;
-    const end = (): boolean => {
-      const isFirst = !limit.settled;
-      this.router.untrack(limit);
-      return isFirst;
-    };
-    return {
-      resolve: (reply) => end() && receiver.resolve(reply, index),
-      reject: (error) => end() && receiver.reject(error, index),
-    };
   }
 
   cover(node: Node, connection: Connection): Tracking | undefined {
@@ -124,7 +101,7 @@ export class Cache implements MissListener {
     const { spec, fields, keys } = miss.read;
     const slot = keySlot(fields[0] as Field);
     const request = new Request(
-      spec,
+      untransformed(spec),
       slot,
       distinctKeys(fields.slice(0, keys.length)),
       NO_FRAME,
@@ -138,8 +115,13 @@ export class Cache implements MissListener {
       return owner && !owner.failure ? this.trackerAt(owner).starting : undefined;
     };
     const ready = topology.loaded ? starting() : this.mapLoaded(context).then(starting);
-    if (ready) this.router.holdKey(request, ready);
-    return request;
+    if (ready === undefined) return request;
+    return placeholder(
+      request,
+      [...request.keyList],
+      () => ready.catch(() => {}),
+      () => request,
+    );
   }
 
   private mapLoaded(context: CallContext): Promise<unknown> {

@@ -5,7 +5,7 @@ import { type CallContext, Deferred, withOptions, withoutSignal } from '../opera
 import type { Field } from '../protocol/encode';
 import type { RawReply } from '../protocol/reader';
 import { hashedPart, keyIdentity, startWithOneTag } from '../protocol/slot';
-import { NO_SLOT, type Receiver, type Request } from '../routing/request';
+import type { Receiver, Request } from '../routing/request';
 import type { Cache } from './cache';
 import { cacheTime } from './clock';
 import { type Read, readName } from './read';
@@ -140,14 +140,8 @@ export class CachedMget {
         for (const at of awaited) settle(at, null, error);
       };
       const endless = withOptions(context, { timeoutMs: Infinity });
-      const watch = cache.limited(
-        endless,
-        lookup('MGET') as CommandSpec,
-        NO_SLOT,
-        { resolve: () => {}, reject },
-        0,
-      );
-      const end = (): void => watch?.resolve(null, 0);
+      const watch = context.router.wait({ command: 'MGET' }, endless.settings, { resolve: () => {}, reject });
+      const end = (): void => watch.resolve();
       deferred.promise.then(end, end);
     }
     const requests: Request[] = [];

@@ -64,7 +64,6 @@ export class Miss implements RequestHooks, Receiver {
     this.tracking = request.asking ? undefined : this.listener.cover(node, connection);
     this.sentAt = cacheTime() - 1;
     this.moves = this.listener.movesOf(request.slot);
-    request.replies = this.tracking ? 2 + keys.length : 1;
     request.frame = this.tracking
       ? chain(new Frame('CLIENT', CACHING), [
           command,

@@ -25,7 +25,6 @@ export function cachedCall(
   context: CallContext,
   spec: CommandSpec,
   args: unknown[],
-  typed: boolean,
 ): Promise<unknown> {
   try {
     if (!context.settings.signal?.aborted) {
@@ -35,31 +34,25 @@ export function cachedCall(
           context,
           splitArguments(spec, args, context.settings.keyPrefix).fields,
         ).run();
-      if (isCacheable(spec, args)) return readOne(cache, context, spec, args, typed);
+      if (isCacheable(spec, args)) return readOne(cache, context, spec, args);
     }
   } catch (error) {
     return Promise.reject(error);
   }
-  return call(context, spec, args, typed);
+  return call(context, spec, args);
 }
 
 function countKeys(args: unknown[]): number {
   return Array.isArray(args[0]) ? args[0].length : args.length;
 }
 
-function readOne(
-  cache: Cache,
-  context: CallContext,
-  spec: CommandSpec,
-  args: unknown[],
-  typed: boolean,
-): Promise<unknown> {
+function readOne(cache: Cache, context: CallContext, spec: CommandSpec, args: unknown[]): Promise<unknown> {
   const { settings } = context;
   const fields = toFields(spec.name, expand(spec, args));
   if (settings.keyPrefix !== '') fields[0] = prefixed(settings.keyPrefix, fields[0] as Field);
   const key = keyIdentity(fields[0] as Field);
   const name = readName(spec.word, fields, settings);
-  const shape = typed ? spec.shape : undefined;
+  const { shape } = spec;
   const time = cacheTime();
   const stored = cache.store.get(key, name, time);
   if (stored === undefined) cache.misses++;

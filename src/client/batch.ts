@@ -80,7 +80,7 @@ export class Batch<
     name: string,
     ...args: CallArgument[]
   ): Batch<Buffers, Bigints, [...Replies, AnyReply<Decoding<Buffers, Bigints>>]> {
-    return this.#add((plan) => plan.add(this.#context.state.catalog.spec(name), args, false)) as never;
+    return this.#add((plan) => plan.add(this.#context.state.catalog.spec(name), args)) as never;
   }
 
   /** Adds a script from `defineScript`. */
@@ -108,7 +108,7 @@ export class Batch<
 
   /** @internal */
   [issue](spec: CommandSpec, args: unknown[]): this {
-    return this.#add((plan) => plan.add(spec, args, true));
+    return this.#add((plan) => plan.add(spec, args));
   }
 
   #add(addTo: (plan: BatchPlan) => void): this {

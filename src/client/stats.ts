@@ -1,24 +1,9 @@
 import type { Cache } from '../cache/cache';
+import { Counters, type Totals } from '../nodes/counters';
 import type { NodeBacklog } from '../nodes/node';
-import { Counters } from '../nodes/node';
 import type { Router } from '../routing/router';
 
-export interface Counts {
-  /** Commands and pieces of batches handed to a connection, resends included. */
-  commands: number;
-  /** Of those, the ones that ended in an error. */
-  errors: number;
-  /** `MOVED` and `ASK` redirects followed. */
-  moved: number;
-  ask: number;
-  /** Resends for any other reason. */
-  retries: number;
-  /** Times that the shared connection was opened. */
-  connects: number;
-  /** Renewals of `credentials` that failed. Open connections then keep their old login. */
-  failedRenewals: number;
-  /** `exactlyOnce` writes that went as plain ones, because their slot was being migrated. */
-  unprotectedWrites: number;
+export interface Counts extends Totals {
   /** The backlog at this moment. */
   queuedCommands: number;
   queuedBytes: number;

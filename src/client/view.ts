@@ -14,8 +14,8 @@ import {
   scanValue,
 } from '../operations/cluster-wide/scan';
 import { scanKeys } from '../operations/cluster-wide/scan-keys';
-import { type CallContext, withOptions } from '../operations/context';
-import { callNode, mapLoaded } from '../operations/node-call';
+import { type CallContext, mapLoaded, withOptions } from '../operations/context';
+import { callNode } from '../operations/node-call';
 import { checkListener, type Unsubscribable as Subscription } from '../pubsub/subscribe';
 import type { Kind } from '../pubsub/topic';
 import { clientClosed } from '../routing/errors';
@@ -77,7 +77,7 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   /** Runs any command, a module's too, and gives the raw reply. */
   call(name: string, ...args: CallArgument[]): Promise<AnyReply<Decoding<Buffers, Bigints>>> {
     try {
-      return this.#call(this.#context.state.catalog.spec(name), args, false) as Promise<never>;
+      return this.#call(this.#context.state.catalog.spec(name), args) as Promise<never>;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -192,7 +192,8 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
           port: node.address.port,
           role: node === primary ? 'primary' : 'replica',
           slots: structuredClone(slots),
-          call: (name, ...args) => callNode(context, node.address, name, args) as Promise<never>,
+          call: async (name, ...args) =>
+            callNode(context, node.address, context.state.catalog.spec(name), args) as Promise<never>,
         }),
       ),
     );
@@ -201,21 +202,21 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
 
   /** @internal */
   [issue](spec: CommandSpec, args: unknown[]): Promise<unknown> {
-    return this.#call(spec, args, true);
+    return this.#call(spec, args);
   }
 
-  #call(spec: CommandSpec, args: unknown[], typed: boolean): Promise<unknown> {
+  #call(spec: CommandSpec, args: unknown[]): Promise<unknown> {
     const context = this.#context;
     if (context.router.shutdown.begun) return Promise.reject(clientClosed(spec.name));
-    if (isTraced()) return traced(commandTrace(context, spec, args), () => this.#run(spec, args, typed));
-    return this.#run(spec, args, typed);
+    if (isTraced()) return traced(commandTrace(context, spec, args), () => this.#run(spec, args));
+    return this.#run(spec, args);
   }
 
-  #run(spec: CommandSpec, args: unknown[], typed: boolean): Promise<unknown> {
+  #run(spec: CommandSpec, args: unknown[]): Promise<unknown> {
     const context = this.#context;
     return context.settings.cache
-      ? cachedCall(this.#features.cache, context, spec, args, typed)
-      : call(context, spec, args, typed);
+      ? cachedCall(this.#features.cache, context, spec, args)
+      : call(context, spec, args);
   }
 
   async #subscribe(

@@ -5,4 +5,12 @@ export type { FanOut, Merge } from './fan-out';
 export { keyPositions, sortPatterns } from './keys';
 export type { Commands } from './signatures/commands';
 export type { AnyReply, Key, Mode, Result, Value } from './signatures/vocabulary';
-export { assumedSpec, type CommandSpec, commandNames, lookup, resolve, specFromServer } from './spec';
+export {
+  assumedSpec,
+  type CommandSpec,
+  commandNames,
+  lookup,
+  resolve,
+  specFromServer,
+  untransformed,
+} from './spec';

@@ -89,6 +89,11 @@ export function resolve(spec: CommandSpec, args: readonly unknown[]): CommandSpe
   return spec.subcommands?.get(keywordOf(args[0])) ?? spec;
 }
 
+/** The same command, with its reply left as the server gives it. */
+export function untransformed(spec: CommandSpec): CommandSpec {
+  return spec.shape === undefined ? spec : { ...spec, shape: undefined };
+}
+
 /** The spec in one entry of `COMMAND INFO`. For a command that it lacks, a server gives nil, not an entry. */
 export function specFromServer(entry: Reply): CommandSpec {
   const [word, row] = parseCommandInfo(entry);

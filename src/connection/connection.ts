@@ -8,8 +8,8 @@ import { type RawReply, type Reply, serverError } from '../protocol/reader';
 import { Writer } from '../protocol/writer';
 import { ASKING, Matcher, type PendingCommand } from './matcher';
 import {
+  ConnectionError,
   type ConnectionSettings,
-  connectionLost,
   openSocket,
   resetSocket,
   type SocketReader,
@@ -76,7 +76,7 @@ export class Connection implements SocketReader {
         this.reached = true;
       })
       .on('error', (cause) => this.destroy(socketFailure(this.socket, address, cause, this.progress > 0)))
-      .on('end', () => this.destroy(this.lost('the server closed it')));
+      .on('end', () => this.destroy(new ConnectionError(this.label, 'the server closed it', 'hung-up')));
   }
 
   /** The address that the host's name led to. */
@@ -86,7 +86,9 @@ export class Connection implements SocketReader {
 
   /** Whether nothing is queued or awaited. */
   get idle(): boolean {
-    return this.awaited.isEmpty() && this.unsent.isEmpty();
+    const { unsent } = this;
+    while (unsent.peekFront()?.settled) unsent.shift();
+    return this.awaited.isEmpty() && unsent.isEmpty();
   }
 
   /** Whether anyone still waits for an answer from it. */
@@ -164,7 +166,7 @@ export class Connection implements SocketReader {
   }
 
   lost(reason: string, cause?: unknown): SlotwiseError {
-    return connectionLost(this.label, reason, cause);
+    return new ConnectionError(this.label, reason, 'other', cause);
   }
 
   free(): Buffer {
@@ -243,7 +245,7 @@ export class Connection implements SocketReader {
         writer.add(ASKING.frame);
         awaited.push(ASKING);
       }
-      writer.add(command.frame);
+      command.replies = writer.add(command.frame);
       awaited.push(command);
       command.written = true;
     }

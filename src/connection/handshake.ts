@@ -10,8 +10,6 @@ import type { ConnectionSettings } from './socket';
 const OCCUPIED = ['LOADING', 'BUSY', 'MASTERDOWN', 'MISCONF'];
 const REJECTIONS = ['WRONGPASS', 'NOAUTH', 'DENIED', 'HANDSHAKE', 'CREDENTIALS', 'TLS', 'UNREACHABLE'];
 
-const HAS_NO_PASSWORD = 'called without any password configured';
-
 const ADVICE: Record<string, string> = {
   WRONGPASS: ' Check the username and password.',
   NOAUTH: ' Give a password, in the URL or as an option.',
@@ -88,7 +86,7 @@ async function greet(
     // Only a server that answers is worth fetching credentials for, or safe to send them to.
     await step('the connection', ['PING'], [...OCCUPIED, 'NOPERM', 'NOAUTH']);
     first = step('the login', loginCommand(await obtain(credentials, connection.label))).catch((error) => {
-      if (!(settings.passwordIsOptional && error.message.includes(HAS_NO_PASSWORD))) throw error;
+      if (!(error.cause instanceof SlotwiseError && settings.toleratesLoginError?.(error.cause))) throw error;
     });
   } else first = step('the connection', ['PING'], [...OCCUPIED, 'NOPERM']);
   const [serverId] = await Promise.all([

@@ -9,8 +9,8 @@ import type { Connection } from './connection';
 /** Bytes to send, and whom to tell of the reply. If `onReply` throws, the reply counts as unreadable. */
 export interface PendingCommand extends ReplySink {
   readonly frame: Frame;
-  /** How many replies its frames earn. More than one arrive as an array. */
-  readonly replies: number;
+  /** Set by the connection: how many replies its frames earn. More than one arrive as an array. */
+  replies: number;
   readonly buffers: boolean;
   /** Whether `ASKING` goes just before it. */
   readonly asking: boolean;

@@ -15,8 +15,8 @@ export interface ConnectionSettings {
   name: string | undefined;
   /** Whether a replica should serve this connection's reads, and not redirect them. */
   readsFromReplica: boolean;
-  /** Whether a server that has no password may be used although one was given. */
-  passwordIsOptional?: boolean;
+  /** Says which refusals of the login leave the connection fit for use. By default none does. */
+  toleratesLoginError?: (error: SlotwiseError) => boolean;
   /** Sent with the handshake. Gives the server's id if it has one, and rejects if it is not to be used. */
   identify?: ((connection: Connection) => Promise<string | undefined>) | undefined;
 }
@@ -57,17 +57,31 @@ export function resetSocket(socket: net.Socket): void {
   if (!(socket instanceof tls.TLSSocket)) socket.resetAndDestroy();
 }
 
-export function connectionLost(node: string, reason: string, cause?: unknown): SlotwiseError {
-  return new SlotwiseError('CONNECTION_LOST', `The connection to ${node} failed: ${reason}.`, {
-    outcome: 'unknown',
-    node,
-    cause,
-  });
-}
+/** The other end took the connection and then ended it; nothing is there to take one; or anything else. */
+type FailureKind = 'hung-up' | 'absent' | 'other';
 
-/** Whether the other end took the connection and then ended it. */
-export function wasHungUp({ message }: SlotwiseError): boolean {
-  return /server closed it|ECONNRESET|EPIPE/.test(message);
+const KINDS_BY_CODE: Record<string, FailureKind> = {
+  ECONNRESET: 'hung-up',
+  EPIPE: 'hung-up',
+  ECONNREFUSED: 'absent',
+  ENOTFOUND: 'absent',
+};
+
+export class ConnectionError extends SlotwiseError {
+  readonly #kind: FailureKind;
+
+  constructor(node: string, reason: string, kind: FailureKind, cause?: unknown) {
+    super('CONNECTION_LOST', `The connection to ${node} failed: ${reason}.`, {
+      outcome: 'unknown',
+      node,
+      cause,
+    });
+    this.#kind = kind;
+  }
+
+  static is(kind: FailureKind, error: Error): boolean {
+    return #kind in error && error.#kind === kind;
+  }
 }
 
 export function tlsFailed(address: Address, reason: string, cause?: unknown): SlotwiseError {
@@ -114,7 +128,7 @@ export function socketFailure(
       );
     }
   }
-  return connectionLost(formatAddress(address), describe(error), error);
+  return new ConnectionError(formatAddress(address), describe(error), KINDS_BY_CODE[code] ?? 'other', error);
 }
 
 /** When every address of a name fails, Node gives an `AggregateError` with no message of its own. */

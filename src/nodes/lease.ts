@@ -3,61 +3,61 @@ import { queueMicrotask } from '../base/timers';
 import type { Connection } from '../connection/connection';
 import type { PendingCommand } from '../connection/matcher';
 import type { Node } from './node';
-import type { Borrower, PooledConnection, Priority } from './pool';
+import type { PooledConnection, Priority } from './pool';
 
-/** One caller's use of one leased connection, from asking for it to giving it back. */
-export class Lease implements Borrower {
+type BeforeSend = (connection: Connection) => unknown;
+
+/** One caller's use of one pooled connection, from its dialling to its return. */
+export class Lease {
   pooled: PooledConnection | undefined = undefined;
-  private refusal: SlotwiseError | undefined = undefined;
-  private waiting: PendingCommand[] = [];
+  private failure: SlotwiseError | undefined = undefined;
+  private waiting: [PendingCommand, BeforeSend | undefined][] = [];
   private ended = false;
 
-  /** `onStart` is called when the lease comes, before anything is sent on it. */
+  /** The node's pool must have room for it. */
   constructor(
     readonly node: Node,
     readonly priority: Priority,
-    private readonly onStart?: (connection: Connection) => void,
   ) {
-    node.borrow(this);
+    node.lend(this);
   }
 
   get failed(): boolean {
-    return (this.refusal ?? this.pooled?.connection.failure) !== undefined;
+    return (this.failure ?? this.pooled?.connection.failure) !== undefined;
   }
 
-  send(command: PendingCommand): void {
-    if (this.pooled) this.pooled.connection.send(command);
-    else this.waiting.push(command);
-  }
-
-  onLease(lease: PooledConnection): void {
-    if (this.ended) {
-      this.node.leases.giveBack(this, lease);
+  send(command: PendingCommand, beforeSend?: BeforeSend): void {
+    if (this.pooled === undefined) {
+      this.waiting.push([command, beforeSend]);
       return;
     }
-    this.pooled = lease;
-    this.onStart?.(lease.connection);
-    for (const command of this.waiting.splice(0)) this.send(command);
+    beforeSend?.(this.pooled.connection);
+    this.pooled.connection.send(command);
   }
 
-  onLeaseFailed(error: SlotwiseError): void {
-    this.refusal = error;
-    for (const command of this.waiting.splice(0)) command.onLost(error);
+  onConnected(pooled: PooledConnection): void {
+    if (this.ended) {
+      this.node.leases.release(this, pooled);
+      return;
+    }
+    this.pooled = pooled;
+    for (const [command, beforeSend] of this.waiting.splice(0)) this.send(command, beforeSend);
+  }
+
+  onFailed(error: SlotwiseError): void {
+    this.failure = error;
+    for (const [command] of this.waiting.splice(0)) command.onLost(error);
   }
 
   end(reusable: boolean): void {
-    if (this.ended) return;
+    const { pooled, node, ended } = this;
     this.ended = true;
     this.waiting = [];
-    const { pooled, node } = this;
-    if (pooled === undefined) {
-      node.leases.withdraw(this);
-      return;
-    }
-    // The connection may be telling an command of a reply or a loss at this moment.
+    if (ended || pooled === undefined) return;
+    // The connection may be telling a command of a reply or a loss at this moment.
     queueMicrotask(() => {
       if (!reusable) pooled.connection.destroy();
-      node.leases.giveBack(this, pooled);
+      node.leases.release(this, pooled);
     });
   }
 }

@@ -2,48 +2,26 @@ import { type Address, formatAddress } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
 import type { Credentials } from '../base/options';
-import { clearInterval, detached, setInterval } from '../base/timers';
+import { clearInterval, detached, now, setInterval } from '../base/timers';
 import { Connection, sendDirect } from '../connection/connection';
 import { handshake, loginCommand } from '../connection/handshake';
 import type { ConnectionSettings } from '../connection/socket';
 import { Watchdog, type WatchdogTarget } from '../connection/watchdog';
 import type { Argument } from '../protocol/encode';
 import type { Reply } from '../protocol/reader';
-import { type Borrower, ConnectionPool, type PoolSettings } from './pool';
+import { Counters } from './counters';
+import type { Lease } from './lease';
+import { ConnectionPool, type PoolSettings } from './pool';
 import { Profile } from './profile';
-import { recall } from './recall';
 import { Redial } from './redial';
-
-/** Counts of what has happened since the client was made. */
-export class Counters {
-  /** Commands and pieces of batches handed to a connection, resends included. */
-  commands = 0;
-  /** Of those, the ones that ended in an error. */
-  errors = 0;
-  /** `MOVED` and `ASK` redirects followed. */
-  moved = 0;
-  ask = 0;
-  /** Resends for any other reason. */
-  retries = 0;
-  /** Times that the shared connection was opened. */
-  connects = 0;
-  /** Renewals of `credentials` that failed. Open connections then keep their old login. */
-  failedRenewals = 0;
-  /** `exactlyOnce` writes that went as plain ones, because their slot was being migrated. */
-  unprotectedWrites = 0;
-
-  add(other: Counters): this {
-    for (const name of Object.keys(other) as Exclude<keyof Counters, 'add'>[]) this[name] += other[name];
-    return this;
-  }
-}
+import { recall } from './unblock';
 
 /** What the nodes of one client have in common. */
 export interface NodeContext {
   readonly connection: ConnectionSettings;
   readonly pool: PoolSettings;
   readonly events: Events;
-  /** By address, the nodes inside the open pushConnections. */
+  /** By address, the nodes inside the open push connections. */
   readonly pushConnections: Map<string, Set<Node>>;
   /** Set for connections that carry no writes. */
   readonly carriesNoWrites?: boolean;
@@ -51,15 +29,18 @@ export interface NodeContext {
   onNodeChange(node: Node, error?: SlotwiseError): void;
   /** The node was working, and is not. */
   onNodeLost(node: Node): void;
+  /** Its pool may have room, or a dial for it has just failed with this error. */
+  onPoolChange(node: Node, error?: SlotwiseError): void;
 }
 
-/** The calls that were accepted for a node and have not settled. */
+/** The calls that were accepted for a node and have not settled, or whose replies its connections still owe. */
 export class NodeBacklog {
   commands = 0;
   bytes = 0;
 }
 
 const HEARTBEAT_MS = 500;
+const EXCLUSION_MS = 1000;
 
 /** One server: a shared, pipelined connection that is dialled on demand, and a pool of leased ones. */
 export class Node implements WatchdogTarget {
@@ -72,8 +53,6 @@ export class Node implements WatchdogTarget {
   /** Why it last stopped working, until it works again. */
   failure: SlotwiseError | undefined = undefined;
   replaced = false;
-  /** A reader that refused a read is not chosen again before this time. */
-  excludedUntil = 0;
   /** Equal for a primary and its replicas, and kept through a failover. */
   shardId: object | undefined = undefined;
 
@@ -92,6 +71,7 @@ export class Node implements WatchdogTarget {
   private hangingUp = false;
   private announced: 'nodeUp' | 'nodeDown' | undefined = undefined;
   private closed = false;
+  private excludedUntil = 0;
 
   constructor(
     readonly address: Address,
@@ -105,7 +85,10 @@ export class Node implements WatchdogTarget {
 
   get leases(): ConnectionPool {
     this.pool ??= detached(
-      () => new ConnectionPool(this.address, this.context.connection, this.context.pool),
+      () =>
+        new ConnectionPool(this.address, this.context.connection, this.context.pool, (error) =>
+          this.context.onPoolChange(this, error),
+        ),
     );
     return this.pool;
   }
@@ -159,6 +142,15 @@ export class Node implements WatchdogTarget {
     );
   }
 
+  /** Whether it has lately refused to serve, so that a call which has a choice should go elsewhere. */
+  get isExcluded(): boolean {
+    return this.excludedUntil > 0 && now() < this.excludedUntil;
+  }
+
+  exclude(): void {
+    this.excludedUntil = now() + EXCLUSION_MS;
+  }
+
   /** Dials, unless it is connected, dialling or backing off. */
   connect(): void {
     if (this.connection === undefined && !this.backingOff && !this.closed) detached(() => this.dial());
@@ -195,8 +187,8 @@ export class Node implements WatchdogTarget {
   }
 
   /** Silence tells nothing on a blocked connection, so while any is lent the shared one is kept talking. */
-  borrow(borrower: Borrower): void {
-    this.leases.borrow(borrower);
+  lend(lease: Lease): void {
+    void this.leases.lend(lease);
     this.heartbeat ??= setInterval(() => {
       if (!this.leases.busy) {
         clearInterval(this.heartbeat);
@@ -204,6 +196,7 @@ export class Node implements WatchdogTarget {
       } else {
         this.connect();
         this.ping();
+        this.context.onPoolChange(this);
       }
     }, HEARTBEAT_MS).unref();
   }

@@ -1,13 +1,13 @@
 import { createPool, type Pool } from 'generic-pool';
 import type { Address } from '../base/address';
-import { redialDelayMs } from '../base/backoff';
 import type { SlotwiseError } from '../base/errors';
 import { clearTimeout, detached, LONGEST_TIMER_MS, setImmediate, setTimeout } from '../base/timers';
 import { Connection, sendDirect } from '../connection/connection';
-import { handshake, isRejection } from '../connection/handshake';
+import { handshake } from '../connection/handshake';
 import type { ConnectionSettings } from '../connection/socket';
 import type { Reply } from '../protocol/reader';
-import { Waitlist } from './waitlist';
+import type { Lease } from './lease';
+import { Redial } from './redial';
 
 export interface PoolSettings {
   max: number;
@@ -24,55 +24,44 @@ export interface PooledConnection {
 }
 
 /**
- * A blocking call may not take the last leases, or such calls could starve every other use. An urgent borrower has
- * others waiting behind it, who may hold the leases: it never waits, and is given one beyond the limit if need be.
+ * A blocking call may not take the last connections, or such calls could starve every other use. An `overflow` lease
+ * has others waiting behind it, who may hold the pool: it is given a connection beyond the limit if need be.
  */
 export type Priority = 'blocking' | 'normal' | 'overflow';
 
-export interface Borrower {
-  readonly priority: Priority;
-  readonly pooled: PooledConnection | undefined;
-  /** The borrower now holds the lease, and must give it back. */
-  onLease(lease: PooledConnection): void;
-  onLeaseFailed(error: SlotwiseError): void;
-}
+const SHELVE_AFTER_MS = 100;
 
-const ON_HAND_MS = 100;
-
-/** One node's pool of leased connections. */
+/** One node's pool of connections. Nothing waits here: the router keeps a request until `hasRoom`. */
 export class ConnectionPool {
   private readonly pool: Pool<PooledConnection>;
   private readonly open = new Set<Connection>();
   /** For each connection that is past its handshake, the id of its server. */
   private readonly serverIds = new WeakMap<Connection, string | undefined>();
-  /** generic-pool cannot withdraw a request, so borrowers wait here and it is asked only when it has room. */
-  private readonly waiting = { blocking: new Waitlist<Borrower>(), normal: new Waitlist<Borrower>() };
-  private readonly holders = new Set<Borrower>();
+  private readonly holders = new Set<Lease>();
   /** Given back lately, and lent again from here: a checkout from generic-pool costs more than the call. */
   private readonly idle: PooledConnection[] = [];
   private shelving: NodeJS.Timeout | undefined = undefined;
   private expired = new Set<Connection>();
   private blockingHolders = 0;
-  /** The two lists take turns. */
-  private lastServed: Priority = 'blocking';
-  /** The leases beyond the limit, which the pool does not know. */
+  /** The connections beyond the limit, which the pool does not know. */
   private readonly extra = new Set<PooledConnection>();
-  /** Failed dials in a row. After one, connections are dialled one at a time, with pauses. */
-  private failures = 0;
-  private pause: NodeJS.Timeout | 'dialling' | undefined = undefined;
+  /** After a failed dial, connections are dialled one at a time, with pauses. */
+  private trial: 'due' | 'running' | undefined = undefined;
+  private readonly redial = new Redial(() => this.onChange());
   private closed = false;
 
   constructor(
     private readonly address: Address,
     private readonly connectionSettings: ConnectionSettings,
     private readonly settings: PoolSettings,
+    private readonly onChange: (error?: SlotwiseError) => void,
   ) {
     const { max, idleMs } = settings;
     this.pool = createPool<PooledConnection>(
       {
-        // generic-pool retries a failed creation without pause, so the borrower awaits the handshake instead.
+        // generic-pool retries a failed creation without pause, so `lend` awaits the handshake instead.
         create: async () => detached(() => this.dial()),
-        validate: async (lease) => this.isUsable(lease),
+        validate: async (pooled) => this.isUsable(pooled),
         destroy: async ({ connection }) => connection.destroy(),
       },
       {
@@ -97,27 +86,48 @@ export class ConnectionPool {
     );
   }
 
-  borrow(borrower: Borrower): void {
-    if (borrower.priority === 'overflow') void this.lend(borrower);
-    else this.waiting[borrower.priority].add(borrower);
-    this.dispense();
+  hasRoom(priority: Priority): boolean {
+    const { max } = this.settings;
+    if (this.holders.size >= max || this.closed) return false;
+    if (priority === 'blocking' && this.blockingHolders >= Math.max(1, Math.floor((max * 7) / 8)))
+      return false;
+    return !this.mustDial || (this.trial !== 'running' && !this.redial.backingOff);
   }
 
-  /** Returns whether the borrower was still waiting its turn. If not, it will be called back. */
-  withdraw(borrower: Borrower): boolean {
-    return this.waiting.blocking.delete(borrower) || this.waiting.normal.delete(borrower);
+  /** Tells the lease of its connection, or why it has none. */
+  async lend(lease: Lease): Promise<void> {
+    const isFull = this.holders.size >= this.settings.max || this.closed;
+    const isTrial = this.trial === 'due' && this.mustDial;
+    if (isTrial) this.trial = 'running';
+    this.holders.add(lease);
+    if (lease.priority === 'blocking') this.blockingHolders++;
+    const pooled = isFull ? this.dialExtra() : (this.takeIdle() ?? (await this.pool.acquire()));
+    try {
+      await pooled.ready;
+    } catch (error) {
+      this.trial = 'due';
+      if (!this.redial.backingOff && !this.closed) this.redial.backOff();
+      this.release(lease, pooled, error as SlotwiseError);
+      lease.onFailed(error as SlotwiseError);
+      return;
+    }
+    lease.onConnected(pooled);
+    if (!isTrial) return;
+    this.trial = undefined;
+    this.redial.reset();
+    this.onChange();
   }
 
-  /** A connection that still awaits a reply is ended, since the next borrower would get that reply. */
-  giveBack(borrower: Borrower, lease: PooledConnection): void {
-    if (this.extra.delete(lease)) lease.connection.destroy();
-    else if (lease.connection.idle && this.isUsable(lease) && !this.closed) {
-      this.idle.push(lease);
-      this.shelving ??= setTimeout(() => this.shelve(), ON_HAND_MS).unref();
-    } else void this.pool.destroy(lease);
-    this.holders.delete(borrower);
-    if (borrower.priority === 'blocking') this.blockingHolders--;
-    this.dispense();
+  /** A connection that still awaits a reply is ended, since the next lease would get that reply. */
+  release(lease: Lease, pooled: PooledConnection, error?: SlotwiseError): void {
+    if (this.extra.delete(pooled)) pooled.connection.destroy();
+    else if (pooled.connection.idle && this.isUsable(pooled) && !this.closed) {
+      this.idle.push(pooled);
+      this.shelving ??= setTimeout(() => this.shelve(), SHELVE_AFTER_MS).unref();
+    } else void this.pool.destroy(pooled);
+    this.holders.delete(lease);
+    if (lease.priority === 'blocking') this.blockingHolders--;
+    this.onChange(error);
   }
 
   /** Has the present connections end as they come free. */
@@ -125,7 +135,7 @@ export class ConnectionPool {
     this.expired = new Set(this.open);
   }
 
-  /** Ends these connections once they owe no reply, though they be lent: a borrower would go on using its own. */
+  /** Ends these connections once they owe no reply, though they be lent: a lease would go on using its own. */
   retire(isElsewhere: (serverId: string | undefined) => boolean): void {
     for (const connection of this.open)
       if (this.serverIds.has(connection) && isElsewhere(this.serverIds.get(connection))) connection.finish();
@@ -138,6 +148,7 @@ export class ConnectionPool {
 
   close(): void {
     this.closed = true;
+    this.redial.stop();
     this.disconnect();
     this.shelve();
     void this.pool.drain().then(() => this.pool.clear());
@@ -147,78 +158,29 @@ export class ConnectionPool {
     return connection.failure === undefined && !this.expired.has(connection);
   }
 
-  /** Hands the pool what is on hand, so that it ends those that stay unused. */
+  /** Hands the pool the idle ones, so that it ends those that stay unused. */
   private shelve(): void {
     clearTimeout(this.shelving);
     this.shelving = undefined;
-    for (const lease of this.idle.splice(0)) void this.pool.release(lease);
+    for (const pooled of this.idle.splice(0)) void this.pool.release(pooled);
   }
 
-  private takeOnHand(): PooledConnection | undefined {
-    for (let lease = this.idle.pop(); lease; lease = this.idle.pop()) {
-      if (this.isUsable(lease)) return lease;
-      void this.pool.destroy(lease);
+  private takeIdle(): PooledConnection | undefined {
+    for (let pooled = this.idle.pop(); pooled; pooled = this.idle.pop()) {
+      if (this.isUsable(pooled)) return pooled;
+      void this.pool.destroy(pooled);
     }
     return undefined;
   }
 
-  private dispense(): void {
-    const { max } = this.settings;
-    const mostBlocking = Math.max(1, Math.floor((max * 7) / 8));
-    while (this.holders.size < max && !this.closed) {
-      const normal = this.waiting.normal.first;
-      const blocking = this.blockingHolders < mostBlocking ? this.waiting.blocking.first : undefined;
-      const borrower = this.lastServed === 'normal' ? (blocking ?? normal) : (normal ?? blocking);
-      if (borrower === undefined) return;
-      if (this.failures > 0 && this.open.size <= this.holders.size) {
-        if (this.pause !== undefined) return;
-        this.pause = 'dialling';
-      }
-      this.withdraw(borrower);
-      this.lastServed = borrower.priority;
-      void this.lend(borrower);
-    }
-  }
-
-  private async lend(borrower: Borrower): Promise<void> {
-    const isFull = this.holders.size >= this.settings.max || this.closed;
-    this.holders.add(borrower);
-    if (borrower.priority === 'blocking') this.blockingHolders++;
-    const lease = isFull ? this.dialExtra() : (this.takeOnHand() ?? (await this.pool.acquire()));
-    try {
-      await lease.ready;
-    } catch (error) {
-      this.backOff();
-      this.giveBack(borrower, lease);
-      const others = isRejection(error as SlotwiseError)
-        ? [...this.waiting.normal, ...this.waiting.blocking]
-        : [];
-      for (const other of others) this.withdraw(other);
-      for (const failed of [borrower, ...others]) failed.onLeaseFailed(error as SlotwiseError);
-      return;
-    }
-    borrower.onLease(lease);
-    if (this.pause !== 'dialling') return;
-    this.failures = 0;
-    this.pause = undefined;
-    this.dispense();
-  }
-
-  private backOff(): void {
-    if (typeof this.pause === 'object') return;
-    this.pause = setTimeout(
-      () => {
-        this.pause = undefined;
-        this.dispense();
-      },
-      redialDelayMs(this.failures++),
-    ).unref();
+  private get mustDial(): boolean {
+    return this.open.size <= this.holders.size;
   }
 
   private dialExtra(): PooledConnection {
-    const lease = detached(() => this.dial());
-    this.extra.add(lease);
-    return lease;
+    const pooled = detached(() => this.dial());
+    this.extra.add(pooled);
+    return pooled;
   }
 
   private dial(): PooledConnection {
@@ -232,7 +194,7 @@ export class ConnectionPool {
         return sendDirect(connection, ['CLIENT', 'ID']);
       })
       .catch(() => null);
-    // A lease that is ended at birth still fails its borrower, where a closed one would be dialled again.
+    // A connection that is ended at birth still fails its lease, where a closed one would be dialled again.
     if (this.closed) setImmediate(() => connection.destroy());
     return { connection, clientId, ready };
   }

@@ -1,6 +1,8 @@
-import { redialDelayMs } from '../base/backoff';
+import { backoffMs } from '../base/backoff';
 import { clearTimeout, now, setTimeout } from '../base/timers';
 
+const FIRST_REDIAL_MS = 25;
+const LONGEST_REDIAL_MS = 400;
 /** A connection that ends sooner than this counts as a failed attempt, or one that flaps would be dialled flat out. */
 const SHORT_LIVED_MS = 250;
 
@@ -27,11 +29,16 @@ export class Redial {
   backOff(): void {
     const wasSteady = now() - this.openedAt >= SHORT_LIVED_MS;
     if (wasSteady) this.failures = 0;
-    const delayMs = wasSteady ? 0 : redialDelayMs(this.failures++);
+    const delayMs = wasSteady ? 0 : backoffMs(this.failures++, FIRST_REDIAL_MS, LONGEST_REDIAL_MS);
     this.timer = setTimeout(() => {
       this.timer = undefined;
       this.onRested();
     }, delayMs);
+  }
+
+  /** A dial has worked, and there is no one connection whose life could show more. */
+  reset(): void {
+    this.failures = 0;
   }
 
   stop(): void {

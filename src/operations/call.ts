@@ -7,22 +7,18 @@ import { type Receiver, Request, type RequestHooks } from '../routing/request';
 import { MultiKeyCommand } from './batch/multi-key';
 import { isSplittable } from './batch/multi-key-arguments';
 import { wholeClusterCall } from './cluster-wide/broadcast';
-import { checkSupported, commandRequest, commonSlot, distinctKeys } from './command';
+import { checkSupported, commandRequest, commonSlot, distinctKeys, placeholder } from './command';
 import { type CallContext, Deferred, forward } from './context';
 import type { Command } from './exactly-once/lua';
 import { exactlyOnceHooks, protect } from './exactly-once/write';
+import { prefixed } from './prefix';
 import type { DefinedScript } from './scripts/defined';
 import { readsByPattern, runsLua } from './scripts/registry';
 import type { ScriptCall } from './scripts/script';
-import { hasLoneKey, SlotGuard } from './scripts/slot-guard';
+import { SlotGuard, usesOneKey } from './scripts/slot-guard';
 
-/** Runs one command. `typed` says that it came through its own method, which shapes the reply. */
-export function call(
-  context: CallContext,
-  named: CommandSpec,
-  given: unknown[],
-  typed: boolean,
-): Promise<unknown> {
+/** Runs one command. */
+export function call(context: CallContext, named: CommandSpec, given: unknown[]): Promise<unknown> {
   const { router } = context;
   const deferred = new Deferred();
   try {
@@ -36,7 +32,7 @@ export function call(
     } else if (spec.fanOut !== undefined) {
       return router.shutdown.during(wholeClusterCall(context, spec, expand(spec, given)));
     } else {
-      router.submit(planCommand(context, spec, expand(spec, given), typed, deferred, 0));
+      router.submit(planCommand(context, spec, expand(spec, given), deferred, 0));
     }
   } catch (error) {
     deferred.reject(error as SlotwiseError);
@@ -69,21 +65,16 @@ const RECYCLING: RequestHooks = {
   },
 };
 
-/**
- * The request for a command that goes whole to one node, with all that its kind and the settings ask for.
- * `typed` says that it came through its own method, which shapes the reply.
- */
+/** The request for a command that goes whole to one node, with all that its kind and the settings ask for. */
 export function planCommand(
   context: CallContext,
   spec: CommandSpec,
   args: unknown[],
-  typed: boolean,
   receiver: Receiver,
   index: number,
 ): Request {
-  if (spec.assumed) return provisionalRequest(context, spec, args, receiver, index);
+  if (spec.assumed) return unknownCommand(context, spec, args, receiver, index);
   const request = commandRequest(spec, args, context.settings, receiver, index);
-  if (typed) request.shape = spec.shape;
   const { frame } = request;
   if (!spec.singleKey && (runsLua(frame.word) || readsByPattern(frame))) {
     const keys = keyPositions(spec, frame.fields).map((at) => frame.fields[at] as Field);
@@ -122,7 +113,8 @@ export function planScript(
 /** Has the request run a script, whole. `command` is what `exactlyOnce` would run in its place. */
 function guarded(request: Request, context: CallContext, call: ScriptCall, command: Command): Request {
   const { exactlyOnce, readFrom } = context.settings;
-  const mayFollowKey = hasLoneKey(request) && !readsByPattern(request.frame);
+  const { frame } = request;
+  const mayFollowKey = (): boolean => !readsByPattern(frame) && usesOneKey(request, call);
   if (request.keys !== undefined) request.lock = call.lock;
   const once =
     exactlyOnce &&
@@ -130,17 +122,17 @@ function guarded(request: Request, context: CallContext, call: ScriptCall, comma
       get fenced() {
         return call.fenced;
       },
-      prepare: (...attempt) => call.prepare(...attempt),
+      beforeSend: (...attempt) => call.beforeSend(...attempt),
       afterReply: (reply) => call.afterReply(reply, request),
       fromReplies: ([reply = null]) => reply,
     });
   request.hooks = new SlotGuard(once || call, context.router.topology, mayFollowKey);
   if (readFrom !== 'primary') allowReplica(request);
-  if (!request.ordered) request.lock = undefined;
   return request;
 }
 
-function provisionalRequest(
+/** Until the server has said where a command's keys are, any of its arguments may be one. */
+function unknownCommand(
   context: CallContext,
   assumed: CommandSpec,
   args: unknown[],
@@ -148,27 +140,21 @@ function provisionalRequest(
   index: number,
 ): Request {
   const { catalog } = context.state;
-  const request = commandRequest(
-    assumed,
-    [...toFields(assumed.name, args)],
-    context.settings,
-    receiver,
-    index,
-  );
-  request.provisional = {
-    lookUp: () => catalog.lookUp(context, assumed),
-    replan: () => {
-      const spec = resolve(catalog.settled(assumed), args);
-      checkSupported(spec);
-      if (spec.fanOut !== undefined) {
-        forward(context.router.shutdown.during(wholeClusterCall(context, spec, args)), receiver, index);
-        return undefined;
-      }
-      const planned = planCommand(context, spec, args, false, receiver, index);
-      // It may be in a pipeline, which could not know that it has several keys.
-      if (Array.isArray(planned.keys) && planned.ordered) planned.lock ??= { keys: planned.keyList };
-      return planned;
-    },
+  const { settings, router } = context;
+  const fields = toFields(assumed.name, args);
+  const guess = commandRequest(assumed, [...fields], settings, receiver, index);
+  const plan = (): Request | undefined => {
+    const spec = resolve(catalog.settled(assumed), args);
+    checkSupported(spec);
+    if (spec.fanOut !== undefined) {
+      forward(router.shutdown.during(wholeClusterCall(context, spec, args)), receiver, index);
+      return undefined;
+    }
+    const planned = planCommand(context, spec, args, receiver, index);
+    // It may be in a pipeline, which could not know that it has several keys.
+    if (Array.isArray(planned.keys) && planned.route.keepsOrder) planned.lock ??= { keys: planned.keyList };
+    return planned;
   };
-  return request;
+  const keys = fields.map((field) => prefixed(settings.keyPrefix, field));
+  return placeholder(guess, keys, (isWanted) => catalog.lookUp(context, assumed, guess.slot, isWanted), plan);
 }

@@ -1,25 +1,27 @@
+import { type Address, formatAddress } from '../base/address';
 import { invalidArgument, kindOf, type SlotwiseError } from '../base/errors';
 import { DEFAULT_CALL_SETTINGS } from '../base/options';
-import { assumedSpec, type CommandSpec, lookup, resolve, specFromServer } from '../commands';
+import { assumedSpec, type CommandSpec, lookup, resolve, specFromServer, untransformed } from '../commands';
 import { Frame } from '../protocol/encode';
 import type { Reply } from '../protocol/reader';
+import { NO_SLOT } from '../routing/request';
 import { type CallContext, withOptions } from './context';
 import { askNode } from './node-call';
 
-/** Other calls wait behind a lookup, so a silent node is soon left for another. */
+/** Calls wait for a lookup, so a silent node is soon left for another. */
 const FIRST_PATIENCE_MS = 600;
 const MOST_NAMES = 10_000;
 
 /** The spec of every command: from the table, or else from the server, which is asked once. */
 export class Catalog {
   private readonly learned = new Map<string, CommandSpec>();
-  private readonly lookups = new Map<string, Promise<void>>();
+  private readonly lookups = new Map<string, { done: Promise<void>; askers: (() => boolean)[] }>();
 
-  /** For a name given to `call`. Until an unknown one has been looked up, the spec is `assumed`. */
+  /** For a name given to `call`, whose reply is not transformed. Until an unknown one has been looked up, the spec is `assumed`. */
   spec(name: unknown): CommandSpec {
     const known =
       typeof name === 'string' ? (lookup(name) ?? this.learned.get(name.toUpperCase())) : undefined;
-    if (known) return known;
+    if (known) return untransformed(known);
     if (typeof name === 'string' && /^[!-~]{1,200}$/.test(name)) return assumedSpec(name);
     const given = typeof name === 'string' ? 'empty, or several words' : kindOf(name);
     throw invalidArgument(
@@ -32,21 +34,36 @@ export class Catalog {
     return this.learned.get(word) ?? { ...assumedSpec(word), assumed: false };
   }
 
-  lookUp(context: CallContext, { word }: CommandSpec): Promise<void> {
+  /** Asks the primary of the slot that the call seems to be for, so that no other shard's trouble holds it up. */
+  lookUp(context: CallContext, { word }: CommandSpec, slot = NO_SLOT, isWanted = () => false): Promise<void> {
     if (this.learned.has(word)) return Promise.resolve();
-    const lookup = this.lookups.get(word) ?? this.ask(context, word).finally(() => this.lookups.delete(word));
-    this.lookups.set(word, lookup);
-    return lookup;
+    const owner = context.router.topology.owners[slot];
+    const first = owner?.failure || owner?.isExcluded ? undefined : owner?.address;
+    const name = `${word} ${first && formatAddress(first)}`;
+    let lookup = this.lookups.get(name);
+    if (lookup === undefined) {
+      const askers: (() => boolean)[] = [];
+      const done = this.ask(context, word, first, () => askers.some((asker) => asker()));
+      lookup = { done: done.finally(() => this.lookups.delete(name)), askers };
+      this.lookups.set(name, lookup);
+    }
+    lookup.askers.push(isWanted);
+    return lookup.done;
   }
 
-  private async ask(context: CallContext, word: string): Promise<void> {
+  private async ask(
+    context: CallContext,
+    word: string,
+    first: Address | undefined,
+    isWanted: () => boolean,
+  ): Promise<void> {
     const spec = resolve(lookup('COMMAND') as CommandSpec, ['INFO']);
     const shared = { ...context, settings: DEFAULT_CALL_SETTINGS };
     for (let timeoutMs = FIRST_PATIENCE_MS; ; timeoutMs *= 2) {
       try {
         const reply = await askNode(
           withOptions(shared, { timeoutMs }),
-          undefined,
+          timeoutMs === FIRST_PATIENCE_MS ? first : undefined,
           spec,
           new Frame('COMMAND', ['INFO', word]),
         );
@@ -56,7 +73,7 @@ export class Catalog {
       } catch (error) {
         const { code } = error as SlotwiseError;
         if (code === 'NOPERM' || code === 'ERR') this.learn(word, undefined);
-        if (code !== 'TIMEOUT' || !context.router.isLookingUp) return;
+        if (code !== 'TIMEOUT' || !isWanted()) return;
       }
     }
   }

@@ -36,10 +36,25 @@ export function commandRequest(
     request = new Request(spec, slot, distinctKeys(keys), frame, settings, receiver, index);
   }
   const blockMs = spec.blocking === undefined ? undefined : blockingMs(spec, args);
-  if (blockMs !== undefined) {
-    request.blocked = new BlockingCall(request, blockMs);
-    request.ordered = false;
-  }
+  if (blockMs !== undefined) request.route = new BlockingCall(request, blockMs);
+  return request;
+}
+
+/** A request that keeps a call's place on these keys, and has its deadline, until `ready` lets it be planned. */
+export function placeholder(
+  like: Pick<Request, 'spec' | 'slot' | 'frame' | 'settings' | 'receiver' | 'index'>,
+  keys: Field[],
+  ready: (isWanted: () => boolean) => Promise<unknown>,
+  plan: () => Request | undefined,
+): Request {
+  const { spec, slot, frame, settings, receiver, index } = like;
+  const request = new Request(spec, slot, distinctKeys(keys), frame, settings, receiver, index);
+  request.route = {
+    kind: 'placeholder',
+    keepsOrder: false,
+    ready: () => ready(() => !request.settled),
+    plan,
+  };
   return request;
 }
 

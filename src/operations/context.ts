@@ -1,3 +1,4 @@
+import { Deadline } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import { type CallSettings, callSettings, type ViewOptions } from '../base/options';
 import { now } from '../base/timers';
@@ -29,10 +30,20 @@ export function withoutSignal({ router, state, settings }: CallContext): CallCon
   return { router, state, settings: callSettings({ ...settings, signal: undefined }, {}) };
 }
 
-/** For a later step of a call: the context with only the time that is left until `deadline`. */
-export function until(context: CallContext, deadline: number, changes?: ViewOptions): CallContext {
-  const changed = changes ? withOptions(context, changes) : context;
-  return withOptions(changed, { timeoutMs: Math.max(1, deadline - now()) });
+/** The context for the steps of one call, which then share a deadline: by default, `timeoutMs` from now. */
+export function withDeadline(
+  { router, state, settings }: CallContext,
+  durationMs = settings.timeoutMs,
+): CallContext & { readonly deadline: Deadline } {
+  const deadline = new Deadline(now() + durationMs, settings.deadline);
+  return { router, state, settings: callSettings(settings, { deadline }), deadline };
+}
+
+/** Resolves once the slot map is loaded. */
+export function mapLoaded({ router, settings }: CallContext, command: string): Promise<unknown> {
+  const deferred = new Deferred();
+  router.waitForMap(command, settings, deferred);
+  return deferred.promise;
 }
 
 /** A receiver that settles a promise. */

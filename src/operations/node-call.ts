@@ -1,36 +1,17 @@
 import type { Address } from '../base/address';
 import { callSettings } from '../base/options';
-import { type CommandSpec, expand, lookup, resolve } from '../commands';
+import { type CommandSpec, expand, resolve } from '../commands';
 import type { Node } from '../nodes/node';
 import type { Frame } from '../protocol/encode';
 import type { Reply } from '../protocol/reader';
 import { answeredWithError } from '../routing/errors';
-import { NO_FRAME, NO_SLOT, type Receiver, Request, type RequestHooks } from '../routing/request';
+import { NO_SLOT, Request, type RequestHooks } from '../routing/request';
+import { toNode } from '../routing/route';
 import { checkSupported, commandRequest, unsupported } from './command';
 import { type CallContext, Deferred } from './context';
 import { withFence } from './scripts/raw';
 import { runsLua } from './scripts/registry';
 import { scriptError } from './scripts/script';
-
-/** A request for no replies. It gives a wait the deadline and the signal of a call, and `close` ends it at once. */
-export function waitingRequest(
-  { settings }: CallContext,
-  command: string,
-  receiver: Receiver,
-  index = 0,
-): Request {
-  const spec = { ...(lookup('PING') as CommandSpec), name: command };
-  const request = new Request(spec, NO_SLOT, undefined, NO_FRAME, settings, receiver, index);
-  request.replies = 0;
-  return request;
-}
-
-/** Resolves once the slot map is loaded. */
-export function mapLoaded(context: CallContext, command: string): Promise<unknown> {
-  const deferred = new Deferred();
-  context.router.submit(waitingRequest(context, command, deferred));
-  return deferred.promise;
-}
 
 /** These can fail with an error that quotes the source, line breaks and all. */
 function compilesLua({ name }: CommandSpec): boolean {
@@ -47,7 +28,7 @@ export function askNode(
 ): Promise<Reply> {
   const deferred = new Deferred<Reply>();
   const request = new Request(spec, NO_SLOT, undefined, frame, context.settings, deferred, 0);
-  request.pinned = node;
+  request.route = toNode(node);
   request.hooks = hooks ?? (compilesLua(spec) ? withFence((reply) => reply) : undefined);
   context.router.submit(request);
   return deferred.promise;
@@ -62,12 +43,9 @@ const FIRST_ANSWER: RequestHooks = {
 export async function callNode(
   context: CallContext,
   node: Address,
-  name: unknown,
+  named: CommandSpec,
   given: unknown[],
-  typed = false,
 ): Promise<Reply> {
-  const { catalog } = context.state;
-  const named = catalog.spec(name);
   context.router.shutdown.guard(named.name);
   const spec = resolve(named, given);
   checkSupported(spec);
@@ -81,15 +59,14 @@ export async function callNode(
     deferred,
     0,
   );
-  request.pinned = node;
+  if (request.route.kind === 'blocking') request.route.address = node;
+  else request.route = toNode(node);
   if (runsLua(spec.word))
     request.hooks = withFence((reply) =>
       reply instanceof Error ? scriptError(reply, spec, request) : reply,
     );
   else request.hooks = compilesLua(spec) ? withFence(FIRST_ANSWER.afterReply) : FIRST_ANSWER;
-  if (typed) request.shape = spec.shape;
   request.slot = NO_SLOT;
-  request.ordered = false;
   context.router.submit(request);
   return deferred.promise;
 }

@@ -80,20 +80,18 @@ export function hasTag(key: Field): boolean {
   return tagEnd(typeof key === 'string' ? key : key.toString('latin1')) !== -1;
 }
 
-const ABSENT = ':slotwise-guard';
+const ABSENT = ':slotwise:';
 
-/** A key that nobody has, in the slot of this one. It starts as this one does, so that an ACL's `app:*` covers both. */
+/** A key that nobody has, in the slot of this one. It starts and ends with it, so an ACL pattern with a `*` covers both. */
 export function absentKeyBeside(key: Field): Field {
   if (typeof key !== 'string') return Buffer.from(absentName(key.toString('latin1'), key), 'latin1');
   return absentName(key, key);
 }
 
 function absentName(name: string, key: Field): string {
-  if (tagEnd(name) !== -1) return name + ABSENT;
+  if (tagEnd(name) !== -1) return name + ABSENT + name;
   const isTagItself = name !== '' && !name.includes('{') && !name.includes('}');
-  return isTagItself
-    ? `${name}{${name}}${ABSENT}`
-    : `${name.split('{')[0]}{${tagFor(keySlot(key))}}${ABSENT}`;
+  return `${name.split('{')[0]}{${isTagItself ? name : tagFor(keySlot(key))}}${ABSENT}${name}`;
 }
 
 const tags = new Map<number, string>();

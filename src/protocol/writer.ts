@@ -34,14 +34,18 @@ export class Writer {
     return this.chunkedBytes + this.end - this.start;
   }
 
-  add(first: Frame): void {
+  /** Returns how many commands that was. */
+  add(first: Frame): number {
+    let count = 0;
     for (let frame: Frame | undefined = first; frame !== undefined; frame = frame.next) {
       const { fields } = frame;
       this.reserve(0);
       this.end = writeLength(this.slab, this.end, ARRAY, fields.length + 1);
       this.addField(frame.word);
       for (let i = 0; i < fields.length; i++) this.addField(fields[i] as Field);
+      count++;
     }
+    return count;
   }
 
   /** Hands over what was added. Follow it with `release`. */

@@ -1,11 +1,10 @@
 import { isUtf8 } from 'node:buffer';
-import { invalidArgument, SlotwiseError } from '../base/errors';
+import { invalidArgument } from '../base/errors';
 import type { Events } from '../base/events';
 import { SilenceTimer } from '../base/stalls';
-import { now } from '../base/timers';
-import { type CallContext, Deferred, until } from '../operations/context';
-import { mapLoaded, waitingRequest } from '../operations/node-call';
+import { type CallContext, Deferred, mapLoaded, withDeadline } from '../operations/context';
 import { toBytes, toFields } from '../protocol/encode';
+import type { Holdup } from '../routing/errors';
 import type { Router } from '../routing/router';
 import { Reconciler } from './reconciler';
 import { type Listeners, Subscription } from './subscription';
@@ -33,31 +32,27 @@ export class Subscriptions {
 
   /** Resolves once the servers have confirmed every channel. If it rejects, none is left subscribed. */
   async subscribe(
-    context: CallContext,
+    outer: CallContext,
     kind: Kind,
     channels: unknown,
     listeners: Listeners,
   ): Promise<Unsubscribable> {
-    const { router } = context;
+    const context = withDeadline(outer);
+    const { router, settings } = context;
     const names = toFields(kind, Array.isArray(channels) ? [...channels] : [channels]).map(toBytes);
     router.shutdown.guard(kind);
-    const deadline = now() + context.settings.timeoutMs;
     if (!router.topology.loaded) await mapLoaded(context, kind);
     const subscription = new Subscription(listeners, this.events);
     const confirmed = new Deferred();
-    const limit = waitingRequest(until(context, deadline), kind, confirmed);
-    subscription.settle = (error) => {
-      router.untrack(limit);
-      if (error) confirmed.reject(error);
-      else confirmed.resolve(undefined);
-    };
-    if (router.track(limit)) this.add(subscription, kind, names);
+    const holdup = (): Holdup => this.holdup();
+    const wait = router.wait({ command: kind, endsAtClose: true, holdup }, settings, confirmed);
+    subscription.settle = (error) => (error ? wait.reject(error) : wait.resolve());
+    if (!wait.settled) this.add(subscription, kind, names);
     try {
       await confirmed.promise;
     } catch (error) {
-      const failure = this.explain(error as SlotwiseError, kind);
       void this.remove(subscription);
-      throw failure;
+      throw error;
     } finally {
       subscription.settle = undefined;
     }
@@ -93,16 +88,10 @@ export class Subscriptions {
     });
   }
 
-  private explain(error: SlotwiseError, command: Kind): SlotwiseError {
-    if (error.code !== 'TIMEOUT') return error;
+  private holdup(): Holdup {
     const cause = this.reconciler.failure;
-    const message = `${command} was not confirmed within timeoutMs. ${cause?.message ?? 'Its node does not serve it now.'}`;
-    return new SlotwiseError('TIMEOUT', message, {
-      outcome: 'not-applied',
-      command,
-      node: cause?.node,
-      cause,
-    });
+    const reason = `was not confirmed. ${cause?.message ?? 'Its node does not serve it now.'}`;
+    return { reason, node: cause?.node === undefined ? undefined : { label: cause.node }, cause };
   }
 }
 

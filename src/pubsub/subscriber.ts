@@ -20,7 +20,7 @@ export interface SubscriberListener {
 /** One command about one topic, so that it has one reply. */
 class Change implements PendingCommand {
   readonly frame: Frame;
-  readonly replies = 1;
+  replies = 1;
   readonly buffers = false;
   readonly asking = false;
   readonly runsInBackground = false;

@@ -1,28 +1,39 @@
 import { AbortWatch } from '../base/abort-watch';
-import { Deadlines } from '../base/deadlines';
+import { type Deadline, Deadlines, type Timed } from '../base/deadlines';
+import type { CallSettings } from '../base/options';
 import { now } from '../base/timers';
 import type { NodeBacklog } from '../nodes/node';
 import type { Request } from './request';
 
-/** Why the client stops waiting for a request. */
+/** Why the client stops waiting. */
 export type Interruption = 'TIMEOUT' | 'ABORTED' | 'CLOSED';
+
+/** Whatever a call waits for: a `Request`, or else a `Wait`. */
+export interface Waiter extends Timed<Waiter> {
+  readonly command: string;
+  readonly settings: CallSettings;
+  readonly size: number;
+  /** Whether `close` ends it at once, and does not let it finish. */
+  readonly endsAtClose: boolean;
+  backlog: NodeBacklog | undefined;
+  interrupt(why: Interruption): void;
+}
 
 const WINDOW: Limits = { commands: 1024, bytes: 4 << 20 };
 /** One batch takes at most this share of a node's backlog. */
 const WINDOW_SHARE = 1 / 8;
 
-/** The requests in progress: their deadlines, their signals, and what they count against. */
+/** Everything that calls wait for. Deadlines, signals and `close` all reach it from here, wherever it waits. */
 export class Backlog {
   readonly windowLimits: Limits;
+  private unsettled = 0;
+  /** Over all nodes. */
   private commands = 0;
   private bytes = 0;
-  private readonly deadlines = new Deadlines<Request>((request) => this.interrupt(request, 'TIMEOUT'));
-  private readonly signals = new AbortWatch<Request>((request) => this.interrupt(request, 'ABORTED'));
+  private readonly deadlines = new Deadlines<Waiter>((waiter) => waiter.interrupt('TIMEOUT'));
+  private readonly signals = new AbortWatch<Waiter>((waiter) => waiter.interrupt('ABORTED'));
 
-  constructor(
-    readonly limits: Limits,
-    private readonly interrupt: (request: Request, why: Interruption) => void,
-  ) {
+  constructor(readonly limits: Limits) {
     this.windowLimits = {
       commands: Math.min(WINDOW.commands, limits.commands * WINDOW_SHARE),
       bytes: Math.min(WINDOW.bytes, limits.bytes * WINDOW_SHARE),
@@ -30,7 +41,7 @@ export class Backlog {
   }
 
   get idle(): boolean {
-    return this.commands === 0;
+    return this.unsettled === 0;
   }
 
   isFull({ commands, bytes }: NodeBacklog): boolean {
@@ -45,40 +56,75 @@ export class Backlog {
     return bytes <= this.windowLimits.bytes && this.bytes < this.limits.bytes;
   }
 
-  admit(request: Request, backlog: NodeBacklog, start: number): void {
-    this.deadlines.add(request, request.settings.timeoutMs, start);
-    this.count(request, backlog);
+  admit(waiter: Waiter, backlog: NodeBacklog, start: number): void {
+    const { timeoutMs, deadline } = waiter.settings;
+    const durationMs = deadline === undefined ? timeoutMs : Math.max(0, Math.min(timeoutMs, deadline.leftMs));
+    this.deadlines.add(waiter, durationMs, start);
+    this.track(waiter, backlog);
   }
 
   /** Admits a part of a request on the terms of the whole. */
   admitPart(part: Request, whole: Request, backlog: NodeBacklog): void {
     part.window = whole.window;
-    if (whole.timerList === undefined) this.deadlines.add(part, part.settings.timeoutMs, now());
-    else this.deadlines.share(part, whole);
-    this.count(part, backlog);
+    part.window?.count(part, 1);
+    if (whole.timerList === undefined) this.admit(part, backlog, now());
+    else {
+      this.deadlines.share(part, whole);
+      this.track(part, backlog);
+    }
   }
 
-  moveDeadline(request: Request, deadline: number): void {
+  /** Starts as many of a large batch's pieces as there is room for. */
+  fill(window: BatchWindow): void {
+    for (let piece = window.take(); piece; piece = window.take()) {
+      window.count(piece, 1);
+      this.admit(piece, window.backlog, now());
+    }
+  }
+
+  /** A piece has settled, which makes room for another. While a large batch moves on, so does its call's deadline. */
+  slide(window: BatchWindow, piece: Request): void {
+    const { deadline, timeoutMs } = piece.settings;
+    if (piece.backlog !== undefined) window.count(piece, -1);
+    if (deadline && window.hasMore) deadline.expiresAt = Math.max(deadline.expiresAt, now() + timeoutMs);
+    this.fill(window);
+  }
+
+  moveDeadline(request: Request, expiresAt: number): void {
     const time = now();
     this.deadlines.remove(request);
-    this.deadlines.add(request, Math.max(0, deadline - time), time);
+    this.deadlines.add(request, Math.max(0, expiresAt - time), time);
   }
 
-  release(request: Request): void {
-    const { backlog, size } = request;
+  /** It has settled. With `isOwed`, its reply is still to come, and it counts against its node until `forget`. */
+  release(waiter: Waiter, isOwed = false): void {
+    if (waiter.backlog === undefined) return;
+    const { signal, deadline } = waiter.settings;
+    this.unsettled--;
+    this.deadlines.remove(waiter);
+    if (signal !== undefined) this.signals.remove(signal, waiter);
+    deadline?.count(-1);
+    if (!isOwed) this.forget(waiter);
+  }
+
+  forget(waiter: Waiter): void {
+    const { backlog, size } = waiter;
     if (backlog === undefined) return;
-    request.backlog = undefined;
+    waiter.backlog = undefined;
     backlog.commands--;
     backlog.bytes -= size;
     this.commands--;
     this.bytes -= size;
-    request.window?.count(request, -1);
-    this.deadlines.remove(request);
-    const { signal } = request.settings;
-    if (signal !== undefined) this.signals.remove(signal, request);
   }
 
-  requests(): Request[] {
+  cancel(deadline: Deadline): void {
+    deadline.cancelled = true;
+    if (deadline.waiters === 0) return;
+    for (const waiter of this.waiters())
+      if (waiter.settings.deadline?.isWithin(deadline)) waiter.interrupt('ABORTED');
+  }
+
+  waiters(): Waiter[] {
     return this.deadlines.items();
   }
 
@@ -86,15 +132,16 @@ export class Backlog {
     this.deadlines.stop();
   }
 
-  private count(request: Request, backlog: NodeBacklog): void {
-    request.backlog = backlog;
+  private track(waiter: Waiter, backlog: NodeBacklog): void {
+    const { signal, deadline } = waiter.settings;
+    waiter.backlog = backlog;
     backlog.commands++;
-    backlog.bytes += request.size;
+    backlog.bytes += waiter.size;
+    this.unsettled++;
     this.commands++;
-    this.bytes += request.size;
-    request.window?.count(request, 1);
-    const { signal } = request.settings;
-    if (signal !== undefined) this.signals.add(signal, request);
+    this.bytes += waiter.size;
+    if (signal !== undefined) this.signals.add(signal, waiter);
+    deadline?.count(1);
   }
 }
 
@@ -118,6 +165,10 @@ export class BatchWindow {
     readonly backlog: NodeBacklog,
     private readonly limits: Limits,
   ) {}
+
+  get hasMore(): boolean {
+    return this.next < this.pieces.length;
+  }
 
   add(piece: Request): void {
     piece.window = this;

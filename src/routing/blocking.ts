@@ -1,25 +1,25 @@
-import { SilenceTimer } from '../base/stalls';
-import { now, sleep } from '../base/timers';
+import type { Address } from '../base/address';
+import { now } from '../base/timers';
 import { keyPositions, withBlockingMs } from '../commands';
 import { type Connection, sendDirect } from '../connection/connection';
 import { Lease } from '../nodes/lease';
 import type { Node } from '../nodes/node';
 import type { PooledConnection } from '../nodes/pool';
+import { unblock } from '../nodes/unblock';
 import { type Field, Frame } from '../protocol/encode';
 import type { Reply } from '../protocol/reader';
 import type { Backlog, Interruption } from './backlog';
 import type { Request } from './request';
+import type { RouteBase } from './route';
 
-/** How long the server has to confirm that a blocked command was withdrawn, or to send more of its item. */
-const UNBLOCK_MS = 1000;
-const UNBLOCK_RETRY_MS = 5;
-
-/** A request that may block, and the state that it keeps between attempts. */
-export class BlockingCall {
+/** The route of a request that may block: a lease of its own, and the state that it keeps between attempts. */
+export class BlockingCall implements RouteBase {
+  readonly kind = 'blocking';
+  readonly keepsOrder = false;
+  address: Address | undefined = undefined;
   /** Set once the caller has stopped waiting. The server's answer then says whether an item was taken. */
   interruption: Interruption | undefined = undefined;
   private lease: Lease | undefined = undefined;
-  private unblockTimer: SilenceTimer | undefined = undefined;
   /** The deadline with the command's own wait added. */
   private deadline: number | undefined = undefined;
   private waitEndsAt = Infinity;
@@ -27,13 +27,9 @@ export class BlockingCall {
 
   constructor(
     private readonly request: Request,
-    private readonly blockMs: number,
+    readonly blockMs: number,
   ) {
     this.fields = [...request.frame.fields];
-  }
-
-  get awaitsLease(): boolean {
-    return this.lease !== undefined && this.lease.pooled === undefined;
   }
 
   /**
@@ -42,9 +38,10 @@ export class BlockingCall {
    */
   start(node: Node, backlog: Backlog): void {
     const { request, blockMs, fields } = this;
-    this.lease = new Lease(node, 'blocking', (connection) => {
+    this.lease = new Lease(node, 'blocking');
+    this.lease.send(request, (connection) => {
       const isRetry = this.deadline !== undefined;
-      this.deadline ??= request.deadline + blockMs;
+      this.deadline ??= request.expiresAt + blockMs;
       if (!isRetry && blockMs > 0) this.waitEndsAt = now() + blockMs;
       const { spec } = request;
       const shortens = isRetry && this.waitEndsAt < Infinity;
@@ -55,41 +52,26 @@ export class BlockingCall {
       if (spec.word === 'XREAD') pinStreamEnds(request, connection, fields);
       backlog.moveDeadline(request, this.deadline);
     });
-    this.lease.send(request);
   }
 
   /** The deadline while it waits to be sent again. */
   retryDeadline(time: number): number {
-    return Math.min(this.deadline ?? this.request.deadline, time + this.request.settings.timeoutMs);
+    return Math.min(this.deadline ?? this.request.expiresAt, time + this.request.settings.timeoutMs);
   }
 
   /** The attempt is over. */
   end(): void {
-    this.unblockTimer?.cancel();
-    // A CLIENT UNBLOCK may still be on its way, and must not hit the next borrower.
-    this.lease?.end(this.interruption === undefined);
+    this.lease?.end(true);
     this.lease = undefined;
   }
 
-  /** Has the server end the wait. Closing the socket instead could lose an item that is on its way here. */
+  /** Has the server end the wait, and keeps the lease until then. */
   interrupt(why: Interruption): void {
-    if (this.interruption !== undefined) return;
+    const { lease } = this;
+    if (this.interruption !== undefined || lease === undefined) return;
     this.interruption = why;
-    const { node, pooled } = this.lease as Lease;
-    const { connection, clientId } = pooled as PooledConnection;
-    this.unblockTimer = new SilenceTimer(
-      UNBLOCK_MS,
-      () => connection.destroy(),
-      () => connection.progress,
-    );
-    const unblock = async (): Promise<void> => {
-      const id = (await clientId) as number;
-      // 0 means that the command has not reached the server yet, or has just been answered.
-      while (!connection.idle && (await node.sendDirect('CLIENT', 'UNBLOCK', id, 'ERROR')) === 0) {
-        await sleep(UNBLOCK_RETRY_MS);
-      }
-    };
-    unblock().catch(() => connection.halfClose());
+    this.lease = undefined;
+    void unblock(lease.pooled as PooledConnection, lease.node).then(() => lease.end(true));
   }
 }
 
@@ -97,7 +79,7 @@ export class BlockingCall {
  * In `XREAD`, `$` means "after what is there now". Sent again to another node, it would skip whatever came
  * in between. So this asks where each such stream ends, just ahead of the read, and puts that in `fields`.
  */
-export function pinStreamEnds(request: Request, connection: Connection, fields: Field[]): void {
+function pinStreamEnds(request: Request, connection: Connection, fields: Field[]): void {
   const keys = keyPositions(request.spec, fields);
   for (const at of keys) {
     const idAt = at + keys.length;

@@ -1,18 +1,17 @@
 import { SlotwiseError } from '../base/errors';
-import { now } from '../base/timers';
 import { checkReply, stripPrefix, transformReply } from '../commands/replies';
 import type { Node } from '../nodes/node';
 import { errorCode, firstUnsafeInteger, type RawReply } from '../protocol/reader';
 import type { Topology } from '../topology/topology';
-import type { Backlog, BatchWindow, Interruption } from './backlog';
+import type { Backlog, Interruption } from './backlog';
 import type { Dispatcher } from './dispatcher';
-import * as failures from './errors';
-import type { Gate } from './gate';
+import * as errors from './errors';
 import type { KeyLocks } from './key-locks';
 import { looksEmpty } from './replica-reads';
 import { NO_FRAME, type Request, Resend } from './request';
 import type { Retries } from './retry';
 import { type RetryableError, retryableErrorIn } from './retry-table';
+import { TO_REPLICA } from './route';
 import type { Shutdown } from './shutdown';
 
 /** The way back: judges each reply, loss and interruption, and settles each request exactly once. */
@@ -22,7 +21,6 @@ export class Completion {
   constructor(
     private readonly topology: Topology,
     private readonly backlog: Backlog,
-    private readonly gate: Gate,
     private readonly locks: KeyLocks,
     private readonly dispatcher: Dispatcher,
     private readonly retries: Retries,
@@ -30,7 +28,9 @@ export class Completion {
   ) {}
 
   onReply(request: Request, reply: RawReply, unsafeInteger: bigint | undefined): void {
-    if (request.mayUseReplica && !this.trustsReplica(request, reply)) {
+    if (request.settled) {
+      this.backlog.forget(request);
+    } else if (request.route === TO_REPLICA && !this.trustsReplica(request, reply)) {
       this.retries.toPrimary(request, reply instanceof Error ? reply : undefined);
     } else if (request.hooks === undefined) {
       this.answer(request, reply, unsafeInteger);
@@ -42,17 +42,26 @@ export class Completion {
   }
 
   onLost(request: Request, error: SlotwiseError): void {
-    if (this.retries.afterLoss(request, error)) return;
-    const interruption = request.blocked?.interruption;
-    if (interruption) this.abandon(request, interruption);
-    else this.fail(request, failures.connectionFailed(request, error));
+    if (request.settled) {
+      this.backlog.forget(request);
+      return;
+    }
+    const interruption = interruptionOf(request);
+    if (interruption) {
+      this.abandon(request, interruption);
+      return;
+    }
+    const failure = this.retries.afterLoss(request, error);
+    if (failure) this.fail(request, failure);
   }
 
   interrupt(request: Request, why: Interruption): void {
-    if (request.settled) return;
-    const mayTakeItem = request.written && !request.spec.retryable;
-    if (request.blocked && mayTakeItem && why !== 'TIMEOUT') request.blocked.interrupt(why);
-    else this.abandon(request, why);
+    const { route, written, settled } = request;
+    if (settled) return;
+    const isBlocked = route.kind === 'blocking' && written && why !== 'TIMEOUT';
+    if (isBlocked) route.interrupt(why);
+    // A blocked write may have taken an item, which only the server's answer can tell.
+    if (!isBlocked || request.spec.retryable) this.abandon(request, why, written);
   }
 
   observe(request: Request): void {
@@ -69,32 +78,26 @@ export class Completion {
     request.receiver.resolve(value, request.index);
   }
 
-  fail(request: Request, error: SlotwiseError): void {
+  fail(request: Request, error: SlotwiseError, isOwed = false): void {
     const node = request.node ?? this.topology.owners[request.slot];
     (node?.counters ?? this.topology.unattributed).errors++;
-    this.settle(request);
+    this.settle(request, isOwed);
     request.receiver.reject(error, request.index);
   }
 
-  /** Takes the request out of everything that it is in. */
-  settle(request: Request): void {
+  /** Takes the request out of everything that it is in. `isOwed` says that a connection has yet to answer it. */
+  settle(request: Request, isOwed = false): void {
     request.settled = true;
     request.frame = NO_FRAME;
     this.observe(request);
     request.hooks?.onSettled?.();
-    request.session?.onSettled(request);
-    if (this.gate.closed) this.gate.remove(request);
-    this.backlog.release(request);
-    if (request.window !== undefined) this.slide(request.window);
+    if (request.route.kind === 'session') request.route.session.onSettled(request);
+    request.retry?.isolation?.leave();
+    if (request.window !== undefined) this.backlog.slide(request.window, request);
+    this.backlog.release(request, isOwed);
     this.dispatcher.remove(request);
-    if (this.locks.active) this.locks.leave(request);
+    if (request.lockWaiter !== undefined) this.locks.leave(request);
     if (this.shutdown.begun) this.shutdown.check();
-  }
-
-  /** Starts as many of a large batch's pieces as there is room for. */
-  slide(window: BatchWindow): void {
-    for (let piece = window.take(); piece; piece = window.take())
-      this.backlog.admit(piece, window.backlog, now());
   }
 
   private trustsReplica({ node, spec }: Request, reply: RawReply): boolean {
@@ -103,7 +106,8 @@ export class Completion {
   }
 
   private answer(request: Request, reply: RawReply, unsafeInteger: bigint | undefined): void {
-    const { shape, settings, spec } = request;
+    const { settings, spec } = request;
+    const { shape } = spec;
     if (typeof reply === 'object' && reply instanceof Error) {
       this.onError(request, reply);
       return;
@@ -112,7 +116,7 @@ export class Completion {
     if (!spec.singleKey || shape !== undefined || request.hooks !== undefined)
       checkReply(spec.word, request.frame, reply, spec.fanOut);
     if (unsafeInteger !== undefined && !settings.bigints) {
-      this.fail(request, failures.unsafeIntegerError(spec.name, unsafeInteger, request.node?.label));
+      this.fail(request, errors.unsafeIntegerError(spec.name, unsafeInteger, request.node?.label));
     } else {
       if (request.retry !== undefined) this.dispatcher.parked.cancelBackoffs();
       if (settings.keyPrefix !== '') stripPrefix(settings.keyPrefix, spec, reply);
@@ -122,18 +126,20 @@ export class Completion {
 
   private onError(request: Request, error: Error): void {
     const node = request.node as Node;
-    const refusal = request.retry?.isBound ? undefined : retryableErrorIn(error, node.address);
-    const interruption = request.blocked?.interruption;
+    const { route } = request;
+    const refusal = retryableErrorIn(error, node.address);
+    const interruption = interruptionOf(request);
+    if (route.kind === 'lease') route.wasRefused = refusal !== undefined;
     // A lone server's name passes to its successor, which only a new connection reaches.
     if (this.topology.standalone && errorCode(error) === 'READONLY') node.reconnect();
     if (interruption && (refusal || errorCode(error) === 'UNBLOCKED')) {
       request.written = false;
       this.abandon(request, interruption);
-    } else if (refusal) this.onRefusal(request, refusal, error);
+    } else if (refusal && route.kind !== 'lease') this.onRefusal(request, refusal, error);
     else
       this.fail(
         request,
-        error instanceof SlotwiseError ? error : failures.answeredWithError(request, error, node),
+        error instanceof SlotwiseError ? error : errors.answeredWithError(request, error, node),
       );
   }
 
@@ -147,22 +153,39 @@ export class Completion {
     try {
       this.retries.afterRefusal(request, refusal, error);
     } catch (unmapped) {
-      this.fail(request, failures.connectionFailed(request, unmapped as SlotwiseError));
+      this.fail(request, errors.connectionFailed(request, unmapped as SlotwiseError));
     }
   }
 
   /** Gives up on a request, and with it on the pieces of its batch that wait for the same node. */
-  private abandon(request: Request, why: Interruption): void {
-    const awaited = request.queue && this.dispatcher.parked.nodeAwaitedBy(request.queue);
-    const holdup = this.locks.isWaiting(request)
-      ? { reason: `waited for an earlier command on its key, in slot ${request.slot}` }
-      : failures.holdupOf(request, awaited, this.topology);
-    const errors = new Map<string, SlotwiseError>();
+  private abandon(request: Request, why: Interruption, isOwed = false): void {
+    const holdup = this.holdupOf(request);
+    const shared = new Map<string, SlotwiseError>();
     for (const piece of [request, ...(request.window?.takeRest() ?? [])]) {
-      const kind = `${piece.spec.name} ${failures.outcomeOf(piece)}`;
-      const error = errors.get(kind) ?? failures.interrupted(piece, why, holdup);
-      errors.set(kind, error);
-      if (!piece.settled) this.fail(piece, error);
+      const kind = `${piece.command} ${errors.outcomeOf(piece)}`;
+      const error = shared.get(kind) ?? errors.interrupted(piece, why, holdup);
+      shared.set(kind, error);
+      if (!piece.settled) this.fail(piece, error, isOwed);
     }
   }
+
+  private holdupOf(request: Request): errors.Holdup {
+    const { queue, route, slot } = request;
+    if (this.locks.isWaiting(request))
+      return { reason: `waited for an earlier command on its key, in slot ${slot}` };
+    const { parked } = this.dispatcher;
+    const awaited = queue && parked.nodeAwaitedBy(queue);
+    if (awaited && queue && parked.awaitsLease(queue)) {
+      const reason = `waited for a leased connection to ${awaited.label}. If all are in use, raise pool.max`;
+      return { node: awaited, reason };
+    }
+    if (route.kind === 'placeholder' && this.topology.loaded)
+      return { reason: 'waited for a server to answer a question that must come first' };
+    return errors.holdupOf(request, awaited, this.topology);
+  }
+}
+
+/** Set if the request is blocked on a server, and its caller has stopped waiting. */
+function interruptionOf({ route }: Request): Interruption | undefined {
+  return route.kind === 'blocking' ? route.interruption : undefined;
 }

@@ -3,6 +3,7 @@ import { now } from '../base/timers';
 import type { Connection } from '../connection/connection';
 import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
+import type { Priority } from '../nodes/pool';
 import { SLOT_COUNT } from '../protocol/slot';
 import type { Topology } from '../topology/topology';
 import type { Backlog } from './backlog';
@@ -10,17 +11,11 @@ import { HeldRequests } from './held-requests';
 import { ParkedQueues } from './parked-queues';
 import { chooseReplica, needsExists, ReadWithExists } from './replica-reads';
 import { NO_SLOT, type Request, RetryState } from './request';
+import { TO_PRIMARY, TO_REPLICA } from './route';
 import { SlotQueue } from './slot-queue';
 
-/** No retry is sent closer than this to its deadline. */
+/** A request that has been held up is not sent closer than this to its deadline. */
 const LAST_RETRY_MS = 150;
-
-/** How the dispatcher ends a request itself. */
-export interface DispatchOutcomes {
-  /** A request for no replies was only waiting for the map. */
-  onMapReady(request: Request): void;
-  onTurnedAway(request: Request, error: SlotwiseError): void;
-}
 
 /**
  * Picks each request's node, and keeps order. The rule: a slot's requests in flight are all on one
@@ -30,78 +25,80 @@ export class Dispatcher {
   readonly parked = new ParkedQueues((queue) => this.advance(queue));
   private readonly queues = new Map<number, SlotQueue>();
   private readonly inFlight = new Uint32Array(SLOT_COUNT);
+  /** The ordered requests in flight that an `ASK` has taken to a migration's target. */
+  private readonly onTargets = new Set<Request>();
   private turns = 0;
 
   constructor(
     private readonly topology: Topology,
     private readonly backlog: Backlog,
-    private readonly outcomes: DispatchOutcomes,
+    private readonly onTurnedAway: (request: Request, error: SlotwiseError) => void,
   ) {}
 
   /** `isNew` says that it comes straight from its caller, and not in the wake of another's end. */
   dispatch(request: Request, isNew = false): void {
-    const { slot } = request;
-    let queue: SlotQueue | undefined;
+    const { slot, route } = request;
     request.turn = this.turns++;
-    if (request.ordered) {
-      queue = this.queues.size === 0 ? undefined : this.queues.get(slot);
+    request.ordered = route.keepsOrder && slot !== NO_SLOT;
+    if (!isNew && !request.spec.retryable && isAboutToExpire(request)) return;
+    const isQueued = request.ordered && this.queues.size > 0 && this.queues.has(slot);
+    if (route === TO_PRIMARY && request.ordered && !isQueued) {
       const owner = this.topology.owners[slot];
-      if (queue === undefined && owner?.open !== undefined && request.session === undefined) {
+      if (owner?.open !== undefined) {
         if (this.send(request, owner, isNew)) this.hold(slot);
         return;
       }
-    } else if (request.mayUseReplica) {
+    } else if (route === TO_REPLICA) {
       const node = this.destination(request);
       if (node?.open !== undefined) {
         this.send(request, node, isNew);
         return;
       }
-    }
-    if (queue !== undefined) {
-      queue.join(request);
-      if (queue.idle) this.advance(queue);
+    } else if (route.kind === 'lease') {
+      route.lease.send(request, (connection) => this.prepare(request, route.lease.node, connection));
       return;
     }
-    queue = this.queueFor(request);
+    const queue = this.queueFor(request);
     queue.join(request);
-    this.advance(queue);
+    if (!isQueued || queue.idle) this.advance(queue);
   }
 
-  /** The request is no longer in flight, or in a queue. */
+  /** The request has settled, and leaves its flight or its queue. */
   remove(request: Request): void {
     const { queue, slot } = request;
-    if (queue !== undefined) {
-      queue.forget(request);
-      if (queue.size === 0) this.advance(queue);
-      return;
+    if (request.node !== undefined) {
+      if (request.retry?.holds) this.queues.get(slot)?.held?.onServed();
+      this.land(request);
+      if (request.ordered && this.queues.size > 0 && queue === undefined) this.advanceIfClear(slot);
     }
-    if (request.node === undefined) return;
-    request.node = undefined;
-    if (request.retry?.holds) this.queues.get(slot)?.held?.onServed();
-    if (!request.ordered) request.blocked?.end();
-    else if (--(this.inFlight[slot] as number) === 0 && this.queues.size > 0) this.advanceSlot(slot);
+    if (queue === undefined) return;
+    queue.forget(request);
+    if (queue.size === 0 || queue.held?.isDue) this.advance(queue);
   }
 
   /** Takes back a request that did not run, to send it, or its `parts`, again in its place. */
   takeBack(request: Request, failedAttempts: number, parts = [request]): void {
+    const held = request.queue?.held;
     const queue = this.queueFor(request);
+    this.land(request);
+    if (held) {
+      for (const part of parts) if (part !== request) held.add(queue.own(part));
+      return;
+    }
     for (const part of parts) queue.takeBack(part);
     queue.sendHeadOnly ||= parts.length === 1 && !request.asking;
     queue.failedAttempts = Math.max(queue.failedAttempts, failedAttempts);
-    request.node = undefined;
-    request.blocked?.end();
-    if (request.ordered) (this.inFlight[request.slot] as number)--;
     this.advance(queue);
   }
 
-  /** Takes back a request that must wait for a migration. Only later requests on its keys wait with it. */
+  /** Takes back a request that must wait for a migration or for its target. Only later ones on its keys wait with it. */
   holdBack(request: Request): void {
+    const wasHeld = request.queue !== undefined;
     const queue = this.queueFor(request);
-    queue.held ??= new HeldRequests(() => queue.idle && this.advance(queue));
-    queue.held.expect(request);
+    this.land(request);
+    if (wasHeld) return;
+    this.heldIn(queue).expect(request);
     queue.takeBack(request);
-    request.node = undefined;
-    (this.inFlight[request.slot] as number)--;
     this.advance(queue);
   }
 
@@ -112,9 +109,11 @@ export class Dispatcher {
 
   /** Frees a request in flight from its slot's order, so that it can wait without holding up the rest. */
   leaveOrder(request: Request): void {
-    if (!request.ordered) return;
+    if (!request.ordered || request.queue !== undefined) return;
     request.ordered = false;
-    if (--(this.inFlight[request.slot] as number) === 0) this.advanceSlot(request.slot);
+    this.onTargets.delete(request);
+    (this.inFlight[request.slot] as number)--;
+    this.advanceIfClear(request.slot);
   }
 
   /** New requests for the slot must wait for those in flight. */
@@ -126,20 +125,21 @@ export class Dispatcher {
     for (let slot = 0; slot < SLOT_COUNT; slot++) this.hold(slot);
   }
 
-  advanceSlot(slot: number): void {
-    const queue = this.queues.get(slot);
-    if (queue !== undefined) this.advance(queue);
-  }
-
   onNodeChange(node: Node, error: SlotwiseError | undefined): void {
-    if (error && isRejection(error) && !node.isReader) this.turnAway(node, error);
+    if (error && isRejection(error) && !node.isReader) this.turnAway(this.parked.queuesAt(node), error);
+    if (node.failure && !error) this.stopWaitingFor(node);
     this.parked.wake(node);
   }
 
-  /** Fails what waits for this node or, with none, for the map. */
-  turnAway(node: Node | undefined, error: SlotwiseError): void {
-    for (const queue of this.parked.queuesAt(node)) {
-      for (let head = queue.head(); head; head = queue.head()) this.outcomes.onTurnedAway(head, error);
+  onPoolChange(node: Node, error: SlotwiseError | undefined): void {
+    if (error && isRejection(error)) this.turnAway(this.parked.leaseQueuesAt(node), error);
+    // A call that waits for a lease meets no redirect.
+    if (this.parked.offerLeases(node)) this.topology.poll();
+  }
+
+  turnAway(queues: SlotQueue[], error: SlotwiseError): void {
+    for (const queue of queues) {
+      for (let head = queue.head(); head; head = queue.head()) this.onTurnedAway(head, error);
     }
   }
 
@@ -150,22 +150,55 @@ export class Dispatcher {
     return queue;
   }
 
+  private heldIn(queue: SlotQueue): HeldRequests {
+    queue.held ??= new HeldRequests(() => queue.idle && this.advance(queue));
+    return queue.held;
+  }
+
   /** Returns whether the request goes alone: later ones for its slot must wait for its reply. */
   private send(request: Request, node: Node, eager = false): boolean {
     const connection = node.open as Connection;
-    request.node = node;
+    const { route, retry } = request;
     node.counters.commands++;
-    if (request.blocked !== undefined) {
-      request.blocked.start(node, this.backlog);
-      return false;
-    }
     if (request.ordered) (this.inFlight[request.slot] as number)++;
-    const goesAlone = request.hooks?.beforeSend?.(request, node, connection) === true;
-    if (request.mayUseReplica && node.isReader && !node.profile.missesAreReliable && needsExists(request))
-      connection.send(new ReadWithExists(request), eager);
-    else if (request.session === undefined) connection.send(request, eager);
-    else request.session.send(request, node);
+    if (retry?.askAt && request.ordered) this.onTargets.add(request);
+    const goesAlone = this.prepare(request, node, connection);
+    if (route === TO_PRIMARY && retry === undefined) connection.send(request, eager);
+    else if (route.kind === 'blocking') route.start(node, this.backlog);
+    else if (request.session) request.session.send(request, node);
+    else connection.send(needsExists(request, node) ? new ReadWithExists(request) : request, eager);
     return goesAlone;
+  }
+
+  private prepare(request: Request, node: Node, connection: Connection): boolean {
+    request.node = node;
+    return request.hooks?.beforeSend?.(request, node, connection) === true;
+  }
+
+  /** The request is no longer in flight. One that is held has already been counted out. */
+  private land(request: Request): void {
+    const { route } = request;
+    request.node = undefined;
+    if (this.onTargets.size > 0) this.onTargets.delete(request);
+    if (route.kind === 'blocking') route.end();
+    else if (request.ordered && request.queue === undefined) (this.inFlight[request.slot] as number)--;
+  }
+
+  /** A target has fallen silent. What it has been sent now holds up only its own keys, and the source serves the rest. */
+  private stopWaitingFor(target: Node): void {
+    for (const request of this.onTargets) {
+      if (request.node !== target) continue;
+      const queue = this.queueFor(request);
+      this.onTargets.delete(request);
+      this.heldIn(queue).add(queue.own(request));
+      (this.inFlight[request.slot] as number)--;
+      this.advanceIfClear(request.slot);
+    }
+  }
+
+  private advanceIfClear(slot: number): void {
+    const queue = this.inFlight[slot] === 0 ? this.queues.get(slot) : undefined;
+    if (queue !== undefined) this.advance(queue);
   }
 
   /** Sends the next round of a queue, or leaves it to wait for whatever it needs first. */
@@ -173,60 +206,60 @@ export class Dispatcher {
     this.parked.leave(queue);
     queue.idle = false;
     if (queue.slot !== undefined && this.inFlight[queue.slot] !== 0) return;
-    const released = queue.held?.release();
-    if (released) {
-      queue.restore(released);
-      queue.backedOff = true;
-    }
-    const head = queue.backedOff ? this.headWithTimeLeft(queue) : queue.head();
+    queue.restoreHeld();
+    const head = this.nextToSend(queue);
     if (head === undefined) {
       queue.idle = queue.size > 0;
       if (!queue.idle) this.close(queue);
-    } else if (queue.failedAttempts > 0) {
+      return;
+    }
+    if (queue.failedAttempts > 0) {
       this.parked.backOff(queue);
-    } else if (head.replies === 0 && this.topology.loaded) {
-      this.outcomes.onMapReady(head);
-    } else {
-      const node = this.destination(head);
-      if (node?.open) this.sendRound(queue, head, node);
-      else this.waitFor(node, queue, head);
+      return;
+    }
+    const node = this.destination(head);
+    const priority = node && leaseNeededBy(head, node);
+    if (node?.open === undefined) this.waitFor(node, queue, head);
+    else if (priority === undefined || node.leases.hasRoom(priority)) this.sendRound(queue, head, node);
+    else {
+      this.parked.parkForLease(queue, node, priority);
+      head.session?.onPoolFull?.();
     }
   }
 
-  /**
-   * A retry that is on the wire at the deadline would turn a proven `'not-applied'` into `'unknown'`. So
-   * requests that are about to expire leave the queue, and wait for that.
-   */
-  private headWithTimeLeft(queue: SlotQueue): Request | undefined {
-    const time = now();
+  private nextToSend(queue: SlotQueue): Request | undefined {
     for (let head = queue.head(); head; head = queue.head()) {
-      const marginMs = Math.min(LAST_RETRY_MS, head.settings.timeoutMs / 4);
-      if (head.timerList === undefined || head.deadline - time > marginMs) return head;
-      head.retry ??= new RetryState();
-      head.retry.lastError ??= queue.lastError;
-      queue.shift();
+      const target = head.ordered && head.asking ? this.destination(head) : undefined;
+      if (queue.backedOff && isAboutToExpire(head)) {
+        head.retry ??= new RetryState();
+        head.retry.lastError ??= queue.lastError;
+        queue.shift();
+      } else if (target?.failure && !target.open) {
+        this.giveUpOnTarget(target, head);
+        this.heldIn(queue).expect(head);
+      } else return head;
     }
     return undefined;
   }
 
-  private destination({ retry, pinned, slot, mayUseReplica, settings }: Request): Node | undefined {
-    const address = retry?.askAt ?? pinned;
+  private destination({ retry, route, slot, settings }: Request): Node | undefined {
+    const address = retry?.askAt ?? route.address;
     if (address) return this.topology.nodeAt(address);
     if (slot === NO_SLOT) return this.topology.anyPrimary();
     const owner = this.topology.owners[slot];
-    const shard = mayUseReplica && owner ? this.topology.shards.get(owner) : undefined;
+    const shard = route === TO_REPLICA && owner ? this.topology.shards.get(owner) : undefined;
     return (shard && chooseReplica(shard, settings.readFrom)) ?? owner;
   }
 
   /**
-   * A round is the head alone if the queue is wary; else the run of requests that an `ASK` sent to the same
+   * A round is the head alone after a refusal; else the run of requests that an `ASK` sent to the same
    * node; else everything, to the owner, which says `ASK` again, in order, for those that need it.
    * A session's requests take another connection, so they make a round of their own.
    */
   private sendRound(queue: SlotQueue, head: Request, node: Node): void {
     const { asking, session } = head;
     let isCut = false;
-    for (let request: Request | undefined = head; request && !isCut; request = queue.head()) {
+    for (let request: Request | undefined = head; request && !isCut; request = this.nextToSend(queue)) {
       if (request.session !== session) break;
       if (asking && !(request.asking && this.destination(request) === node)) break;
       if (!asking && request.retry) request.retry.askAt = undefined;
@@ -244,19 +277,37 @@ export class Dispatcher {
   }
 
   private waitFor(node: Node | undefined, queue: SlotQueue, head: Request): void {
-    const isTrouble = node ? node.failure !== undefined : this.topology.loaded;
-    if (isTrouble) {
+    if (node?.failure && head.asking) {
+      queue.failedAttempts = (head.retry as RetryState).attempts;
+      this.giveUpOnTarget(node, head);
+      this.parked.backOff(queue);
+      return;
+    }
+    if (node ? node.failure : this.topology.loaded) {
       queue.sendHeadOnly = true;
       this.topology.refresh();
     }
     node?.connect();
-    if (isTrouble && head.retry?.askAt) {
-      // Only the owner knows whether the slot is still on its way to that node.
-      head.retry.askAt = undefined;
-      queue.failedAttempts = head.retry.attempts;
-      this.parked.backOff(queue);
-    } else {
-      this.parked.park(queue, node, node !== undefined && head.slot === NO_SLOT && !head.pinned);
-    }
+    this.parked.park(queue, node, node !== undefined && head.slot === NO_SLOT && !head.route.address);
   }
+
+  /** Only the slot's owner knows whether it is still on its way to that node, so the next attempt goes there. */
+  private giveUpOnTarget(target: Node, request: Request): void {
+    const retry = request.retry as RetryState;
+    retry.askAt = undefined;
+    retry.lastError = target.failure;
+    target.connect();
+    this.topology.refresh();
+  }
+}
+
+/** A request that keeps its slot's order would hold up the whole slot, so it is lent a connection beyond the limit. */
+function leaseNeededBy({ route, session, ordered }: Request, node: Node): Priority | undefined {
+  if (route.kind === 'blocking') return 'blocking';
+  return session && !ordered && !session.hasLease(node) ? session.priority : undefined;
+}
+
+/** On the wire at its deadline, a request would turn a proven `'not-applied'` into `'unknown'`. So it waits for that. */
+function isAboutToExpire({ timerList, expiresAt, settings }: Request): boolean {
+  return timerList !== undefined && expiresAt - now() <= Math.min(LAST_RETRY_MS, settings.timeoutMs / 4);
 }

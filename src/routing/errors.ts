@@ -3,13 +3,13 @@ import { type Outcome, SlotwiseError } from '../base/errors';
 import type { Node } from '../nodes/node';
 import { errorCode, serverError } from '../protocol/reader';
 import type { Topology } from '../topology/topology';
-import type { Interruption, Limits } from './backlog';
+import type { Interruption, Limits, Waiter } from './backlog';
 import { NO_SLOT, type Request } from './request';
 
 /** What holds a request up, as words to follow "it". */
 export interface Holdup {
   reason: string;
-  node?: Node | undefined;
+  node?: Pick<Node, 'label'> | undefined;
   cause?: unknown;
 }
 
@@ -18,8 +18,11 @@ const BEFORE_RUNNING = new Set(['CROSSSLOT', 'NOAUTH', 'NOSCRIPT']);
 
 const MAY_HAVE_RUN = 'It may or may not have run: check before you repeat it.';
 
+/** A request, or a wait, which has none of a request's history. */
+type Failed = Pick<Waiter, 'command' | 'settings'> & Partial<Pick<Request, 'written' | 'retry' | 'spec'>>;
+
 /** What is proven of a request that has no reply. */
-export function outcomeOf(request: Request): Outcome {
+export function outcomeOf(request: Failed): Outcome {
   return request.written || request.retry?.inDoubt ? 'unknown' : 'not-applied';
 }
 
@@ -44,13 +47,23 @@ export function unsafeIntegerError(command: string, value: bigint, node: string 
 }
 
 /** The connection failed, or was turned away, and the request will not be sent again. */
-export function connectionFailed(request: Request, cause: SlotwiseError): SlotwiseError {
-  const command = request.spec.name;
+export function connectionFailed(request: Failed, cause: SlotwiseError): SlotwiseError {
+  const { command } = request;
   const outcome = outcomeOf(request);
   const message = request.written
     ? `${command} was sent, but got no reply. ${cause.message} ${MAY_HAVE_RUN}`
     : cause.message;
   return new SlotwiseError(cause.code, message, { outcome, command, node: cause.node, cause });
+}
+
+/** The server has hung up on the request again and again, on connections that carried nothing else. */
+export function endsConnections(request: Request, cause: SlotwiseError): SlotwiseError {
+  const { command } = request;
+  const message =
+    `${command} ends every connection to ${cause.node} that carries it, so it is not sent again. Most likely its ` +
+    "reply is over the server's client-output-buffer-limit, or its arguments are over client-query-buffer-limit " +
+    'or proto-max-bulk-len.';
+  return new SlotwiseError(cause.code, message, { outcome: 'unknown', command, node: cause.node, cause });
 }
 
 export function queueFull(command: string, node: Node | undefined, limits: Limits): SlotwiseError {
@@ -69,8 +82,8 @@ export function clientClosed(command: string): SlotwiseError {
   });
 }
 
-export function interrupted(request: Request, why: Interruption, holdup: Holdup): SlotwiseError {
-  const { name } = request.spec;
+export function interrupted(request: Failed, why: Interruption, holdup: Holdup): SlotwiseError {
+  const name = request.command;
   const { timeoutMs, signal } = request.settings;
   const outcome = outcomeOf(request);
   const what = {
@@ -79,7 +92,7 @@ export function interrupted(request: Request, why: Interruption, holdup: Holdup)
     CLOSED: 'was ended by close()',
   }[why];
   const effect =
-    outcome === 'not-applied' ? ' It did not run.' : request.spec.retryable ? '' : ` ${MAY_HAVE_RUN}`;
+    outcome === 'not-applied' ? ' It did not run.' : request.spec?.retryable ? '' : ` ${MAY_HAVE_RUN}`;
   return new SlotwiseError(why, `${name} ${what}: it ${holdup.reason.replace(/\.$/, '')}.${effect}`, {
     outcome,
     command: name,
@@ -90,36 +103,35 @@ export function interrupted(request: Request, why: Interruption, holdup: Holdup)
 
 /** Explains a request that is in flight, or in a queue that waits for `awaited`. */
 export function holdupOf(request: Request, awaited: Node | undefined, topology: Topology): Holdup {
-  const { slot, retry, blocked, pinned } = request;
-  const node =
-    request.node ?? awaited ?? (pinned ? topology.nodes.get(formatAddress(pinned)) : topology.owners[slot]);
-  const forSlot = slot === NO_SLOT ? '' : ` for slot ${slot}`;
-  if (node && (blocked?.awaitsLease || request.session?.awaitsLease(node))) {
-    return {
-      node,
-      reason: `waited for a leased connection to ${node.label}. If all are in use, raise pool.max`,
-    };
-  }
-  if (node && blocked?.interruption) return { node, reason: `was waiting for an item on ${node.label}` };
+  const { slot, retry, route } = request;
+  const named = route.address && topology.nodes.get(formatAddress(route.address));
+  const node = request.node ?? awaited ?? (route.address ? named : topology.owners[slot]);
+  if (node && route.kind === 'blocking' && route.interruption)
+    return { node, reason: `was waiting for an item on ${node.label}` };
   if (node && request.written)
-    return { node, reason: `was sent${forSlot} to ${node.label}, which has not answered` };
-  if (!topology.loaded && !pinned) {
+    return { node, reason: `was sent${forSlot(slot)} to ${node.label}, which has not answered` };
+  return slotHoldup(slot, node, topology, retry?.lastError ?? request.queue?.lastError);
+}
+
+/** Explains a wait for a slot's node, which may last have given this error. */
+export function slotHoldup(slot: number, node: Node | undefined, topology: Topology, cause?: Error): Holdup {
+  if (!topology.loaded && node === undefined) {
     const { failures } = topology;
     const reason = `waited for the slot map. ${failures.map(({ message }) => message).join(' ')}`;
     return { reason, cause: failures[0] };
   }
   if (node?.failure) {
-    return {
-      node,
-      reason: `waited for ${node.label}${forSlot}. ${node.failure.message}`,
-      cause: node.failure,
-    };
+    const { failure, label } = node;
+    return { node, reason: `waited for ${label}${forSlot(slot)}. ${failure.message}`, cause: failure };
   }
   if (node === undefined && slot !== NO_SLOT) {
     return { reason: `needs slot ${slot}, which no node serves. Assign the slot, or repair the cluster` };
   }
-  const cause = retry?.lastError ?? request.queue?.lastError;
-  if (cause === undefined) return { node, reason: `waited its turn${forSlot}` };
+  if (cause === undefined) return { node, reason: `waited its turn${forSlot(slot)}` };
   const advice = errorCode(cause) === 'TRYAGAIN' ? '. The slot is half migrated: finish moving it' : '';
-  return { node, reason: `was held up${forSlot} by: ${cause.message}${advice}`, cause };
+  return { node, reason: `was held up${forSlot(slot)} by: ${cause.message}${advice}`, cause };
+}
+
+function forSlot(slot: number): string {
+  return slot === NO_SLOT ? '' : ` for slot ${slot}`;
 }

@@ -9,7 +9,7 @@ const LONGEST_POLL_MS = 100;
 const POLL_MS_FOR_EACH_KEY = 0.25;
 
 /**
- * The requests of one slot that wait for a migration, and the later ones on their keys. Now and then the oldest
+ * The requests of one slot that wait for a migration or for its target, and the later ones on their keys. Now and then the oldest
  * on each key is tried again. Once one is served, they all are.
  */
 export class HeldRequests {
@@ -34,13 +34,22 @@ export class HeldRequests {
   /** Takes a request from the head of the queue if it must wait, and returns whether it must. */
   take(request: Request): boolean {
     if (!this.refused.delete(request) && !this.isBehindAnother(request)) return false;
+    this.add(request);
+    return true;
+  }
+
+  /** One that is still in flight holds its keys until it is back. */
+  add(request: Request): void {
     request.retry ??= new RetryState();
-    this.polls = request.retry.holds++;
     request.retry.lastError ??= this.cause;
+    this.polls = request.retry.holds++;
     this.requests.push(request);
     this.holdKeys(request);
     this.schedule();
-    return true;
+  }
+
+  get isDue(): boolean {
+    return this.due !== undefined;
   }
 
   /** A request that was held has been sent, and has settled. */
@@ -56,11 +65,11 @@ export class HeldRequests {
     this.due = undefined;
     this.requests = [];
     this.oldest.clear();
-    if (due === 'all') return requests;
     const released: Request[] = [];
     for (const request of requests) {
-      (this.isBehindAnother(request) ? this.requests : released).push(request);
-      this.holdKeys(request);
+      const stays = request.node !== undefined || this.isBehindAnother(request);
+      (stays ? this.requests : released).push(request);
+      if (stays || due === 'oldest') this.holdKeys(request);
     }
     if (requests.length > 0) this.schedule();
     return released;

@@ -1,20 +1,18 @@
 import Denque from 'denque';
 import type { Field } from '../protocol/encode';
 import { keyIdentity } from '../protocol/slot';
-import { NO_FRAME, Request } from './request';
+import type { Request } from './request';
 
 /** Keys on which later requests must wait for this one's reply, because it may be refused where they would run. */
 export interface LockRequest {
   readonly keys: readonly Field[];
-  /** Requests of one lane are refused alike, so they need not wait for each other. */
+  /** Requests of one group are refused alike, so they need not wait for each other. */
   shareGroup?: unknown;
-  /** It is for a script that the node may lack. If it has to queue behind another lane, it takes `SENT_WHOLE`. */
-  readonly optional?: boolean;
-  /** It only holds the keys: see `hold`. */
-  readonly sendsNothing?: boolean;
+  /** It is for a script that the node may lack. If it has to queue behind another group, it takes `SENT_WHOLE`. */
+  readonly mayBeMissing?: boolean;
 }
 
-/** The lane of scripts that go with their source. Any script may follow them, since only a migration refuses them. */
+/** The group of scripts that go with their source. Any script may follow them, since only a migration refuses them. */
 export const SENT_WHOLE = Symbol('sent whole');
 
 interface Lock {
@@ -28,14 +26,17 @@ interface Lock {
 }
 
 export interface LockWaiter {
-  readonly request: Request;
+  /** Unset once it has left. */
+  request: Request | undefined;
   /** The locks that it has been given. */
   held: Lock[];
   /** How many it still waits for. */
   missing: number;
+  /** It takes its locks in turn, but is not sent before `resume`. */
+  isPaused: boolean;
 }
 
-/** First-come locks on keys. A request with no claim only passes through them; while none exists they cost nothing. */
+/** First-come locks on keys. A request with no lock of its own only passes through them; while none exists they cost nothing. */
 export class KeyLocks {
   private readonly locks = new Map<string, Lock>();
   /** Locks whose queue may now move. Worked off in a loop, since a chain of them can be a million long. */
@@ -48,11 +49,11 @@ export class KeyLocks {
     return this.locks.size > 0;
   }
 
-  /** Dispatches the request now, or once the earlier claims on its keys have ended. */
-  enter(request: Request): void {
+  /** Sends the request now, or once the earlier locks on its keys have ended. */
+  enter(request: Request, isPaused = false): void {
     const keys = request.keyList.map(keyIdentity);
-    if (keys.some((key) => this.locks.has(key))) {
-      this.queue(request, keys);
+    if (isPaused || keys.some((key) => this.locks.has(key))) {
+      this.queue(request, keys, isPaused);
       return;
     }
     const wanted = request.lock;
@@ -64,14 +65,14 @@ export class KeyLocks {
         this.locks.set(key, lock);
         held.push(lock);
       }
-      request.lockWaiter = { request, held, missing: 0 };
+      request.lockWaiter = { request, held, missing: 0, isPaused };
     }
-    this.dispatch(request, true);
+    this.send(request, true);
   }
 
-  private queue(request: Request, keys: string[]): void {
+  private queue(request: Request, keys: string[], isPaused: boolean): void {
     const distinct = new Set(keys);
-    const waiter: LockWaiter = { request, held: [], missing: distinct.size };
+    const waiter: LockWaiter = { request, held: [], missing: distinct.size, isPaused };
     request.lockWaiter = waiter;
     let followsOwnGroup = true;
     for (const key of distinct) {
@@ -87,41 +88,43 @@ export class KeyLocks {
       const ahead = lock.queue.peekBack();
       if (ahead || lock.holders > 0)
         followsOwnGroup &&=
-          (ahead ? ahead.request.lock?.shareGroup : lock.shareGroup) === request.lock?.shareGroup;
+          (ahead ? ahead.request?.lock?.shareGroup : lock.shareGroup) === request.lock?.shareGroup;
       lock.queue.push(waiter);
       this.freed.push(lock);
     }
     this.grant();
-    if (waiter.missing > 0 && !followsOwnGroup && request.lock?.optional)
+    if (waiter.missing > 0 && !followsOwnGroup && request.lock?.mayBeMissing)
       request.lock.shareGroup = SENT_WHOLE;
   }
 
-  /** Takes the locks of a request's keys on behalf of nothing that is sent, and gives the way to free them. */
-  hold({ spec, slot, keys, keyList, settings, receiver }: Request): () => void {
-    const standIn = new Request(spec, slot, keys, NO_FRAME, settings, receiver, 0);
-    standIn.lock = { keys: keyList, sendsNothing: true };
-    this.enter(standIn);
-    return () => {
-      standIn.settled = true;
-      this.leave(standIn);
-    };
+  resume({ lockWaiter: waiter }: Request): void {
+    if (waiter === undefined) return;
+    waiter.isPaused = false;
+    if (waiter.missing === 0) this.pass(waiter);
+    this.grant();
+  }
+
+  /** From within `send`: another request takes this one's place, on some of its keys. */
+  handOver(from: Request, to: Request): void {
+    const waiter = from.lockWaiter as LockWaiter;
+    waiter.request = to;
+    for (const lock of waiter.held) lock.holder = to;
+    to.lockWaiter = waiter;
+    from.lockWaiter = undefined;
   }
 
   isWaiting(request: Request): boolean {
     return (request.lockWaiter?.missing ?? 0) > 0;
   }
 
-  /** The request has settled. */
+  /** The request has settled, or gives up its place. */
   leave(request: Request): void {
     const { lockWaiter } = request;
     if (lockWaiter === undefined) return;
     request.lockWaiter = undefined;
-    for (const lock of lockWaiter.held) this.release(lock);
+    lockWaiter.request = undefined;
+    for (const lock of lockWaiter.held.splice(0)) this.release(lock);
     this.grant();
-  }
-
-  private dispatch(request: Request, isNew = false): void {
-    if (!request.lock?.sendsNothing) this.send(request, isNew);
   }
 
   private release(lock: Lock): void {
@@ -136,35 +139,46 @@ export class KeyLocks {
     this.granting = true;
     for (let lock = this.freed.shift(); lock; lock = this.freed.shift()) {
       for (let waiter = lock.queue?.peekFront(); waiter; waiter = lock.queue?.peekFront()) {
-        if (!mayHold(waiter.request, lock) && !waiter.request.settled) break;
+        const { request } = waiter;
+        if (request && !mayHold(request, lock)) break;
         lock.queue?.shift();
-        if (!waiter.request.settled) this.give(lock, waiter);
+        if (request) this.give(lock, waiter, request);
       }
       if (lock.holders === 0 && this.locks.get(lock.key) === lock) this.locks.delete(lock.key);
     }
     this.granting = false;
   }
 
-  private give(lock: Lock, waiter: LockWaiter): void {
-    const { request } = waiter;
+  private give(lock: Lock, waiter: LockWaiter, request: Request): void {
     lock.holders++;
     lock.shareGroup = request.lock?.shareGroup;
     lock.holder = request;
     waiter.held.push(lock);
-    if (--waiter.missing > 0) return;
-    this.dispatch(request);
-    if (request.lock?.keys.length === request.keyList.length) return;
-    const claimed = new Set(request.lock?.keys.map(keyIdentity));
-    for (const held of waiter.held) if (!claimed.has(held.key)) this.release(held);
-    waiter.held = waiter.held.filter(({ key }) => claimed.has(key));
-    if (claimed.size === 0) request.lockWaiter = undefined;
+    if (--waiter.missing === 0 && !waiter.isPaused) this.pass(waiter);
+  }
+
+  /** Sends a request that has all its locks, and frees those that it does not want. */
+  private pass(waiter: LockWaiter): void {
+    this.send(waiter.request as Request, false);
+    const { request, held } = waiter;
+    if (request === undefined) return;
+    const wanted = new Set(request.lock?.keys.map(keyIdentity));
+    waiter.held = held.filter(({ key }) => wanted.has(key));
+    for (const lock of held) {
+      if (!wanted.has(lock.key)) this.release(lock);
+      else if (lock.queue) this.freed.push(lock);
+    }
+    if (wanted.size === 0) request.lockWaiter = undefined;
   }
 }
 
 function mayHold({ lock: wanted, keys }: Request, lock: Lock): boolean {
   if (lock.holders === 0) return true;
-  if (wanted?.optional && lock.shareGroup === SENT_WHOLE) return true;
+  // One that shared the lock would be sent ahead of a holder that still waits.
+  const ahead = lock.holder?.lockWaiter;
+  if (ahead && (ahead.missing > 0 || ahead.isPaused)) return false;
+  if (wanted?.mayBeMissing && lock.shareGroup === SENT_WHOLE) return true;
   if (wanted?.shareGroup === undefined || wanted.shareGroup !== lock.shareGroup) return false;
   // Scripts are refused alike only if they travel together: between two writes, anyone may load one.
-  return !wanted.optional || Array.isArray(keys) || !lock.holder?.written;
+  return !wanted.mayBeMissing || Array.isArray(keys) || !lock.holder?.written;
 }

@@ -7,17 +7,17 @@ import type { Node } from '../nodes/node';
 import { Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/reader';
 import type { Shard } from '../topology/topology';
-import type { Request } from './request';
+import { NO_SLOT, type Request } from './request';
+import { TO_PRIMARY, TO_REPLICA } from './route';
 
 /** A cursor holds for one server only, and `TOUCH` is for the primary's eviction. */
 const PRIMARY_ONLY = new Set(['HSCAN', 'SSCAN', 'ZSCAN', 'CLUSTERSCAN', 'TOUCH']);
 
 /** Lets a request go to a replica, if it is a read that one can serve. */
 export function allowReplica(request: Request): void {
-  if (!request.ordered || !isForReplicas(request.spec)) return;
-  request.mayUseReplica = true;
-  request.ordered = false;
-  if (request.lock?.optional) request.lock = undefined;
+  if (request.route !== TO_PRIMARY || request.slot === NO_SLOT || !isForReplicas(request.spec)) return;
+  request.route = TO_REPLICA;
+  request.lock = undefined;
 }
 
 function isForReplicas({ readOnly, name }: CommandSpec): boolean {
@@ -40,7 +40,7 @@ export function chooseReplica(shard: Shard, readFrom: ReadFrom): Node | undefine
     const { reader } = replica;
     // This also dials it, and so finds out when one that failed is back.
     reader.profile.refresh(time);
-    if (reader.failure !== undefined || time < reader.excludedUntil) continue;
+    if (reader.failure !== undefined || reader.isExcluded) continue;
     // It may be empty, so it serves only while the primary cannot.
     if (reader.profile.isOutOfSync && !primary.failure) continue;
     if (byLatency) {
@@ -63,15 +63,17 @@ function isNothing(reply: RawReply): boolean {
   return typeof reply === 'number' ? reply <= 0 : reply === null || (reply as string).length === 0;
 }
 
-/** Whether only counting its keys can show that one is missing. An hooks has frames, and a check, of its own. */
-export function needsExists({ spec: { word }, keys, hooks }: Request): boolean {
-  return word !== 'MGET' && Array.isArray(keys) && hooks === undefined;
+/** Whether only counting its keys can show that one is missing on this node. Hooks have a check of their own. */
+export function needsExists({ spec: { word }, keys, hooks }: Request, { isReader, profile }: Node): boolean {
+  return (
+    isReader && !profile.missesAreReliable && word !== 'MGET' && Array.isArray(keys) && hooks === undefined
+  );
 }
 
 /** Sends `EXISTS` behind a read, and makes the reply empty if a key was not there. */
 export class ReadWithExists implements PendingCommand {
   readonly frame: Frame;
-  readonly replies = 2;
+  replies = 2;
   readonly asking = false;
   readonly runsInBackground = false;
 

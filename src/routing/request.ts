@@ -1,5 +1,5 @@
 import type { Address } from '../base/address';
-import type { Timed, TimerList } from '../base/deadlines';
+import type { TimerList } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
 import type { CallSettings } from '../base/options';
 import type { CommandSpec } from '../commands';
@@ -8,18 +8,18 @@ import type { PendingCommand } from '../connection/matcher';
 import type { Node, NodeBacklog } from '../nodes/node';
 import { type Field, Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/reader';
-import type { BatchWindow } from './backlog';
-import type { BlockingCall } from './blocking';
+import type { BatchWindow, Interruption, Waiter } from './backlog';
 import type { Completion } from './completion';
-import type { Provisional } from './gate';
+import type { Isolation } from './isolation';
 import type { LockRequest, LockWaiter } from './key-locks';
+import { type Route, TO_PRIMARY } from './route';
 import type { Session } from './session';
 import type { SlotQueue } from './slot-queue';
 
 /** The slot of a request that has no key. */
 export const NO_SLOT = -1;
 
-/** For a request that sends nothing, or no longer needs its arguments. */
+/** For a request whose hooks make its frames, or that no longer needs its arguments. */
 export const NO_FRAME = new Frame('', []);
 
 /** Who is told how a request ended. `index` is the request's place in whatever it is part of. */
@@ -30,7 +30,7 @@ export interface Receiver {
   divide?(index: number): Request[] | undefined;
 }
 
-/** The hooks' word that its command did not run, and is to be sent again in its place. */
+/** The hooks' word that their command did not run, and is to be sent again in its place. */
 export class Resend {
   static readonly Now = new Resend(false);
   static readonly Later = new Resend(true);
@@ -42,7 +42,7 @@ export class Resend {
 
 /** What a command is wrapped in: a transaction, a script, a ledger. */
 export interface RequestHooks {
-  /** Set if the latest attempt runs Lua: see `Exchange`. */
+  /** Set if the latest attempt runs Lua: see `PendingCommand`. */
   readonly fenced?: ReadonlySet<number> | undefined;
   /** Sets the frame for an attempt. Returns whether later requests for the slot must wait for its reply. */
   beforeSend?(request: Request, node: Node, connection: Connection): boolean;
@@ -51,7 +51,7 @@ export interface RequestHooks {
    * trusted as a refusal; a `SlotwiseError` is final.
    */
   afterReply(reply: RawReply, request: Request): RawReply | Resend;
-  /** The attempt was written and then lost. Returns whether the hooks makes a resend safe. */
+  /** The attempt was written and then lost. Returns whether the hooks make a resend safe. */
   onLost?(request: Request): boolean;
   onSettled?(): void;
 }
@@ -65,42 +65,32 @@ export class RetryState {
   askAt: Address | undefined = undefined;
   /** Whether the last attempt followed an `ASK`. */
   wasAsked = false;
-  /** It is for one connection, and is never sent again. */
-  isBound = false;
-  /** How often it has been held back for a migration. Its `attempts` start afresh each time. */
+  /** Set once a server has hung up on it. */
+  isolation: Isolation | undefined = undefined;
+  /** How often it has been held back for a migration, or for its target. */
   holds = 0;
   /** An attempt may have run. No later refusal clears this. */
   inDoubt = false;
 }
 
-/** A command, a piece of a batch or a transaction: to the router, a slot, bytes and a count of replies. */
-export class Request implements PendingCommand, Timed<Request> {
+/** A command, a piece of a batch or a transaction: to the router, a slot, a route and some frames. */
+export class Request implements PendingCommand, Waiter {
   // Set by whoever makes it.
-  replies = 1;
-  /** How the reply is presented, if not as it came. */
-  shape: CommandSpec['shape'] = undefined;
+  route: Route = TO_PRIMARY;
   hooks: RequestHooks | undefined = undefined;
   lock: LockRequest | undefined = undefined;
-  /** Whether it keeps its place among the requests for its slot. */
-  ordered: boolean;
-  /** Until a replica has failed it. */
-  mayUseReplica = false;
-  /** Set if it must go to this node. */
-  pinned: Address | undefined = undefined;
-  /** Set if it may block, and so needs a leased connection. */
-  blocked: BlockingCall | undefined = undefined;
-  /** Set if it goes on its caller's own connections. */
-  session: Session | undefined = undefined;
-  provisional: Provisional | undefined = undefined;
 
   // Where it is now.
   completion: Completion | undefined = undefined;
   lockWaiter: LockWaiter | undefined = undefined;
   queue: SlotQueue | undefined = undefined;
+  /** Whether it has a place among the requests for its slot. */
+  ordered = false;
   /** Rises in the order that requests are dispatched. */
   turn = 0;
   /** The node that has it, until that answers. */
   node: Node | undefined = undefined;
+  replies = 1;
   written = false;
   settled = false;
   retry: RetryState | undefined = undefined;
@@ -109,10 +99,10 @@ export class Request implements PendingCommand, Timed<Request> {
   backlog: NodeBacklog | undefined = undefined;
   size: number;
   window: BatchWindow | undefined = undefined;
-  deadline = 0;
-  timerList: TimerList<Request> | undefined = undefined;
-  earlier: Request | undefined = undefined;
-  later: Request | undefined = undefined;
+  expiresAt = 0;
+  timerList: TimerList<Waiter> | undefined = undefined;
+  earlier: Waiter | undefined = undefined;
+  later: Waiter | undefined = undefined;
 
   constructor(
     readonly spec: CommandSpec,
@@ -124,8 +114,23 @@ export class Request implements PendingCommand, Timed<Request> {
     readonly receiver: Receiver,
     readonly index: number,
   ) {
-    this.ordered = slot !== NO_SLOT;
     this.size = frame.size;
+  }
+
+  get command(): string {
+    return this.spec.name;
+  }
+
+  /** Whether it may wait for ever, as a blocking command does. */
+  get endsAtClose(): boolean {
+    const { kind } = this.route;
+    return kind === 'blocking' || (kind === 'lease' && this.spec.blocking !== undefined);
+  }
+
+  /** Set if it goes on connections that others do not share. */
+  get session(): Session | undefined {
+    const { route } = this;
+    return route.kind === 'session' ? route.session : this.retry?.isolation;
   }
 
   get buffers(): boolean {
@@ -150,10 +155,14 @@ export class Request implements PendingCommand, Timed<Request> {
   }
 
   onReply(reply: RawReply, unsafeInteger: bigint | undefined): void {
-    if (!this.settled) (this.completion as Completion).onReply(this, reply, unsafeInteger);
+    (this.completion as Completion).onReply(this, reply, unsafeInteger);
   }
 
   onLost(error: SlotwiseError): void {
-    if (!this.settled) (this.completion as Completion).onLost(this, error);
+    (this.completion as Completion).onLost(this, error);
+  }
+
+  interrupt(why: Interruption): void {
+    (this.completion as Completion).interrupt(this, why);
   }
 }

@@ -3,25 +3,32 @@ import { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
 import { now } from '../base/timers';
 import { isRejection } from '../connection/handshake';
+import { ConnectionError } from '../connection/socket';
 import type { Node } from '../nodes/node';
 import { errorCode } from '../protocol/reader';
 import type { Topology } from '../topology/topology';
 import type { Backlog } from './backlog';
 import type { Dispatcher } from './dispatcher';
-import { type Request, Resend, RetryState } from './request';
+import { connectionFailed, endsConnections } from './errors';
+import { Isolation } from './isolation';
+import { NO_SLOT, type Request, Resend, RetryState } from './request';
 import { HalfMigrated, type Redirect, type RetryableError, retryableErrorIn } from './retry-table';
+import { TO_REPLICA, toNode } from './route';
 
 /** A move and a migration in its wake need this many redirects. More suggest a loop, and back off. */
 const PROMPT_ATTEMPTS = 3;
 
-/** How long a replica that cannot serve reads is left alone. */
-const EXCLUSION_MS = 1000;
-
 /** The most nodes outside the slot map that redirects may have the client hold at once. */
 const MOST_STRANGERS = 64;
 
+/** A read that was meant for a replica, and so has no place in its slot's order, goes on to the primary. */
+const ANY_ORDER = toNode(undefined);
+
 /** The only code that sends a request a second time. */
 export class Retries {
+  /** By the error that ended a shared connection, where the requests that were on it go. */
+  private readonly isolations = new WeakMap<SlotwiseError, Isolation>();
+
   constructor(
     private readonly topology: Topology,
     private readonly dispatcher: Dispatcher,
@@ -29,38 +36,44 @@ export class Retries {
     private readonly events: Events,
   ) {}
 
-  /** Sends a request again after its connection failed, if that is safe, and returns whether it was. */
-  afterLoss(request: Request, error: SlotwiseError): boolean {
-    if (request.retry?.isBound) return false;
+  /** Sends a request again after its connection failed, if that is safe. Otherwise gives its error. */
+  afterLoss(request: Request, error: SlotwiseError): SlotwiseError | undefined {
+    const { route, written } = request;
     if (request.node?.isReader) {
       this.toPrimary(request, error);
-      return true;
+      return undefined;
     }
-    if (isRejection(error) || error.code === 'PROTOCOL' || request.blocked?.interruption) return false;
-    const needsProof = request.written && !request.spec.retryable && !request.hooks?.onLost?.(request);
-    if (needsProof && !request.settings.idempotent) return false;
+    if (route.kind === 'lease' || isRejection(error) || error.code === 'PROTOCOL')
+      return connectionFailed(request, error);
+    const needsProof = written && !request.spec.retryable && !request.hooks?.onLost?.(request);
+    if (needsProof && !request.settings.idempotent) return connectionFailed(request, error);
     const retry = this.note(request, error);
     retry.inDoubt ||= needsProof;
+    const sharesConnections = route.kind !== 'blocking' && route.kind !== 'session';
+    if (written && sharesConnections && ConnectionError.is('hung-up', error)) {
+      retry.isolation = this.isolate(request, error);
+      if (retry.isolation.isGuilty) return endsConnections(request, error);
+    }
     this.announceRetry(request, error.code);
     this.resend(request, retry.attempts - PROMPT_ATTEMPTS);
-    return true;
+    return undefined;
   }
 
   /** A replica could not serve a read, or gave a reply that needs confirming. */
   toPrimary(request: Request, lastError?: Error): void {
     const reader = request.node as Node;
     const refusal = lastError && retryableErrorIn(lastError, reader.address);
-    if (refusal?.kind === 'unavailable') reader.excludedUntil = now() + EXCLUSION_MS;
+    if (refusal?.kind === 'unavailable') reader.exclude();
     if (refusal?.kind === 'MOVED') this.topology.refresh();
     if (lastError)
       this.announceRetry(request, lastError instanceof SlotwiseError ? lastError.code : errorCode(lastError));
-    request.mayUseReplica = false;
+    request.route = ANY_ORDER;
     request.written = false;
     request.node = undefined;
     this.dispatcher.dispatch(request);
   }
 
-  /** The request's hooks wants another attempt. */
+  /** The request's hooks want another attempt. */
   again(request: Request, how: Resend): void {
     const askAt = how === Resend.Here ? request.retry?.askAt : undefined;
     const retry = this.note(request, request.retry?.lastError);
@@ -75,18 +88,21 @@ export class Retries {
       this.redirect(request, refusal, retry);
       return;
     }
+    this.announceRetry(request, errorCode(error));
     if (error instanceof HalfMigrated && request.ordered) {
-      this.announceRetry(request, refusal.kind);
       retry.attempts = 0;
       this.dispatcher.holdBack(request);
       return;
     }
+    const node = request.node as Node;
+    if (refusal.kind === 'unavailable' && !refusal.mapIsSuspect) node.exclude();
     // Its wait may last the whole migration, so it lets later requests by, once the earlier ones have run.
     const waitsAlone = refusal.kind === 'TRYAGAIN' && Array.isArray(request.keys);
     if (waitsAlone && !this.dispatcher.hasOlderRetries(request)) this.dispatcher.leaveOrder(request);
     if (refusal.kind === 'unavailable' && refusal.mapIsSuspect) this.topology.refresh();
-    this.announceRetry(request, errorCode(error));
-    this.resend(request, waitsAlone && request.ordered ? 0 : retry.attempts);
+    const goesElsewhere =
+      request.slot === NO_SLOT && !request.route.address && this.topology.anyPrimary() !== node;
+    this.resend(request, (waitsAlone && request.ordered) || goesElsewhere ? 0 : retry.attempts);
   }
 
   /** Sends parts in the place of a request that got `TRYAGAIN`. */
@@ -95,7 +111,8 @@ export class Retries {
     for (const part of parts) {
       part.completion = request.completion;
       part.turn = request.turn;
-      part.mayUseReplica = false;
+      part.route = request.route === TO_REPLICA ? ANY_ORDER : request.route;
+      part.ordered = request.ordered;
       part.retry = new RetryState();
       part.retry.inDoubt = request.retry?.inDoubt ?? false;
       this.backlog.admitPart(part, request, backlog);
@@ -148,7 +165,7 @@ export class Retries {
   private note(request: Request, lastError: Error | undefined): RetryState {
     request.retry ??= new RetryState();
     const { retry } = request;
-    request.mayUseReplica = false;
+    if (request.route === TO_REPLICA) request.route = ANY_ORDER;
     retry.attempts++;
     retry.lastError = lastError;
     retry.wasAsked = retry.askAt !== undefined;
@@ -157,9 +174,21 @@ export class Retries {
     return retry;
   }
 
+  private isolate({ retry, node }: Request, error: SlotwiseError): Isolation {
+    const isolation = retry?.isolation;
+    // With the shared connection gone too, the fault is the node's, and says nothing about the requests.
+    if (isolation) return node?.open ? isolation.halve(error) : isolation;
+    const shared = this.isolations.get(error) ?? new Isolation();
+    this.isolations.set(error, shared);
+    return shared.join();
+  }
+
   private resend(request: Request, failedAttempts: number): void {
-    if (request.blocked) this.backlog.moveDeadline(request, request.blocked.retryDeadline(now()));
-    this.dispatcher.takeBack(request, failedAttempts);
+    const { route } = request;
+    if (route.kind === 'blocking') this.backlog.moveDeadline(request, route.retryDeadline(now()));
+    // Trouble on a migration's target is no reason for the keys that are still on the source to wait.
+    if (failedAttempts > 0 && request.ordered && request.retry?.wasAsked) this.dispatcher.holdBack(request);
+    else this.dispatcher.takeBack(request, failedAttempts);
   }
 
   private announceRetry({ spec, node }: Request, reason: string): void {

@@ -1,21 +1,23 @@
+import type { Deadline } from '../base/deadlines';
 import { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
+import type { CallSettings } from '../base/options';
 import { now } from '../base/timers';
 import type { ConnectionSettings } from '../connection/socket';
-import type { Lease } from '../nodes/lease';
 import { type Node, NodeBacklog } from '../nodes/node';
 import type { PoolSettings } from '../nodes/pool';
 import { Reauth } from '../nodes/reauth';
 import { Topology, type TopologySettings } from '../topology/topology';
-import { Backlog, BatchWindow, type Limits } from './backlog';
+import { Backlog, BatchWindow, type Limits, type Waiter } from './backlog';
 import { Completion } from './completion';
 import { Dispatcher } from './dispatcher';
-import * as failures from './errors';
-import { Gate } from './gate';
+import * as errors from './errors';
 import { KeyLocks } from './key-locks';
-import { NO_SLOT, type Request, RetryState } from './request';
+import { NO_SLOT, type Receiver, type Request } from './request';
 import { Retries } from './retry';
+import type { Placeholder } from './route';
 import { Shutdown } from './shutdown';
+import { Wait, type WaitTerms } from './wait';
 
 export interface RouterSettings extends TopologySettings {
   connection: ConnectionSettings;
@@ -24,117 +26,58 @@ export interface RouterSettings extends TopologySettings {
   limits: Limits;
 }
 
-/** The way in: admits each request, and hands it through the gate and the key locks to the dispatcher. */
+/** The way in: admits each request, and hands it through the key locks to the dispatcher. */
 export class Router {
   readonly topology: Topology;
   readonly shutdown: Shutdown;
   /** For requests whose node is not known. */
   readonly unrouted = new NodeBacklog();
   private readonly backlog: Backlog;
-  private readonly gate = new Gate((request) => this.pass(request));
-  private readonly locks = new KeyLocks((request, isNew) => this.dispatcher.dispatch(request, isNew));
+  private readonly locks = new KeyLocks((request, isNew) => this.onUnlocked(request, isNew));
   private readonly dispatcher: Dispatcher;
   private readonly completion: Completion;
+  private readonly mapWaits = new Set<Wait>();
 
   constructor(settings: RouterSettings, events: Events) {
-    const { connection, pool, limits, credentialsRefreshMs } = settings;
-    const backlog = new Backlog(limits, (request, why) => completion.interrupt(request, why));
-    const topology: Topology = new Topology(
+    const { connection, pool, limits } = settings;
+    this.backlog = new Backlog(limits);
+    this.shutdown = new Shutdown(this.backlog);
+    this.topology = new Topology(
       settings,
       {
         connection,
         pool,
         events,
-        onNodeChange: (node, error) => dispatcher.onNodeChange(node, error),
-        onNodeLost: (node) => topology.onNodeLost(node),
+        onNodeChange: (node, error) => this.dispatcher.onNodeChange(node, error),
+        onNodeLost: (node) => this.topology.onNodeLost(node),
+        onPoolChange: (node, error) => this.dispatcher.onPoolChange(node, error),
       },
       {
-        onSlotMoving: (slot) => dispatcher.hold(slot),
-        onHopeless: (node, error) => dispatcher.turnAway(node, error),
-        isWaitingFor: (node) => dispatcher.parked.isWaitingFor(node),
+        onSlotMoving: (slot) => this.dispatcher.hold(slot),
+        onHopeless: (node, error) => this.onHopeless(node, error),
+        isWaitingFor: (node) => this.dispatcher.parked.isWaitingFor(node),
       },
     );
-    const dispatcher: Dispatcher = new Dispatcher(topology, backlog, {
-      onMapReady: (request) => completion.succeed(request, null),
-      onTurnedAway: (request, error) => completion.fail(request, failures.connectionFailed(request, error)),
-    });
-    const shutdown = new Shutdown(backlog, (request) => completion.interrupt(request, 'CLOSED'));
-    const retries = new Retries(topology, dispatcher, backlog, events);
-    const completion: Completion = new Completion(
-      topology,
-      backlog,
-      this.gate,
-      this.locks,
-      dispatcher,
-      retries,
-      shutdown,
+    const { topology, backlog, shutdown } = this;
+    this.dispatcher = new Dispatcher(topology, backlog, (request, error) =>
+      this.completion.fail(request, errors.connectionFailed(request, error)),
     );
-    topology.onChange(() => dispatcher.parked.wakeAll());
+    const retries = new Retries(topology, this.dispatcher, backlog, events);
+    this.completion = new Completion(topology, backlog, this.locks, this.dispatcher, retries, shutdown);
+    topology.onChange(() => this.onMapChange());
     shutdown.atEnd(() => topology.close());
-    if (connection.credentials && credentialsRefreshMs < Infinity) {
-      const reauth = new Reauth(
-        connection.credentials,
-        credentialsRefreshMs,
-        (credentials) => Promise.all([...topology.nodes.values()].map((node) => node.logIn(credentials))),
-        () => topology.unattributed.failedRenewals++,
-      );
-      shutdown.atEnd(() => reauth.stop());
-    }
-    this.backlog = backlog;
-    this.topology = topology;
-    this.dispatcher = dispatcher;
-    this.shutdown = shutdown;
-    this.completion = completion;
-  }
-
-  /** Whether requests wait for a command to be looked up. */
-  get isLookingUp(): boolean {
-    return this.gate.occupied;
-  }
-
-  /** Has the observer called as each write is issued, and again as it settles. */
-  observeWrites(observer: (request: Request) => void): void {
-    this.completion.writeObserver = observer;
+    this.renewLogins(settings);
   }
 
   submit(request: Request): void {
-    if (this.track(request)) this.enter(request);
-  }
-
-  /** Sends a request on this very connection, once. Whatever comes back is its answer. */
-  submitOn(lease: Lease, request: Request): void {
-    request.retry ??= new RetryState();
-    request.retry.isBound = true;
-    request.pinned = lease.node.address;
-    request.ordered = false;
-    if (!this.track(request)) return;
-    request.node = lease.node;
-    if (lease.pooled) request.hooks?.beforeSend?.(request, lease.node, lease.pooled.connection);
-    lease.send(request);
-  }
-
-  /** Starts a request's deadline, without sending it. Returns false if it has been rejected instead. */
-  track(request: Request): boolean {
     const node = this.ownerOf(request);
     const refusal = this.refusalOf(request, node);
     if (refusal !== undefined) {
-      request.receiver.reject(refusal, request.index);
-      return false;
+      this.refuse(request, refusal);
+      return;
     }
-    request.completion = this.completion;
     this.backlog.admit(request, node?.backlog ?? this.unrouted, now());
-    return true;
-  }
-
-  /** Makes later requests on a request's key wait, itself included, until the promise settles. */
-  holdKey(request: Request, until: Promise<unknown>): void {
-    const release = this.locks.hold(request);
-    until.then(release, release);
-  }
-
-  /** Ends a request and tells nobody. */
-  untrack(request: Request): void {
-    if (!request.settled) this.completion.settle(request);
+    this.enter(request);
   }
 
   /** Submits the pieces of one batch, which share their settings. A node takes all of its pieces, or none. */
@@ -152,18 +95,69 @@ export class Router {
     }
   }
 
-  private ownerOf({ slot, pinned }: Request): Node | undefined {
-    if (slot !== NO_SLOT) return this.topology.owners[slot];
-    return pinned && !this.shutdown.finished ? this.topology.nodeAt(pinned) : undefined;
+  /** Gives a request its place on its keys now. It must be submitted later, or else withdrawn. */
+  reserve(request: Request): void {
+    this.completion.observe(request);
+    this.locks.enter(request, true);
   }
 
-  private refusalOf(request: Request, node: Node | undefined): SlotwiseError | undefined {
-    if (request.blocked ? this.shutdown.begun : this.shutdown.finished)
-      return failures.clientClosed(request.spec.name);
-    if (request.settings.signal?.aborted)
-      return failures.interrupted(request, 'ABORTED', { reason: 'was not sent' });
-    if (!this.backlog.isFull(node?.backlog ?? this.unrouted)) return undefined;
-    return failures.queueFull(request.spec.name, node, this.backlog.limits);
+  withdraw(request: Request): void {
+    this.locks.leave(request);
+  }
+
+  /** Starts a wait that the deadline, the signal and `close` reach as they do a request. It may be refused at once. */
+  wait(terms: WaitTerms, settings: CallSettings, receiver: Receiver, index = 0): Wait {
+    const { slot = NO_SLOT, endsAtClose = false } = terms;
+    const node = this.topology.owners[slot];
+    const { holdup = () => errors.slotHoldup(slot, this.topology.owners[slot], this.topology) } = terms;
+    const wait = new Wait(
+      { command: terms.command, slot, endsAtClose, holdup },
+      settings,
+      receiver,
+      index,
+      this.onWaitOver,
+    );
+    const refusal = this.refusalOf(wait, node);
+    if (refusal) wait.reject(refusal);
+    else this.backlog.admit(wait, node?.backlog ?? this.unrouted, now());
+    return wait;
+  }
+
+  waitForMap(command: string, settings: CallSettings, receiver: Receiver): void {
+    const wait = this.wait({ command, endsAtClose: true }, settings, receiver);
+    if (this.topology.loaded) wait.resolve();
+    else if (!wait.settled) this.mapWaits.add(wait);
+  }
+
+  /** A call has no more use for whatever it still waits for under this deadline. */
+  cancel(deadline: Deadline): void {
+    this.backlog.cancel(deadline);
+  }
+
+  /** Has the observer called as each write is issued, and again as it settles. */
+  observeWrites(observer: (request: Request) => void): void {
+    this.completion.writeObserver = observer;
+  }
+
+  private ownerOf({ slot, route }: Request): Node | undefined {
+    if (slot !== NO_SLOT) return this.topology.owners[slot];
+    return route.address && !this.shutdown.finished ? this.topology.nodeAt(route.address) : undefined;
+  }
+
+  private refusalOf(waiter: Waiter, node: Node | undefined): SlotwiseError | undefined {
+    const { shutdown, backlog } = this;
+    if (shutdown.begun && (shutdown.finished || waiter.endsAtClose))
+      return errors.clientClosed(waiter.command);
+    const { signal, deadline } = waiter.settings;
+    const why = signal?.aborted ? 'ABORTED' : deadline?.interruption;
+    if (why !== undefined) return errors.interrupted(waiter, why, { reason: 'was not sent' });
+    if (!backlog.isFull(node?.backlog ?? this.unrouted)) return undefined;
+    return errors.queueFull(waiter.command, node, backlog.limits);
+  }
+
+  private refuse(request: Request, error: SlotwiseError): void {
+    this.locks.leave(request);
+    request.receiver.reject(error, request.index);
   }
 
   private submitInWindows(requests: readonly Request[]): void {
@@ -178,42 +172,85 @@ export class Router {
         windows.set(node, window);
       }
       if (window instanceof SlotwiseError) {
-        request.receiver.reject(window, request.index);
+        this.refuse(request, window);
         continue;
       }
       // A blocking piece may take any time, so it must neither clog a window nor end one.
-      if (request.blocked) this.backlog.admit(request, window.backlog, now());
+      if (request.route.kind === 'blocking') this.backlog.admit(request, window.backlog, now());
       else window.add(request);
       this.enter(request);
     }
-    for (const window of windows.values()) if (window instanceof BatchWindow) this.completion.slide(window);
+    for (const window of windows.values()) if (window instanceof BatchWindow) this.backlog.fill(window);
   }
 
   private enter(request: Request): void {
+    const { locks } = this;
+    const { route } = request;
     request.completion = this.completion;
     this.completion.observe(request);
-    if (request.provisional !== undefined || (this.gate.closed && request.slot !== NO_SLOT))
-      this.gate.add(request);
-    else if (request.lock === undefined && !this.locks.active) this.dispatcher.dispatch(request, true);
-    else this.locks.enter(request);
+    if (route.kind === 'placeholder') {
+      if (request.lockWaiter === undefined) locks.enter(request, true);
+      void route.ready().then(() => locks.resume(request));
+    } else if (
+      route.kind === 'lease' ||
+      (request.lock === undefined && !locks.active && !request.lockWaiter)
+    ) {
+      this.dispatcher.dispatch(request, true);
+    } else if (request.lockWaiter === undefined) locks.enter(request);
+    else locks.resume(request);
   }
 
-  /** Lets a request on from the gate. One that was planned on a guess is planned again. */
-  private pass(request: Request): void {
-    if (request.provisional === undefined) {
-      this.enter(request);
+  private onUnlocked(request: Request, isNew: boolean): void {
+    if (request.route.kind === 'placeholder') this.replace(request, request.route);
+    else this.dispatcher.dispatch(request, isNew);
+  }
+
+  /** Sends the request that a placeholder stood for, on its terms. */
+  private replace(placeholder: Request, route: Placeholder): void {
+    const { completion } = this;
+    let planned: Request | undefined;
+    try {
+      planned = route.plan();
+    } catch (error) {
+      completion.fail(placeholder, error as SlotwiseError);
       return;
     }
-    try {
-      const planned = request.provisional.replan();
-      if (planned) {
-        planned.session = request.session;
-        this.backlog.admitPart(planned, request, request.backlog ?? this.unrouted);
-        this.enter(planned);
-      }
-      this.completion.settle(request);
-    } catch (error) {
-      this.completion.fail(request, error as SlotwiseError);
+    if (planned) {
+      planned.completion = completion;
+      this.backlog.admitPart(planned, placeholder, this.ownerOf(planned)?.backlog ?? this.unrouted);
+      this.locks.handOver(placeholder, planned);
+      completion.observe(planned);
+      this.dispatcher.dispatch(planned);
     }
+    completion.settle(placeholder);
+  }
+
+  private onMapChange(): void {
+    for (const wait of this.mapWaits) wait.resolve();
+    this.dispatcher.parked.wakeAll();
+  }
+
+  private onHopeless(node: Node | undefined, error: SlotwiseError): void {
+    if (node === undefined)
+      for (const wait of this.mapWaits) wait.reject(errors.connectionFailed(wait, error));
+    this.dispatcher.turnAway(this.dispatcher.parked.queuesAt(node), error);
+  }
+
+  private readonly onWaitOver = (wait: Wait): void => {
+    this.mapWaits.delete(wait);
+    this.backlog.release(wait);
+    if (this.shutdown.begun) this.shutdown.check();
+  };
+
+  private renewLogins({ connection: { credentials }, credentialsRefreshMs }: RouterSettings): void {
+    if (credentials === undefined || credentialsRefreshMs === Infinity) return;
+    const { nodes, unattributed } = this.topology;
+    const reauth = new Reauth(
+      credentials,
+      credentialsRefreshMs,
+      (fresh) => Promise.all([...nodes.values()].map((node) => node.logIn(fresh))),
+      () => unattributed.failedRenewals++,
+    );
+    this.shutdown.atEnd(() => reauth.stop());
   }
 }

@@ -2,6 +2,7 @@ import { Lease } from '../nodes/lease';
 import type { Node } from '../nodes/node';
 import type { Priority } from '../nodes/pool';
 import type { Request } from './request';
+import type { Route } from './route';
 
 /**
  * Connections that one caller has to itself, one for each node that its requests reach. They are routed
@@ -15,10 +16,19 @@ export class Session {
   private readonly taken: Lease[] = [];
   private readonly leases = new Map<Node, Lease>();
 
-  constructor(private readonly priority: Priority) {}
+  /** `onPoolFull` is called if one of its requests has to wait for a lease. */
+  constructor(
+    readonly priority: Priority,
+    readonly onPoolFull?: () => void,
+  ) {}
 
-  awaitsLease(node: Node): boolean {
-    return this.leases.has(node) && this.leases.get(node)?.pooled === undefined;
+  /** The route of its requests: either in their slots' order, or else free to wait for a lease. */
+  route(keepsOrder: boolean): Route {
+    return { kind: 'session', keepsOrder, address: undefined, session: this };
+  }
+
+  hasLease(node: Node): boolean {
+    return this.leases.get(node)?.failed === false;
   }
 
   send(request: Request, node: Node): void {
@@ -27,7 +37,6 @@ export class Session {
     let lease = this.leases.get(node);
     if (lease === undefined || lease.failed) {
       lease?.end(false);
-      // A request that keeps its slot's order holds up the whole slot while it waits.
       lease = new Lease(node, request.ordered ? 'overflow' : this.priority);
       this.leases.set(node, lease);
       this.taken.push(lease);

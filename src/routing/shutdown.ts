@@ -2,7 +2,6 @@ import { DeadlineTimer } from '../base/stalls';
 import { setImmediate } from '../base/timers';
 import type { Backlog } from './backlog';
 import { clientClosed } from './errors';
-import type { Request } from './request';
 
 /** Closes a client: no new calls, the ones in progress run to their end, and then everything is released. */
 export class Shutdown {
@@ -17,10 +16,7 @@ export class Shutdown {
     this.onFinished = resolve;
   });
 
-  constructor(
-    private readonly backlog: Backlog,
-    private readonly interrupt: (request: Request) => void,
-  ) {}
+  constructor(private readonly backlog: Backlog) {}
 
   atEnd(release: () => void): void {
     this.releases.push(release);
@@ -46,9 +42,7 @@ export class Shutdown {
     if (this.finished) return this.done;
     this.begun = true;
     this.timers.push(new DeadlineTimer(timeoutMs, () => this.finish(), true));
-    for (const request of this.backlog.requests()) {
-      if (mayWaitForever(request)) this.interrupt(request);
-    }
+    for (const waiter of this.backlog.waiters()) if (waiter.endsAtClose) waiter.interrupt('CLOSED');
     this.check();
     return this.done;
   }
@@ -64,14 +58,10 @@ export class Shutdown {
   private finish(): void {
     if (this.finished) return;
     this.finished = true;
-    for (const request of this.backlog.requests()) this.interrupt(request);
+    for (const waiter of this.backlog.waiters()) waiter.interrupt('CLOSED');
     for (const timer of this.timers) timer.cancel();
     for (const release of this.releases) release();
     this.backlog.stop();
     this.onFinished();
   }
-}
-
-function mayWaitForever({ blocked, retry, spec, replies }: Request): boolean {
-  return blocked !== undefined || replies === 0 || (retry?.isBound === true && spec.blocking !== undefined);
 }

@@ -65,8 +65,11 @@ export class SlotQueue {
     return undefined;
   }
 
-  /** Gives requests that were held their places again. Only for when none of the slot's requests is in flight. */
-  restore(requests: Request[]): void {
+  /** Gives the held requests that are due their places again. Only for when none of the slot's requests is in flight. */
+  restoreHeld(): void {
+    const requests = this.held?.release();
+    if (requests === undefined) return;
+    this.backedOff = true;
     const all = requests.concat(this.returned.splice(0), this.waiting.toArray());
     this.waiting = new Denque(all.sort((a, b) => a.turn - b.turn));
   }
@@ -76,9 +79,11 @@ export class SlotQueue {
     this.disown(this.waiting.shift() as Request);
   }
 
-  private own(request: Request): void {
+  /** Counts a request as one of its own. */
+  own(request: Request): Request {
     request.queue = this;
     this.size++;
+    return request;
   }
 
   private disown(request: Request): void {

@@ -3,7 +3,7 @@ import { SilenceTimer } from '../base/stalls';
 import { now, sleep } from '../base/timers';
 import { isOccupied } from '../connection/handshake';
 import type { Node } from '../nodes/node';
-import type { SlotRange } from './cluster-slots';
+import type { ServedRange } from './cluster-slots';
 import { PATIENCE_MS } from './refresher';
 import type { Topology } from './topology';
 
@@ -30,11 +30,11 @@ export class Arbiter {
 
   constructor(
     private readonly topology: Topology,
-    private readonly fetch: (node: Node) => Promise<SlotRange[]>,
+    private readonly fetch: (node: Node) => Promise<ServedRange[]>,
   ) {}
 
   /** Takes note of a map that is about to be applied. */
-  onAdopted(source: Node, ranges: readonly SlotRange[]): void {
+  onAdopted(source: Node, ranges: readonly ServedRange[]): void {
     const { predecessors } = this;
     // A former primary that agrees with the present map has caught up, and is not cut off.
     if (source.shardId && predecessors.get(source.shardId) === this.topology.ids.get(source))
@@ -44,14 +44,14 @@ export class Arbiter {
   }
 
   /** For a member's map that has too little in common with ours: that one, or a liker one from another member. */
-  async chooseAmongMembers(source: Node, ranges: SlotRange[]): Promise<SlotRange[]> {
+  async chooseAmongMembers(source: Node, ranges: ServedRange[]): Promise<ServedRange[]> {
     const others = this.othersThan(source).filter(({ failure }) => !failure);
     const { maps } = await this.callRoll(others, OBJECTION_MS);
-    return this.likest([ranges, ...maps]) as SlotRange[];
+    return this.likest([ranges, ...maps]) as ServedRange[];
   }
 
   /** For an outsider's map: that one if every member is gone, or else a member's, if any has one to give. */
-  async chooseAgainstOutsider(source: Node, ranges: SlotRange[]): Promise<SlotRange[] | undefined> {
+  async chooseAgainstOutsider(source: Node, ranges: ServedRange[]): Promise<ServedRange[] | undefined> {
     const { connectTimeoutMs } = this.topology.context.connection;
     const roll = await persistently(async () => {
       const roll = await this.callRoll(this.othersThan(source), connectTimeoutMs);
@@ -61,7 +61,7 @@ export class Arbiter {
   }
 
   /** The failover in a map that needs more than its source's word. A node that is cut off still names itself. */
-  doubtIn(source: Node, ranges: readonly SlotRange[]): Failover | undefined {
+  doubtIn(source: Node, ranges: readonly ServedRange[]): Failover | undefined {
     const failovers = this.failoversIn(ranges).filter(({ primary }) => primary !== source);
     return (
       failovers.find(({ isReversal }) => isReversal) ?? failovers.find(({ primary }) => !primary.failure)
@@ -101,7 +101,7 @@ export class Arbiter {
     return others.sort((a, b) => Number(!a.open) - Number(!b.open));
   }
 
-  private likest(maps: SlotRange[][]): SlotRange[] | undefined {
+  private likest(maps: ServedRange[][]): ServedRange[] | undefined {
     const { membership } = this.topology;
     return maps.sort((a, b) => membership.likeness(b) - membership.likeness(a))[0];
   }
@@ -110,9 +110,9 @@ export class Arbiter {
   private async callRoll(
     nodes: Node[],
     limitMs: number,
-  ): Promise<{ maps: SlotRange[][]; isAnyOccupied: boolean }> {
-    const roll = { maps: [] as SlotRange[][], isAnyOccupied: false };
-    const onAnswer = (answer: SlotRange[] | SlotwiseError): boolean => {
+  ): Promise<{ maps: ServedRange[][]; isAnyOccupied: boolean }> {
+    const roll = { maps: [] as ServedRange[][], isAnyOccupied: false };
+    const onAnswer = (answer: ServedRange[] | SlotwiseError): boolean => {
       if (Array.isArray(answer)) roll.maps.push(answer);
       else roll.isAnyOccupied ||= isOccupied(answer);
       return Array.isArray(answer) && this.topology.membership.recognises(answer);
@@ -123,7 +123,7 @@ export class Arbiter {
     return roll;
   }
 
-  private failoversIn(ranges: readonly SlotRange[]): Failover[] {
+  private failoversIn(ranges: readonly ServedRange[]): Failover[] {
     const { shards, membership } = this.topology;
     return [...shards.values()].flatMap(({ primary, slots }) => {
       const slot = slots[0]?.[0] as number;
@@ -142,14 +142,14 @@ export class Arbiter {
 
 /** Passes on each node's map, or why it has none, until `onAnswer` has heard enough. Returns whether it has. */
 function survey(
-  answers: Promise<SlotRange[]>[],
+  answers: Promise<ServedRange[]>[],
   limitMs: number,
-  onAnswer: (answer: SlotRange[] | SlotwiseError) => boolean,
+  onAnswer: (answer: ServedRange[] | SlotwiseError) => boolean,
 ): Promise<boolean> {
   let timer: SilenceTimer | undefined;
   return new Promise<boolean>((resolve) => {
     timer = new SilenceTimer(limitMs, () => resolve(false));
-    const hear = (answer: SlotRange[] | SlotwiseError): void => {
+    const hear = (answer: ServedRange[] | SlotwiseError): void => {
       if (onAnswer(answer)) resolve(true);
     };
     Promise.all(answers.map((answer) => answer.then(hear, hear))).then(() => resolve(false));
@@ -166,10 +166,10 @@ async function persistently<T>(attempt: () => Promise<T | undefined>): Promise<T
 }
 
 /** The ranges are in order. */
-function rangeOf(slot: number, ranges: readonly SlotRange[]): SlotRange | undefined {
+function rangeOf(slot: number, ranges: readonly ServedRange[]): ServedRange | undefined {
   for (let low = 0, high = ranges.length - 1; low <= high; ) {
     const middle = (low + high) >> 1;
-    const range = ranges[middle] as SlotRange;
+    const range = ranges[middle] as ServedRange;
     if (slot < range.first) high = middle - 1;
     else if (slot > range.last) low = middle + 1;
     else return range;

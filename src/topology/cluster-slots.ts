@@ -11,7 +11,7 @@ export interface Member {
   zone?: string | undefined;
 }
 
-export interface SlotRange {
+export interface ServedRange {
   first: number;
   last: number;
   primary: Member;
@@ -34,9 +34,9 @@ export function endpoint(host: string | null, port: number, asked: Address): Add
 }
 
 /** Reads a reply to `CLUSTER SLOTS`, or throws if it is not one. A node's ranges share one `Member`. */
-export function parseSlotMap(reply: Reply, asked: Address): SlotRange[] {
+export function parseSlotMap(reply: Reply, asked: Address): ServedRange[] {
   const members = new Map<string, Member>();
-  const ranges = list(reply).map((entry): SlotRange => {
+  const ranges = list(reply).map((entry): ServedRange => {
     const [first, last, ...nodes] = list(entry);
     const [primary, ...replicas] = nodes.map((node) => parseMember(node, asked, members));
     if (!isSlot(first) || !isSlot(last) || first > last) throw new Error('a range of slots is out of bounds');
@@ -52,11 +52,11 @@ export function parseSlotMap(reply: Reply, asked: Address): SlotRange[] {
 const STANDALONE = 'standalone';
 
 /** The map of a server that is not part of a cluster. */
-export function standaloneMap(address: Address): SlotRange[] {
+export function standaloneMap(address: Address): ServedRange[] {
   return [{ first: 0, last: SLOT_COUNT - 1, primary: { id: STANDALONE, address }, replicas: [] }];
 }
 
-export function isStandalone(ranges: readonly SlotRange[]): boolean {
+export function isStandalone(ranges: readonly ServedRange[]): boolean {
   return ranges[0]?.primary.id === STANDALONE;
 }
 

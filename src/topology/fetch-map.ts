@@ -2,10 +2,10 @@ import type { Address } from '../base/address';
 import { SlotwiseError } from '../base/errors';
 import { clearTimeout, setTimeout } from '../base/timers';
 import type { ConnectionSettings } from '../connection/socket';
-import { connectionLost, wasHungUp } from '../connection/socket';
+import { ConnectionError } from '../connection/socket';
 import { findWrongPort } from '../connection/wrong-port';
 import type { Node } from '../nodes/node';
-import { type Member, parseSlotMap, type SlotRange, standaloneMap } from './cluster-slots';
+import { type Member, parseSlotMap, type ServedRange, standaloneMap } from './cluster-slots';
 
 /** How long a TLS handshake may take before the port is suspected of being a plain one. */
 const SUSPICION_MS = 300;
@@ -16,11 +16,12 @@ export type MapHolder = Pick<Node, 'label' | 'address' | 'sendDirect' | 'disconn
 export async function fetchMap(
   node: MapHolder,
   reach: (announced: Address) => Address,
-): Promise<SlotRange[]> {
-  let ranges: SlotRange[];
+): Promise<ServedRange[]> {
+  let ranges: ServedRange[];
   try {
     const reply = await node.sendDirect('CLUSTER', 'SLOTS');
-    if (!Array.isArray(reply)) node.disconnect(connectionLost(node.label, 'its replies are out of step'));
+    if (!Array.isArray(reply))
+      node.disconnect(new ConnectionError(node.label, 'its replies are out of step', 'other'));
     ranges = parseSlotMap(reply, node.address);
   } catch (error) {
     if (!(error instanceof SlotwiseError)) {
@@ -60,7 +61,8 @@ export async function withPortCheck<T>(
     return await answer;
   } catch (error) {
     const failure = error as SlotwiseError;
-    const mayWantTls = !settings.tls && (failure.code === 'PROTOCOL' || wasHungUp(failure));
+    const mayWantTls =
+      !settings.tls && (failure.code === 'PROTOCOL' || ConnectionError.is('hung-up', failure));
     throw (mayWantTls && (await check())) || error;
   } finally {
     clearTimeout(timer);

@@ -2,7 +2,7 @@ import { parseAddress } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
 import type { Connection } from '../connection/connection';
 import { sendDirect } from '../connection/connection';
-import type { SlotRange } from './cluster-slots';
+import type { ServedRange } from './cluster-slots';
 import { fetchMap, type MapHolder } from './fetch-map';
 import { idsIn } from './membership';
 import type { Topology } from './topology';
@@ -39,7 +39,7 @@ async function textOf(connection: Connection, ...command: string[]): Promise<str
   return typeof reply === 'string' ? reply : undefined;
 }
 
-async function mapOn(connection: Connection, topology: Topology): Promise<SlotRange[] | undefined> {
+async function mapOn(connection: Connection, topology: Topology): Promise<ServedRange[] | undefined> {
   const { label } = connection;
   const holder: MapHolder = {
     label,

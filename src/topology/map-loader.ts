@@ -4,7 +4,7 @@ import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
 import { Arbiter } from './arbiter';
 import { Checkup } from './checkup';
-import { isStandalone, type SlotRange } from './cluster-slots';
+import { isStandalone, type ServedRange } from './cluster-slots';
 import { fetchMap, noMap, withPortCheck } from './fetch-map';
 import { type PromotionListener, PromotionPoller, Reachability } from './probes';
 import { type MapSource, Refresher } from './refresher';
@@ -119,7 +119,7 @@ export class MapLoader implements MapSource, PromotionListener {
   }
 
   /** The cluster may have been replaced, and then no node would ever pass the handshake. */
-  onStranger(node: Node, ranges: SlotRange[]): void {
+  onStranger(node: Node, ranges: ServedRange[]): void {
     const { seeds, ids } = this.topology;
     // A seed is the user's word for where the cluster is. An address in an old map is nobody's.
     const mayLead = seeds.includes(node) || !ids.has(node);
@@ -164,7 +164,7 @@ export class MapLoader implements MapSource, PromotionListener {
   }
 
   /** A connection that was made only for this is closed again, unless polls need it. */
-  private async fetch(node: Node): Promise<SlotRange[]> {
+  private async fetch(node: Node): Promise<ServedRange[]> {
     const { topology } = this;
     const isKept = node.open !== undefined || (this.isPolled && node === this.secondSource());
     const isBrief = !isKept && this.nodes.some(({ open }) => open);
@@ -186,13 +186,13 @@ export class MapLoader implements MapSource, PromotionListener {
       node.hangUp();
   }
 
-  private isFit(node: Node, ranges: SlotRange[]): boolean {
+  private isFit(node: Node, ranges: ServedRange[]): boolean {
     const { seeds } = this.topology;
     return !isStandalone(ranges) || (seeds.length === 1 && node === seeds[0]);
   }
 
   /** Returns whether the map is news. One that was asked for before the present one is not applied. */
-  private adopt(source: Node, ranges: SlotRange[], version: number): boolean {
+  private adopt(source: Node, ranges: ServedRange[], version: number): boolean {
     if (version < this.appliedVersion || this.topology.closed) return false;
     this.appliedVersion = version;
     this.rangeCount = ranges.length;
@@ -201,7 +201,7 @@ export class MapLoader implements MapSource, PromotionListener {
   }
 
   /** Settles whose map holds, and returns whether this one has turned out to be the cluster's. */
-  private async arbitrate(node: Node, ranges: SlotRange[], isMember: boolean): Promise<boolean> {
+  private async arbitrate(node: Node, ranges: ServedRange[], isMember: boolean): Promise<boolean> {
     const version = ++this.version;
     const { arbiter } = this;
     const chosen = await (isMember

@@ -1,5 +1,5 @@
 import type { Node } from '../nodes/node';
-import type { Member, SlotRange } from './cluster-slots';
+import type { Member, ServedRange } from './cluster-slots';
 
 /** What a server calls itself. A proxy may make up other ids for its map, or give none. */
 const NODE_ID = /^[0-9a-f]{40}$/;
@@ -13,7 +13,7 @@ export class Membership {
   private readonly idsByNode = new Map<Node, Set<string>>();
   private readonly shardCount: number;
 
-  constructor(ranges: readonly SlotRange[] = [], nodes: ReadonlyMap<Member, Node> = new Map()) {
+  constructor(ranges: readonly ServedRange[] = [], nodes: ReadonlyMap<Member, Node> = new Map()) {
     const serving = new Set<Node | undefined>(ranges.map(({ primary }) => nodes.get(primary)));
     const enrol = (member: Member, primary: Member): void => {
       const node = nodes.get(member);
@@ -48,7 +48,7 @@ export class Membership {
    * Whether a map is plainly this cluster's. One node in common is not enough, since a node that is
    * removed takes its id to the next cluster that it joins.
    */
-  recognises(ranges: readonly SlotRange[]): boolean {
+  recognises(ranges: readonly ServedRange[]): boolean {
     const { primaries } = this;
     if (primaries.size === 0) return true;
     const { known, unknown } = this.compare(ranges);
@@ -57,20 +57,20 @@ export class Membership {
   }
 
   /** Higher for the map with more of these primaries, then more of these nodes, then fewer others. */
-  likeness(ranges: readonly SlotRange[]): number {
+  likeness(ranges: readonly ServedRange[]): number {
     const { known, unknown } = this.compare(ranges);
     const primaries = known.filter((id) => this.primaries.get(id) === id);
     return primaries.length * this.primaries.size + known.length + 1 / (2 + unknown);
   }
 
-  private compare(ranges: readonly SlotRange[]): { known: string[]; unknown: number } {
+  private compare(ranges: readonly ServedRange[]): { known: string[]; unknown: number } {
     const ids = idsIn(ranges);
     const known = [...ids].filter((id) => this.has(id));
     return { known, unknown: ids.size - known.length };
   }
 }
 
-export function idsIn(ranges: readonly SlotRange[]): Set<string> {
+export function idsIn(ranges: readonly ServedRange[]): Set<string> {
   const ids = new Set<string>();
   for (const { primary, replicas } of ranges) {
     ids.add(primary.id);

@@ -1,5 +1,6 @@
 import { SlotwiseError } from '../base/errors';
 import { clearInterval, setInterval } from '../base/timers';
+import { ConnectionError } from '../connection/socket';
 import type { Node } from '../nodes/node';
 import { type NodeEntry, NodeList } from './cluster-nodes';
 
@@ -51,7 +52,6 @@ export class PromotionPoller {
 
 /** Looks that must agree. They span more than a redial's backoff, so a node that has just come back is cleared. */
 const LOOKS = 3;
-const DEFINITE = /ECONNREFUSED|ENOTFOUND/;
 
 /**
  * Tells a node that is down, which calls should wait for, from one that is up at an address which this
@@ -87,7 +87,9 @@ export class Reachability {
     this.suspects.set(node, suspect);
     // A host that has died keeps its link until the node timeout, but neither refuses nor answers pings.
     const isUp =
-      entry.flags.includes('myself') || DEFINITE.test(failure.message) || entry.pongAt > suspect.firstPong;
+      entry.flags.includes('myself') ||
+      ConnectionError.is('absent', failure) ||
+      entry.pongAt > suspect.firstPong;
     if (!isUp || ++suspect.looks < LOOKS) return;
     const message =
       `The cluster announces ${node.label}, and that node is up, but it cannot be reached from here. ${failure.message} ` +

@@ -1,8 +1,9 @@
 import { type Address, formatAddress, type MapAddress, mapped } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
-import { Counters, Node, type NodeContext } from '../nodes/node';
+import { Counters } from '../nodes/counters';
+import { Node, type NodeContext } from '../nodes/node';
 import { SLOT_COUNT } from '../protocol/slot';
-import { isStandalone, type Member, type SlotRange } from './cluster-slots';
+import { isStandalone, type Member, type ServedRange } from './cluster-slots';
 import { identify } from './identify';
 import { MapLoader } from './map-loader';
 import { Membership } from './membership';
@@ -18,7 +19,7 @@ export interface Shard {
 
 /** Groups the ranges of a map by primary. `toNode` gives nothing for a node that cannot be reached. */
 export function groupShards(
-  ranges: readonly SlotRange[],
+  ranges: readonly ServedRange[],
   toNode: (member: Member) => Node | undefined,
 ): Map<Node, Shard> {
   const shards = new Map<Node, Shard>();
@@ -131,14 +132,18 @@ export class Topology {
 
   /**
    * A primary for a command that any of them can answer: a connected one, or else the likeliest to connect.
-   * It stays the same while it works, so that messages are published in order.
+   * It stays the same while it works and is not busy, so that messages are published in order.
    */
   anyPrimary(): Node | undefined {
     const last = this.lastAnyPrimary;
-    if (last?.open && this.shards.has(last)) return last;
-    const primaries = [...this.shards.keys()];
+    if (last?.open && this.shards.has(last) && !last.isExcluded) return last;
+    const all = [...this.shards.keys()];
+    const willing = all.filter(({ isExcluded }) => !isExcluded);
     this.lastAnyPrimary =
-      primaries.find(({ open }) => open) ?? primaries.find(({ failure }) => !failure) ?? primaries[0];
+      willing.find(({ open }) => open) ??
+      willing.find(({ failure }) => !failure) ??
+      all.find(({ open }) => open) ??
+      all[0];
     return this.lastAnyPrimary;
   }
 
@@ -148,7 +153,7 @@ export class Topology {
   }
 
   /** A new connection to this node was turned down, because the server there gave this map. */
-  onStranger(node: Node, ranges: SlotRange[]): void {
+  onStranger(node: Node, ranges: ServedRange[]): void {
     this.loader.onStranger(node, ranges);
   }
 
@@ -206,7 +211,7 @@ export class Topology {
   }
 
   /** Takes in the map that the loader's request of this number has brought, and returns whether it is news. */
-  apply(ranges: SlotRange[], version: number): boolean {
+  apply(ranges: ServedRange[], version: number): boolean {
     const before = { ids: this.ids, shards: this.shards, membership: this.membership };
     const marks = new Map([...this.ids.keys()].map((node) => [node, node.shardId]));
     this.standalone = isStandalone(ranges);
@@ -237,7 +242,7 @@ export class Topology {
   }
 
   /** Finds or makes the node for each member of a map. One with no address keeps the node that it had. */
-  private enrol(ranges: SlotRange[]): void {
+  private enrol(ranges: ServedRange[]): void {
     const enrolled = new Map<Member, Node>();
     this.shards = groupShards(ranges, (member) => {
       const { id, address } = member;

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Waitlist } from '../../src/nodes/waitlist';
+import { Waitlist } from '../../src/routing/waitlist';
 
 test('a waitlist keeps the order of arrival, whoever leaves it', () => {
   const property = fc.property(fc.array(fc.nat(7), { size: 'medium' }), (comingsAndGoings) => {

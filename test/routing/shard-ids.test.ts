@@ -3,7 +3,7 @@ import { ShardIds } from '../../src/topology/shard-ids';
 
 /** Takes in maps such as `'A:a B'`, and gives the marks of their primaries as numbers. */
 function marksThrough(...maps: string[]) {
-  const lineage = new ShardIds();
+  const shardIds = new ShardIds();
   const nodes = new Map();
   const node = (label) => nodes.set(label, nodes.get(label) ?? { label }).get(label);
   const seen = [];
@@ -11,9 +11,9 @@ function marksThrough(...maps: string[]) {
   return maps.map((map) => {
     const members = map.split(' ').map((shard) => shard.split(':').map(node));
     const shards = new Map(members.map(([primary, ...replicas]) => [primary, { primary, replicas }]));
-    lineage.trace(shards, before, new Map());
+    shardIds.trace(shards, before, new Map());
     before = shards;
-    const marks = [...shards.keys()].map(({ shard }) => shard);
+    const marks = [...shards.keys()].map(({ shardId }) => shardId);
     seen.push(...marks.filter((mark) => !seen.includes(mark)));
     return marks.map((mark) => seen.indexOf(mark)).join(' ');
   });

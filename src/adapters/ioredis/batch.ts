@@ -71,7 +71,7 @@ function send(
     else {
       const spec = session.specOf(step);
       const args = withPrefix(spec, step.args, keyPrefix);
-      plan.add(forAnyNode(spec, args, isTransaction), args, session.isTyped(step));
+      plan.add(forAnyNode(spec, args, isTransaction), args);
     }
   }
   return router.shutdown.during(() => plan.run());

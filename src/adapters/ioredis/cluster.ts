@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import { scanKeys } from '../../operations/cluster-wide/scan-keys';
 import { unsupported } from '../../operations/command';
-import { mapLoaded } from '../../operations/node-call';
+import { mapLoaded } from '../../operations/context';
 import type { Kind } from '../../pubsub/topic';
 import { runBatch } from './batch';
 import {

@@ -2,9 +2,30 @@ import { invalidArgument } from '../../base/errors';
 import { prefixed } from '../../operations/prefix';
 import { DefinedScript } from '../../operations/scripts/defined';
 import type { Field } from '../../protocol/encode';
+import { type LockRequest, SENT_WHOLE } from '../../routing/key-locks';
 import type { Issued } from './commander';
 import type { ScriptDefinition } from './options';
 import { loosely, takeCallback } from './translate';
+
+/** Every client of a queue defines the same scripts. */
+const scripts = new WeakMap<DefinedScript, CustomScript>();
+
+/**
+ * Calls with several keys do not wait for each other, so one that finds its script flushed can be overtaken. That
+ * is how ioredis behaves, and a queue's large scripts on the same keys rely on not being sent whole.
+ */
+class CustomScript extends DefinedScript {
+  static shared(lua: string): CustomScript {
+    const plain = DefinedScript.of(lua);
+    const script = scripts.get(plain) ?? new CustomScript(lua);
+    scripts.set(plain, script);
+    return script;
+  }
+
+  override lockOn(keys: Field[]): LockRequest {
+    return keys.length > 1 ? { keys, shareGroup: SENT_WHOLE } : super.lockOn(keys);
+  }
+}
 
 /** A command from `defineCommand`. */
 export class CustomCommand {
@@ -12,7 +33,7 @@ export class CustomCommand {
 
   constructor(private readonly definition: ScriptDefinition) {
     const { lua } = definition;
-    this.script = DefinedScript.of(Buffer.isBuffer(lua) ? String(lua) : lua, true);
+    this.script = CustomScript.shared(Buffer.isBuffer(lua) ? String(lua) : lua);
   }
 
   /** Splits a call's arguments into keys and the rest. */

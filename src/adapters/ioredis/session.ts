@@ -1,11 +1,11 @@
 import type { Address } from '../../base/address';
 import { type Core, closeCore, openCore } from '../../client/core';
 import { commandTrace, isTraced, traced } from '../../client/tracing';
-import { type CommandSpec, resolve } from '../../commands';
+import { type CommandSpec, lookup, resolve } from '../../commands';
 import { isWait } from '../../operations/batch/wait';
 import { call, callScript } from '../../operations/call';
-import { type CallContext, withOptions } from '../../operations/context';
-import { callNode, mapLoaded } from '../../operations/node-call';
+import { type CallContext, mapLoaded, withOptions } from '../../operations/context';
+import { callNode } from '../../operations/node-call';
 import type { DefinedScript } from '../../operations/scripts/defined';
 import type { Field } from '../../protocol/encode';
 import type { Issued } from './commander';
@@ -23,7 +23,8 @@ export class Session {
 
   constructor(nodes: StartupNodes, options: ClusterOptions) {
     this.core = openCore(toSeeds(nodes, options), toCoreOptions(nodes, options), {
-      passwordIsOptional: true,
+      // As in ioredis, a password for a server that has none is no error.
+      toleratesLoginError: ({ message }) => message.includes('called without any password configured'),
     });
     this.keyPrefix = options.keyPrefix ?? '';
     this.stringNumbers = this.core.context.settings.bigints;
@@ -35,13 +36,12 @@ export class Session {
     return buffers ? this.binary : this.core.context;
   }
 
-  specOf({ command }: Issued): CommandSpec {
-    return typeof command === 'string' ? this.core.context.state.catalog.spec(command) : command;
-  }
-
   /** ioredis makes an object of `hgetall`'s reply also through `call`, if the name is in lower case. */
-  isTyped({ command }: Issued): boolean {
-    return typeof command !== 'string' || command === 'hgetall';
+  specOf({ command }: Issued): CommandSpec {
+    if (typeof command !== 'string') return command;
+    return command === 'hgetall'
+      ? (lookup(command) as CommandSpec)
+      : this.core.context.state.catalog.spec(command);
   }
 
   run(issued: Issued): Promise<unknown> {
@@ -54,10 +54,9 @@ export class Session {
       if (special) return this.translated(special, issued.buffers);
       spec = forAnyNode(spec, args);
     }
-    const typed = this.isTyped(issued);
     const reply = isTraced()
-      ? traced(commandTrace(context, spec, args), () => call(context, spec, args, typed))
-      : call(context, spec, args, typed);
+      ? traced(commandTrace(context, spec, args), () => call(context, spec, args))
+      : call(context, spec, args);
     return this.translated(reply, issued.buffers);
   }
 
@@ -65,8 +64,7 @@ export class Session {
     const spec = this.specOf(issued);
     const args = withPrefix(spec, issued.args, keyPrefix);
     const reply =
-      this.runSpecial(resolve(spec, args), args) ??
-      callNode(this.context(issued.buffers), node, spec.word, args, this.isTyped(issued));
+      this.runSpecial(resolve(spec, args), args) ?? callNode(this.context(issued.buffers), node, spec, args);
     return this.translated(reply, issued.buffers);
   }
 

@@ -3,7 +3,7 @@ import { SlotwiseError } from '../../base/errors';
 import { SilenceTimer } from '../../base/stalls';
 import { Link } from '../../connection/link';
 import type { ConnectionSettings } from '../../connection/socket';
-import { wasHungUp } from '../../connection/socket';
+import { ConnectionError } from '../../connection/socket';
 import type { Argument } from '../../protocol/encode';
 import type { Reply } from '../../protocol/reader';
 
@@ -118,7 +118,7 @@ export class AdminNode {
     try {
       return await Link.open(this.address, this.settings);
     } catch (error) {
-      if (attempt === DIAL_ATTEMPTS || !wasHungUp(error as SlotwiseError)) throw error;
+      if (attempt === DIAL_ATTEMPTS || !ConnectionError.is('hung-up', error as SlotwiseError)) throw error;
       return this.dial(attempt + 1);
     }
   }

@@ -1,11 +1,11 @@
 import type {
+  InfoReply,
   Integer,
   Key,
   List,
   Mode,
   Options,
   Pairs,
-  Report,
   Result,
   Token,
   Uncounted,
@@ -28,8 +28,8 @@ type CommandInfo<M extends Mode> = [
   step: number,
   categories: string[],
   tips?: M['bulk'][],
-  keySpecs?: Report<M>[],
-  subcommands?: Report<M>[],
+  keySpecs?: InfoReply<M>[],
+  subcommands?: InfoReply<M>[],
 ];
 
 /**
@@ -50,11 +50,11 @@ export interface AdministrationCommands<M extends Mode> {
   cluster(subcommand: Token<'KEYSLOT'>, key: Key): Result<M, number>;
   /** The lines of `CLUSTER NODES` for a primary's replicas. */
   cluster(subcommand: Token<'REPLICAS' | 'SLAVES'>, nodeId: Value): Result<M, M['bulk'][]>;
-  cluster(subcommand: Token<'SHARDS'>): Result<M, Report<M>[]>;
+  cluster(subcommand: Token<'SHARDS'>): Result<M, InfoReply<M>[]>;
   cluster(subcommand: Token<'SLOTS'>): Result<M, SlotRange<M['bulk']>[]>;
   command(): Result<M, CommandInfo<M>[]>;
   command(subcommand: Token<'COUNT'>): Result<M, number>;
-  command(subcommand: Token<'DOCS'>, ...names: List<Value>): Result<M, Report<M>>;
+  command(subcommand: Token<'DOCS'>, ...names: List<Value>): Result<M, InfoReply<M>>;
   command(subcommand: Token<'GETKEYS'>, name: Value, ...args: List<Value>): Result<M, M['bulk'][]>;
   command(
     subcommand: Token<'GETKEYSANDFLAGS'>,

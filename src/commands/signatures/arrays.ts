@@ -1,13 +1,13 @@
 import type {
   Flag,
   IfGiven,
+  InfoReply,
   Integer,
   Key,
   List,
   Mode,
   Options,
   Pairs,
-  Report,
   Result,
   Token,
   Uncounted,
@@ -38,7 +38,7 @@ export interface ArrayCommands<M extends Mode> {
     operand: Value,
     ...moreTestsAndOptions: Args
   ): Result<M, IfGiven<Args, 'WITHVALUES', Indexed<M>, Wide<M>[]>>;
-  arinfo(key: Key, ...options: Options<Flag<'FULL'>>): Result<M, Report<M>>;
+  arinfo(key: Key, ...options: Options<Flag<'FULL'>>): Result<M, InfoReply<M>>;
   /** Writes from the array's cursor on, and gives the last index that it wrote. */
   arinsert(key: Key, ...values: List<Value>): Result<M, Wide<M>>;
   arlastitems(key: Key, count: Integer, ...options: Options<Flag<'REV'>>): Result<M, (M['bulk'] | null)[]>;

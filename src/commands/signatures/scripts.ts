@@ -1,12 +1,12 @@
 import type {
   AnyReply,
   Flag,
+  InfoReply,
   Integer,
   Key,
   List,
   Mode,
   Options,
-  Report,
   Result,
   Token,
   Value,
@@ -43,7 +43,7 @@ export interface ScriptCommands<M extends Mode> {
   function(
     subcommand: Token<'LIST'>,
     ...options: Options<[option: Token<'LIBRARYNAME'>, pattern: Value], Flag<'WITHCODE'>>
-  ): Result<M, Report<M>[]>;
+  ): Result<M, InfoReply<M>[]>;
   function(
     subcommand: Token<'RESTORE'>,
     dumped: Value,

@@ -2,13 +2,13 @@ import type {
   Count,
   Flag,
   IfGiven,
+  InfoReply,
   Integer,
   Key,
   List,
   Mode,
   Options,
   Pairs,
-  Report,
   Result,
   Token,
   Uncounted,
@@ -137,13 +137,13 @@ export interface StreamCommands<M extends Mode> {
     consumer: Value,
   ): Result<M, number>;
   xgroup(subcommand: Token<'DESTROY'>, key: Key, group: Value): Result<M, number>;
-  xinfo(subcommand: Token<'CONSUMERS'>, key: Key, group: Value): Result<M, Report<M>[]>;
-  xinfo(subcommand: Token<'GROUPS'>, key: Key): Result<M, Report<M>[]>;
+  xinfo(subcommand: Token<'CONSUMERS'>, key: Key, group: Value): Result<M, InfoReply<M>[]>;
+  xinfo(subcommand: Token<'GROUPS'>, key: Key): Result<M, InfoReply<M>[]>;
   xinfo(
     subcommand: Token<'STREAM'>,
     key: Key,
     ...options: Options<[...Flag<'FULL'>, ...Options<Count>]>
-  ): Result<M, Report<M>>;
+  ): Result<M, InfoReply<M>>;
   xlen(key: Key): Result<M, number>;
   /** Hands pending entries back to the group, and gives how many. Redis 8.8 and later. */
   xnack(

@@ -2,11 +2,11 @@ import type {
   Decimal,
   Flag,
   IfGiven,
+  InfoReply,
   Integer,
   Key,
   Mode,
   Options,
-  Report,
   Result,
   Token,
   Value,
@@ -36,7 +36,7 @@ export interface VectorSetCommands<M extends Mode> {
   vemb(key: Key, element: Value, option: Token<'RAW'>): Result<M, RawVector<M['bulk']> | null>;
   /** The element's attributes, as JSON. */
   vgetattr(key: Key, element: Value): Result<M, M['bulk'] | null>;
-  vinfo(key: Key): Result<M, Report<M> | null>;
+  vinfo(key: Key): Result<M, InfoReply<M> | null>;
   vismember(key: Key, element: Value): Result<M, number>;
   /** The element's neighbours in each layer of the graph. With `WITHSCORES`, each is followed by its score. */
   vlinks(key: Key, element: Value, ...options: Options<Flag<'WITHSCORES'>>): Result<M, M['bulk'][][] | null>;

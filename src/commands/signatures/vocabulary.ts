@@ -71,7 +71,7 @@ export type Page<M extends Mode> = [cursor: M['bulk'], items: M['bulk'][]];
 export type Nested<Item> = Item | Nested<Item>[];
 
 /** Names, each followed by its value. Which names there are depends on the server's version. */
-export type Report<M extends Mode> = Nested<string | M['bulk'] | number | null>[];
+export type InfoReply<M extends Mode> = Nested<string | M['bulk'] | number | null>[];
 
 /** An integer of 64 bits. With `bigints` it is a `bigint` where a number would round it. */
 export type Wide<M extends Mode> = number | M['counter'];

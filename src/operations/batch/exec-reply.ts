@@ -31,8 +31,8 @@ export function execReply(sealed: RawReply, request: Request): RawReply {
 }
 
 /** `EXEC` gives a result for each command. Only after `WATCH`, which binds it to a connection, may it give nil. */
-function checkResults(exec: RawReply, { frame: multi, replies, retry }: Request): RawReply {
-  if (exec === null && retry?.isBound) return exec;
+function checkResults(exec: RawReply, { frame: multi, replies, route }: Request): RawReply {
+  if (exec === null && route.kind === 'lease') return exec;
   if (!Array.isArray(exec) || exec.length !== replies - 2) throw unexpectedReply('EXEC');
   let frame = multi;
   for (const result of exec) {

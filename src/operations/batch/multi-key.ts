@@ -142,7 +142,6 @@ export class MultiKeyCommand implements Receiver {
     const keys = members.map((index) => this.key(index));
     if (this.ttlMs !== undefined) {
       const request = this.request(first, keys, inTransaction(members.map((index) => this.frameFor(index))));
-      request.replies = members.length + 2;
       request.hooks = EXPIRING_SETS;
       return request;
     }

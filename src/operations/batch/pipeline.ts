@@ -1,4 +1,5 @@
 import type { SlotwiseError } from '../../base/errors';
+import { now } from '../../base/timers';
 import { type CommandSpec, expand, resolve } from '../../commands';
 import type { Field } from '../../protocol/encode';
 import { keyIdentity } from '../../protocol/slot';
@@ -6,7 +7,7 @@ import type { Receiver, Request } from '../../routing/request';
 import { planCommand, planScript } from '../call';
 import { wholeClusterCall } from '../cluster-wide/broadcast';
 import { CrossSlotError, checkSupported, unsupported } from '../command';
-import { type CallContext, forward } from '../context';
+import { type CallContext, forward, withDeadline } from '../context';
 import type { DefinedScript } from '../scripts/defined';
 import { MultiKeyCommand } from './multi-key';
 import { isSplittable } from './multi-key-arguments';
@@ -20,6 +21,8 @@ class Stage {
   readonly actions: (() => void)[] = [];
   commands = 0;
   hasMultiKey = false;
+  /** How long its command may wait on the server, if it is one that blocks. */
+  blockMs: number | undefined = undefined;
 }
 
 /** Turns a pipeline's commands into requests, and puts the replies back in the caller's order. */
@@ -33,13 +36,17 @@ export class Pipeline implements Receiver, BatchPlan {
   private unanswered = 0;
   private onStageDone = (): void => {};
 
-  constructor(private readonly context: CallContext) {}
+  private readonly context: ReturnType<typeof withDeadline>;
+
+  constructor(context: CallContext) {
+    this.context = withDeadline(context, Infinity);
+  }
 
   get size(): number {
     return this.keys.length;
   }
 
-  add(named: CommandSpec, given: unknown[], typed: boolean): void {
+  add(named: CommandSpec, given: unknown[]): void {
     const { context } = this;
     const index = this.keys.length;
     const spec = resolve(named, given);
@@ -53,7 +60,7 @@ export class Pipeline implements Receiver, BatchPlan {
       stage.hasMultiKey = true;
     } else if (spec.fanOut === undefined) {
       try {
-        this.addRequest(planCommand(context, spec, expand(spec, given), typed, this, index));
+        this.addRequest(planCommand(context, spec, expand(spec, given), this, index));
       } catch (error) {
         this.addFailure(error);
       }
@@ -74,12 +81,26 @@ export class Pipeline implements Receiver, BatchPlan {
   }
 
   async run(): Promise<Results> {
-    const { stages, wait } = this;
-    this.results = new Results(this.keys.length, this.context.settings.keyPrefix);
+    const { context, wait } = this;
+    const { deadline, settings, router } = context;
+    const stages = this.stages.filter(({ commands }) => commands > 0);
+    this.results = new Results(this.keys.length, settings.keyPrefix);
+    if (stages.length > 1) deadline.expiresAt = now() + settings.timeoutMs;
+    for (const { hasMultiKey, requests } of stages) if (hasMultiKey) lockKeys(requests);
+    const reserved = stages.length > 1 ? this.reserve(stages) : [];
+    const withdraw = (): void => {
+      for (const request of reserved.splice(0)) router.withdraw(request);
+    };
     try {
-      if (wait) await wait.leaseFor(stages.flatMap(({ requests }) => requests));
-      for (const stage of stages) if (stage.commands > 0) await this.runStage(stage);
+      // Those who hold the pool may be waiting for a call that is behind these.
+      if (wait)
+        await wait.leaseFor(
+          stages.flatMap(({ requests }) => requests),
+          withdraw,
+        );
+      for (const stage of stages) await this.runStage(stage);
     } finally {
+      withdraw();
       wait?.release();
     }
     return this.results;
@@ -95,22 +116,37 @@ export class Pipeline implements Receiver, BatchPlan {
     if (--this.unanswered === 0) this.onStageDone();
   }
 
-  private runStage({ requests, actions, commands, hasMultiKey }: Stage): Promise<void> {
-    if (hasMultiKey) claimKeys(requests);
+  /** Later stages take their places on their keys now. What follows a blocking command cannot, as it may never start. */
+  private reserve(stages: Stage[]): Request[] {
+    const blocking = stages.findIndex(({ blockMs }) => blockMs !== undefined);
+    const reserved = (blocking === -1 ? stages : stages.slice(0, blocking)).flatMap(
+      ({ requests }) => requests,
+    );
+    for (const request of reserved) this.context.router.reserve(request);
+    return reserved;
+  }
+
+  private runStage({ requests, actions, commands, blockMs }: Stage): Promise<void> {
+    const { deadline, settings, router } = this.context;
     this.unanswered = commands;
     return new Promise((resolve) => {
-      this.onStageDone = resolve;
-      this.context.router.submitAll(requests);
+      this.onStageDone = () => {
+        if (blockMs !== undefined)
+          deadline.expiresAt = Math.min(deadline.expiresAt + blockMs, now() + settings.timeoutMs);
+        resolve();
+      };
+      router.submitAll(requests);
       for (const action of actions) action();
     });
   }
 
   private addRequest(request: Request): void {
-    const { keys, blocked } = request;
+    const { keys, route } = request;
     const isMultiKey = Array.isArray(keys);
-    const stage = this.place(blocked !== undefined, isMultiKey ? keys[0] : keys);
+    const stage = this.place(route.kind === 'blocking', isMultiKey ? keys[0] : keys);
     stage.requests.push(request);
     if (isMultiKey) stage.hasMultiKey = true;
+    if (route.kind === 'blocking') stage.blockMs = route.blockMs;
   }
 
   /** Keys in several slots depend on the data of the moment, as a server's error does, and fail their command alone. */
@@ -146,10 +182,10 @@ export class Pipeline implements Receiver, BatchPlan {
 }
 
 /**
- * A multi-key command can get `TRYAGAIN` where a later command on one of its keys would run. So it claims
+ * A multi-key command can get `TRYAGAIN` where a later command on one of its keys would run. So it locks
  * the keys that come up again, and what follows on them is sent only after its reply.
  */
-function claimKeys(requests: readonly Request[]): void {
+function lockKeys(requests: readonly Request[]): void {
   const later = new Set<string>();
   for (const request of requests.toReversed()) {
     if (Array.isArray(request.keys)) {

@@ -7,8 +7,7 @@ import type { DefinedScript } from '../scripts/defined';
 /** The commands of a pipeline or a transaction. Adding one throws if it should keep them all from being sent. */
 export interface BatchPlan {
   readonly name: string;
-  /** `typed` says that the command came through its own method, which shapes the reply. */
-  add(spec: CommandSpec, args: unknown[], typed: boolean): void;
+  add(spec: CommandSpec, args: unknown[]): void;
   addScript(script: DefinedScript, keys: unknown, args: unknown): void;
   /** How many commands it has. */
   readonly size: number;

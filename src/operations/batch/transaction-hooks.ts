@@ -20,7 +20,6 @@ export class TransactionHooks implements Unprotected {
   node: string | undefined = undefined;
   /** How many frames each command has, if any is a script. */
   private sizes: number[] = [];
-  private replies = 0;
 
   constructor(
     private readonly commands: readonly Queued[],
@@ -30,12 +29,11 @@ export class TransactionHooks implements Unprotected {
     this.frame = this.build(undefined);
   }
 
-  prepare(request: Request, _node: Node, connection: Connection, guard?: Field): boolean {
+  beforeSend(request: Request, _node: Node, connection: Connection, guard?: Field): boolean {
     if (this.hasScripts) this.frame = this.build(guard);
     // A missing function would be found out when it is too late to take the other commands back.
     if (this.fenced?.size && this.callsFunctions) this.code.offerLibraries(connection);
     request.frame = this.frame;
-    request.replies = this.replies;
     return false;
   }
 
@@ -68,9 +66,7 @@ export class TransactionHooks implements Unprotected {
   }
 
   private build(guard: Field | undefined): Frame {
-    const frames = this.hasScripts ? this.withScripts(guard) : (this.commands as Frame[]);
-    this.replies = frames.length + 2;
-    return inTransaction(frames);
+    return inTransaction(this.hasScripts ? this.withScripts(guard) : (this.commands as Frame[]));
   }
 
   private withScripts(guard: Field | undefined): Frame[] {

@@ -7,13 +7,14 @@ import { firstUnsafeInteger, type RawReply, serverError } from '../../protocol/r
 import { unsafeIntegerError } from '../../routing/errors';
 import { SENT_WHOLE } from '../../routing/key-locks';
 import { NO_FRAME, NO_SLOT, type Receiver, Request, type RequestHooks } from '../../routing/request';
-import { checkSupported, commonSlot, distinctKeys, unsupported } from '../command';
+import { checkSupported, commonSlot, distinctKeys, placeholder, unsupported } from '../command';
 import { type CallContext, Deferred } from '../context';
 import type { Command } from '../exactly-once/lua';
 import { exactlyOnceHooks } from '../exactly-once/write';
-import { addPrefix } from '../prefix';
+import { addPrefix, prefixed } from '../prefix';
 import type { DefinedScript } from '../scripts/defined';
-import { hasLoneKey, SlotGuard } from '../scripts/slot-guard';
+import type { ScriptCall } from '../scripts/script';
+import { SlotGuard, usesOneKey } from '../scripts/slot-guard';
 import { emptyReply, expiringSet, isSplittable, splitArguments } from './multi-key-arguments';
 import { type BatchPlan, Results } from './results';
 import { type Queued, TransactionHooks } from './transaction-hooks';
@@ -25,7 +26,6 @@ interface Entry {
   spec: CommandSpec;
   keys: Field[];
   commands: Command[];
-  shape: CommandSpec['shape'];
 }
 
 /** Sends the transaction's request. `watch` puts its own in the place of the router's. */
@@ -50,26 +50,24 @@ export class Transaction implements BatchPlan {
     return this.entries.length;
   }
 
-  add(named: CommandSpec, given: unknown[], typed: boolean): void {
+  add(named: CommandSpec, given: unknown[]): void {
     const spec = resolve(named, given);
-    this.entries.push(this.entryFor(spec, given, typed));
+    this.entries.push(this.entryFor(spec, given));
   }
 
   addScript(script: DefinedScript, keys: unknown, args: unknown): void {
     const call = script.call(this.context.settings, keys, args);
-    this.entries.push({ spec: call.spec, keys: call.keys, commands: [call], shape: undefined });
+    this.entries.push({ spec: call.spec, keys: call.keys, commands: [call] });
   }
 
   async run(): Promise<Results> {
     const { context, entries, committer } = this;
     const results = new Results(entries.length, context.settings.keyPrefix);
     const deferred = new Deferred<RawReply>();
-    const unknown = entries.filter(({ spec }) => spec.assumed);
-    const lookUp = (): Promise<unknown> =>
-      Promise.all(unknown.map(({ spec }) => context.state.catalog.lookUp(context, spec)));
-    if (committer && unknown.length > 0) await lookUp();
-    const request =
-      unknown.length > 0 && !committer ? this.provisional(deferred, lookUp) : this.request(deferred);
+    const isKnown = !entries.some(({ spec }) => spec.assumed);
+    // A watch's transaction is for one connection, and has no place in any order to keep.
+    if (!isKnown && committer?.guard) await this.lookUp();
+    const request = isKnown || committer?.guard ? this.request(deferred) : this.placeholder(deferred);
     if (committer === undefined) {
       if (entries.some(({ commands }) => commands.length > 0)) context.router.submit(request);
       else deferred.resolve([]);
@@ -84,7 +82,7 @@ export class Transaction implements BatchPlan {
     return results;
   }
 
-  private entryFor(spec: CommandSpec, given: unknown[], typed: boolean): Entry {
+  private entryFor(spec: CommandSpec, given: unknown[]): Entry {
     checkSupported(spec);
     if (spec.fanOut) {
       throw unsupported(
@@ -102,29 +100,35 @@ export class Transaction implements BatchPlan {
         ? [fields[0] as Field]
         : keyPositions(spec, fields).map((at) => fields[at] as Field);
     const ttlMs = split?.ttlMs;
-    const shape = typed ? spec.shape : undefined;
     if (ttlMs !== undefined)
-      return { spec, keys, commands: keys.map((_, i) => expiringSet(fields, 2 * i, ttlMs)), shape };
+      return { spec, keys, commands: keys.map((_, i) => expiringSet(fields, 2 * i, ttlMs)) };
     return {
       spec,
       keys,
       commands: split && fields.length === 0 ? [] : [new Frame(spec.word, fields)],
-      shape,
     };
   }
 
-  private provisional(receiver: Receiver, lookUp: () => Promise<unknown>): Request {
-    const request = new Request(
-      multiSpec(false),
-      NO_SLOT,
-      undefined,
-      NO_FRAME,
-      this.context.settings,
-      receiver,
-      0,
+  private lookUp(isWanted?: () => boolean): Promise<unknown> {
+    const { context, entries } = this;
+    const unknown = entries.filter(({ spec }) => spec.assumed);
+    return Promise.all(
+      unknown.map(({ spec }) => context.state.catalog.lookUp(context, spec, NO_SLOT, isWanted)),
     );
-    request.provisional = { lookUp, replan: () => this.request(receiver) };
-    return request;
+  }
+
+  private placeholder(receiver: Receiver): Request {
+    const { settings } = this.context;
+    const keys = this.entries.flatMap(({ spec, keys, commands }) =>
+      spec.assumed ? (commands[0] as Frame).fields.map((field) => prefixed(settings.keyPrefix, field)) : keys,
+    );
+    const like = { spec: multiSpec(false), slot: NO_SLOT, frame: NO_FRAME, settings, receiver, index: 0 };
+    return placeholder(
+      like,
+      keys,
+      (isWanted) => this.lookUp(isWanted),
+      () => this.request(receiver),
+    );
   }
 
   private request(receiver: Receiver): Request {
@@ -136,10 +140,7 @@ export class Transaction implements BatchPlan {
     for (const entry of entries) {
       if (entry.spec.assumed) {
         const args = [...(entry.commands[0] as Frame).fields];
-        Object.assign(
-          entry,
-          this.entryFor(resolve(context.state.catalog.settled(entry.spec), args), args, false),
-        );
+        Object.assign(entry, this.entryFor(resolve(context.state.catalog.settled(entry.spec), args), args));
       }
       for (const key of entry.keys) keys.push(key);
       for (const command of entry.commands) {
@@ -160,9 +161,10 @@ export class Transaction implements BatchPlan {
     if (hooks.hasScripts && keys.length > 0) request.lock = { keys, shareGroup: SENT_WHOLE };
     const once = settings.exactlyOnce ? exactlyOnceHooks(request, context, commands, hooks) : undefined;
     // With exactlyOnce the commands run in a script, where the server checks the keys of each in turn.
-    const mayFollowKey = hooks.hasScripts
-      ? hasLoneKey(request)
-      : entries.every((entry) => entry.keys.length < 2);
+    const mayFollowKey = (): boolean =>
+      hooks.hasScripts
+        ? usesOneKey(request, ...queued.filter((one): one is ScriptCall => !(one instanceof Frame)))
+        : entries.every((entry) => entry.keys.length < 2);
     request.hooks =
       hooks.hasScripts || (once && commands.length > 1)
         ? new SlotGuard(once ?? hooks, context.router.topology, mayFollowKey)
@@ -175,7 +177,7 @@ export class Transaction implements BatchPlan {
     const node = this.hooks?.node;
     let next = this.committer?.guard ? 1 : 0;
     for (let index = 0; index < this.entries.length; index++) {
-      const { spec, keys, commands, shape } = this.entries[index] as Entry;
+      const { spec, keys, commands } = this.entries[index] as Entry;
       const own = commands.length === 1 ? undefined : replies.slice(next, next + commands.length);
       const reply = own
         ? (own.find((item) => item instanceof Error) ?? emptyReply(spec))
@@ -186,7 +188,7 @@ export class Transaction implements BatchPlan {
       if (reply instanceof Error) results.fail(index, keys[0], this.failure(spec, reply));
       else if (unsafeInteger !== undefined)
         results.fail(index, keys[0], unsafeIntegerError(spec.name, unsafeInteger, node));
-      else results.values[index] = shape ? transformReply(shape, reply, bigints) : reply;
+      else results.values[index] = spec.shape ? transformReply(spec.shape, reply, bigints) : reply;
     }
   }
 

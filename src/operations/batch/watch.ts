@@ -2,17 +2,17 @@ import { backoffMs } from '../../base/backoff';
 import { invalidArgument, type Outcome, quoteKeys, SlotwiseError } from '../../base/errors';
 import type { ViewOptions } from '../../base/options';
 import { SilenceTimer } from '../../base/stalls';
-import { now, sleep } from '../../base/timers';
+import { sleep } from '../../base/timers';
 import { type CommandSpec, lookup } from '../../commands';
 import { sendDirect } from '../../connection/connection';
 import type { Lease } from '../../nodes/lease';
 import { type Field, Frame, toFields } from '../../protocol/encode';
 import type { RawReply } from '../../protocol/reader';
-import { NO_FRAME, Request, RetryState } from '../../routing/request';
-import { retryableErrorIn } from '../../routing/retry-table';
+import { Request, RetryState } from '../../routing/request';
+import { onLease } from '../../routing/route';
 import { Session } from '../../routing/session';
 import { commonSlot, distinctKeys, unsupported } from '../command';
-import { type CallContext, Deferred, until } from '../context';
+import { type CallContext, Deferred, withDeadline, withOptions } from '../context';
 import { prefixed } from '../prefix';
 import type { Committer } from './transaction';
 
@@ -27,12 +27,13 @@ const UNWATCH_MS = 1000;
  * `body` is given the context to read with, and the committer for its transaction.
  */
 export async function watch<T>(
-  context: CallContext,
+  outer: CallContext,
   givenKeys: unknown,
   attempts: number,
-  body: (context: () => CallContext, attempt: Attempt) => T,
+  body: (context: CallContext, attempt: Attempt) => T,
 ): Promise<Awaited<T>> {
-  const { router, settings } = context;
+  const context = withDeadline(outer);
+  const { router, settings, deadline } = context;
   if (settings.exactlyOnce) {
     throw unsupported(
       'WATCH',
@@ -45,12 +46,14 @@ export async function watch<T>(
   if (keys.length === 0) throw invalidArgument('watch() needs at least one key.', 'WATCH');
   const slot = commonSlot('watch()', keys);
   const spec = { ...(lookup('WATCH') as CommandSpec), retryable: true };
-  const deadline = now() + settings.timeoutMs;
-  // The caller's function may hang, so the call as a whole needs a request's deadline and signal.
+  // The caller's function may hang, so the call as a whole is a wait.
   const limit = new Deferred<never>();
-  const whole = new Request(spec, slot, undefined, NO_FRAME, settings, limit, 0);
   limit.promise.catch(() => {});
-  router.track(whole);
+  const whole = router.wait({ command: 'WATCH', slot }, settings, {
+    resolve: () => {},
+    reject: limit.reject,
+  });
+  const reads = withOptions(context, FRESH_READS);
   let attempt: Attempt | undefined;
   const interrupted = async ({ code, cause }: SlotwiseError): Promise<never> => {
     const why =
@@ -65,19 +68,19 @@ export async function watch<T>(
   };
   try {
     for (let count = 1; ; count++) {
-      const current = await Attempt.begin(until(context, deadline), spec, slot, keys);
+      const current = await Attempt.begin(context, spec, slot, keys);
       attempt = current;
-      const result = (async () => body(() => until(context, deadline, FRESH_READS), current))();
+      const result = (async () => body(reads, current))();
       await Promise.race([result.catch(() => {}), limit.promise]).catch(interrupted);
       await current.end();
       if (current.conflict === undefined) return await result;
       if (count >= attempts) throw current.conflict;
       const pauseMs = backoffMs(count, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
-      const isLast = now() + 2 * pauseMs >= deadline;
+      const isLast = deadline.leftMs <= 2 * pauseMs;
       await Promise.race(isLast ? [limit.promise] : [sleep(pauseMs), limit.promise]).catch(interrupted);
     }
   } finally {
-    router.untrack(whole);
+    whole.resolve();
   }
 }
 
@@ -111,8 +114,7 @@ class Attempt implements Committer {
       deferred,
       0,
     );
-    request.session = session;
-    request.ordered = false;
+    request.route = session.route(false);
     context.router.submit(request);
     try {
       await deferred.promise;
@@ -133,12 +135,14 @@ class Attempt implements Committer {
       );
     }
     if (this.asking) request.retry = Object.assign(new RetryState(), { askAt: this.lease.node.address });
-    this.context.router.submitOn(this.lease, request);
+    const route = onLease(this.lease);
+    request.route = route;
+    this.context.router.submit(request);
     const committed = replies.then(
       (reply) => reply ?? this.retry(`${quoteKeys(this.guard.keys)} changed while being watched.`),
       (error: SlotwiseError) => {
-        const wasRefused = retryableErrorIn(new Error(error.message), this.lease.node.address) !== undefined;
-        const mayRetry = error.outcome === 'not-applied' && (wasRefused || error.code === 'CONNECTION_LOST');
+        const mayRetry =
+          error.outcome === 'not-applied' && (route.wasRefused || error.code === 'CONNECTION_LOST');
         if (mayRetry) this.retry(`Its transaction did not run: ${error.message}`, error);
         throw error;
       },

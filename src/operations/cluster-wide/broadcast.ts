@@ -5,11 +5,11 @@ import { type Field, Frame, toFields } from '../../protocol/encode';
 import type { Reply } from '../../protocol/reader';
 import { keyIdentity, withoutPrefix } from '../../protocol/slot';
 import { unsupported } from '../command';
-import type { CallContext } from '../context';
+import { type CallContext, withDeadline } from '../context';
 import { isLedger } from '../exactly-once/ledger';
 import { askNode } from '../node-call';
 import { prefixedPattern } from '../prefix';
-import { addressOf, Errand, isPresent, readNodeList } from './members';
+import { addressOf, isPresent, readNodeList, unlessSlow } from './members';
 import { merge } from './merge';
 import { visibleKeys } from './node-scan';
 import { scanKeys } from './scan-keys';
@@ -81,15 +81,16 @@ async function currentNodes(context: CallContext, audience: Audience, command: s
  * The cluster's list then says whose answers count, and who else must be asked, through a failover too.
  */
 async function askAll(
-  context: CallContext,
+  outer: CallContext,
   audience: Audience,
   spec: CommandSpec,
   frame: Frame,
 ): Promise<PromiseSettledResult<Reply>[]> {
-  const errand = new Errand(context);
+  const context = withDeadline(outer);
+  const { deadline } = context;
   const asked = new Map<string, Promise<Reply>>();
   const ask = (node: Address): Promise<Reply> => {
-    const answer = asked.get(formatAddress(node)) ?? askNode(errand.context, node, spec, frame);
+    const answer = asked.get(formatAddress(node)) ?? askNode(context, node, spec, frame);
     answer.catch(() => {});
     asked.set(formatAddress(node), answer);
     return answer;
@@ -97,15 +98,15 @@ async function askAll(
   try {
     nodesInMap(context, audience).forEach(ask);
     for (;;) {
-      const nodes = await errand
-        .soon(currentNodes(errand.context, audience, spec.name))
-        .catch((error: SlotwiseError) => {
+      const nodes = await unlessSlow(currentNodes(context, audience, spec.name), deadline).catch(
+        (error: SlotwiseError) => {
           throw asked.size > 0 && !spec.retryable ? Object.assign(error, { outcome: 'unknown' }) : error;
-        });
-      const answers = nodes && (await errand.soon(Promise.allSettled(nodes.map(ask))));
+        },
+      );
+      const answers = nodes && (await unlessSlow(Promise.allSettled(nodes.map(ask)), deadline));
       if (answers) return answers;
     }
   } finally {
-    errand.end();
+    context.router.cancel(deadline);
   }
 }

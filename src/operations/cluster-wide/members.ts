@@ -1,13 +1,13 @@
 import { isIP } from 'node:net';
-import { AbortWatch } from '../../base/abort-watch';
 import { type Address, isPort } from '../../base/address';
+import type { Deadline } from '../../base/deadlines';
 import type { SlotwiseError } from '../../base/errors';
-import { clearTimeout, now, setTimeout } from '../../base/timers';
+import { clearTimeout, setTimeout } from '../../base/timers';
 import { type CommandSpec, lookup, resolve } from '../../commands';
 import { Frame } from '../../protocol/encode';
 import type { RawReply } from '../../protocol/reader';
 import { type NodeEntry, NodeList } from '../../topology/cluster-nodes';
-import { type CallContext, until } from '../context';
+import type { CallContext } from '../context';
 import { askNode } from '../node-call';
 
 /** How long an answer may take before the cluster is asked again who its nodes are. */
@@ -55,40 +55,16 @@ export function addressOf(
   return topology.reach({ host, port: address.port });
 }
 
-const errands = new AbortWatch<Errand>((errand) => errand.end());
-
-/** One deadline for requests that go to particular nodes, any of which may leave the cluster before it answers. */
-export class Errand {
-  private readonly deadline: number;
-  private readonly finished = new AbortController();
-
-  constructor(private readonly outer: CallContext) {
-    const { signal, timeoutMs } = outer.settings;
-    this.deadline = now() + timeoutMs;
-    if (signal?.aborted) this.end();
-    else if (signal) errands.add(signal, this);
-  }
-
-  /** The context for a request that is made now. */
-  get context(): CallContext {
-    return until(this.outer, this.deadline, { signal: this.finished.signal });
-  }
-
-  /** The answer, or nothing if it is slow and there is still time to look at the cluster again. */
-  async soon<T extends object>(answer: Promise<T>): Promise<T | undefined> {
-    if (this.deadline - now() < 2 * RECHECK_MS) return answer;
-    let timer: NodeJS.Timeout | undefined;
-    const late = new Promise<undefined>((resolve) => {
-      timer = setTimeout(() => resolve(undefined), RECHECK_MS).unref();
-    });
-    // A timer left running would keep the answer in memory.
-    return Promise.race([answer, late]).finally(() => clearTimeout(timer));
-  }
-
-  /** Withdraws whatever has not been answered. */
-  end(): void {
-    const { signal } = this.outer.settings;
-    if (signal) errands.remove(signal, this);
-    this.finished.abort(signal?.reason ?? 'finished');
-  }
+/** The answer, or nothing if it is slow and there is still time to look at the cluster again. */
+export async function unlessSlow<T extends object>(
+  answer: Promise<T>,
+  deadline: Deadline,
+): Promise<T | undefined> {
+  if (deadline.leftMs < 2 * RECHECK_MS) return answer;
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<undefined>((resolve) => {
+    timer = setTimeout(() => resolve(undefined), RECHECK_MS).unref();
+  });
+  // A timer left running would keep the answer in memory.
+  return Promise.race([answer, late]).finally(() => clearTimeout(timer));
 }

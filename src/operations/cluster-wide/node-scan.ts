@@ -2,9 +2,9 @@ import type { Address } from '../../base/address';
 import type { Field } from '../../protocol/encode';
 import { keySlot, SLOT_COUNT, withoutPrefix } from '../../protocol/slot';
 import type { NodeEntry, NodeList } from '../../topology/cluster-nodes';
-import type { CallContext } from '../context';
+import { type CallContext, withDeadline } from '../context';
 import { isLedger } from '../exactly-once/ledger';
-import { addressOf, Errand, isPresent, readNodeList } from './members';
+import { addressOf, isPresent, readNodeList, unlessSlow } from './members';
 import { Cursor, type KeyScanOptions } from './scan';
 
 /** Why a node is to be scanned for a slot: it owns it, or it has those keys that left a source already scanned. */
@@ -147,13 +147,14 @@ export class NodeScan {
 
   /** While the node is slow to answer, the others are asked whether it still counts. */
   private async ask<T extends object>(send: (context: CallContext) => Promise<T>): Promise<T> {
-    const errand = new Errand(this.context);
+    const context = withDeadline(this.context);
+    const { deadline } = context;
     try {
-      const answer = send(errand.context);
+      const answer = send(context);
       for (;;) {
-        const result = await errand.soon(answer);
+        const result = await unlessSlow(answer, deadline);
         if (result) return result;
-        const list = await errand.soon(readNodeList(errand.context, NAME) as Promise<NodeList>);
+        const list = await unlessSlow(readNodeList(context, NAME) as Promise<NodeList>, deadline);
         const entry = list?.entry(this.id);
         if (
           list &&
@@ -163,7 +164,7 @@ export class NodeScan {
         }
       }
     } finally {
-      errand.end();
+      context.router.cancel(deadline);
     }
   }
 }

@@ -2,9 +2,9 @@ import { SlotwiseError } from '../../base/errors';
 import { now, sleep } from '../../base/timers';
 import { type Field, toBytes } from '../../protocol/encode';
 import type { NodeList } from '../../topology/cluster-nodes';
-import { type CallContext, withOptions } from '../context';
+import { type CallContext, withDeadline } from '../context';
 import { prefixedPattern } from '../prefix';
-import { Errand, readNodeList } from './members';
+import { readNodeList } from './members';
 import { type Assignment, NAME, NodeScan, PendingScans, visibleKeys } from './node-scan';
 import { Cursor, checkScanOptions, type KeyScanOptions } from './scan';
 
@@ -22,25 +22,23 @@ interface Step {
 }
 
 /** The pages of a scan over the whole cluster. Once it is left, what it has asked of the nodes is withdrawn. */
-export function scanKeys(context: CallContext, given: unknown): Pages {
-  let errand: Errand | undefined;
-  let isLeft = false;
-  async function* withErrand(): Pages {
-    errand = new Errand(withOptions(context, { timeoutMs: Infinity }));
+export function scanKeys(outer: CallContext, given: unknown): Pages {
+  const context = withDeadline(outer, Infinity);
+  const { router, deadline } = context;
+  async function* untilLeft(): Pages {
     try {
-      yield* scan(withOptions(errand.context, { timeoutMs: context.settings.timeoutMs }), given);
+      yield* scan(context, given);
     } catch (error) {
-      if (!isLeft) throw error;
+      if (!deadline.cancelled) throw error;
     } finally {
-      errand.end();
+      router.cancel(deadline);
     }
   }
-  const pages = withErrand();
+  const pages = untilLeft();
   const leave = pages.return.bind(pages);
   // A generator hears of `return` only once it has given the page that it is waiting for.
   pages.return = (value) => {
-    isLeft = true;
-    errand?.end();
+    router.cancel(deadline);
     return leave(value);
   };
   return pages;

@@ -6,6 +6,7 @@ import { isText, unexpectedReply } from '../../commands/replies';
 import type { Connection } from '../../connection/connection';
 import { type Argument, type Field, isArgument } from '../../protocol/encode';
 import type { RawReply } from '../../protocol/reader';
+import { toNode } from '../../routing/route';
 import { commandRequest } from '../command';
 import { type CallContext, Deferred } from '../context';
 
@@ -59,7 +60,7 @@ export class Cursor {
     const deferred = new Deferred<[Field, Field[]]>();
     const request = commandRequest(lookup(this.word) as CommandSpec, args, context.settings, deferred, 0);
     let used: Connection | undefined;
-    request.pinned = node;
+    if (node) request.route = toNode(node);
     request.hooks = {
       beforeSend: (_request, _node, connection) => {
         used = connection;

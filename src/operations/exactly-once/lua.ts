@@ -157,7 +157,7 @@ export function commandsOf({ frame: first }: Request): Command[] {
 }
 
 /** Throws if a script cannot run the request's commands and give the same replies. */
-export function workOf({ spec: { name }, blocked, keys }: Request, commands: readonly Command[]): Work {
+export function workOf({ spec: { name }, route, keys }: Request, commands: readonly Command[]): Work {
   const scripts: DefinedScript[] = [];
   const words: Field[] = [];
   for (const command of commands) {
@@ -166,7 +166,8 @@ export function workOf({ spec: { name }, blocked, keys }: Request, commands: rea
     const fields = isScript
       ? [`${scripts.indexOf(command.script) + 1}`, `${command.keys.length}`, ...command.keys, ...command.args]
       : command.fields;
-    const obstacle = blocked ? 'it blocks' : obstacleIn(command, fields, keys !== undefined);
+    const obstacle =
+      route.kind === 'blocking' ? 'it blocks' : obstacleIn(command, fields, keys !== undefined);
     if (obstacle) {
       throw unsupported(
         name,

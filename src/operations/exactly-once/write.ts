@@ -41,17 +41,16 @@ export interface Unprotected extends Guarded {
 
 /** Makes a plain command exactly-once, if it is a write. Throws if it cannot be. */
 export function protect(request: Request, context: CallContext): void {
-  const { frame, replies, hooks } = request;
+  const { frame, hooks } = request;
   const afterReply: RequestHooks['afterReply'] = (reply) => hooks?.afterReply(reply, request) ?? reply;
   const once = exactlyOnceHooks(request, context, commandsOf(request), {
-    prepare: () => {
+    beforeSend: () => {
       request.frame = frame;
-      request.replies = replies;
       return false;
     },
     afterReply,
     fromReplies: (all) =>
-      replies > 1 ? (all.find((item) => item instanceof Error) ?? 'OK') : (all[0] ?? null),
+      frame.next ? (all.find((item) => item instanceof Error) ?? 'OK') : (all[0] ?? null),
   });
   if (once) request.hooks = once as RequestHooks;
 }
@@ -126,10 +125,9 @@ class ExactlyOnceHooks implements Guarded {
     return this.step === 'plain' ? this.plain.fenced : UNFENCED;
   }
 
-  prepare(request: Request, node: Node, connection: Connection, guard?: Field): boolean {
-    if (this.step === 'plain') return this.plain.prepare(request, node, connection, guard);
+  beforeSend(request: Request, node: Node, connection: Connection, guard?: Field): boolean {
+    if (this.step === 'plain') return this.plain.beforeSend(request, node, connection, guard);
     this.isGuarded = guard !== undefined;
-    request.replies = 1;
     const { slot, settings } = request;
     const time = now();
     this.land();

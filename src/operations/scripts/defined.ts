@@ -5,7 +5,7 @@ import type { Connection } from '../../connection/connection';
 import type { Node } from '../../nodes/node';
 import { type Field, type Frame, toFields } from '../../protocol/encode';
 import type { RawReply } from '../../protocol/reader';
-import { SENT_WHOLE } from '../../routing/key-locks';
+import { type LockRequest, SENT_WHOLE } from '../../routing/key-locks';
 import { type Request, Resend } from '../../routing/request';
 import { prefixed } from '../prefix';
 import { Script, type ScriptCall, scriptError, UNFENCED } from './script';
@@ -13,7 +13,7 @@ import { Script, type ScriptCall, scriptError, UNFENCED } from './script';
 /** What the script's own errors begin with, so that none can pass for a refusal by the server. */
 const OWN_ERROR = 'SLOTWISE_SCRIPT ';
 const MOST_CACHED = 1000;
-const caches = [new Map<string, DefinedScript>(), new Map<string, DefinedScript>()];
+const cache = new Map<string, DefinedScript>();
 
 /** Lua that runs `fn` and leaves its result in `reply`, or else its error's text in `failure`. It runs no metamethod unprotected. */
 export function protectedCall(fn: string, args = ''): string {
@@ -31,14 +31,7 @@ export class DefinedScript extends Script {
   readonly body: string;
   readonly spec: CommandSpec;
 
-  /**
-   * With `mayBeOvertaken`, a call with several keys that finds the script flushed can be overtaken by other scripts.
-   * That is how ioredis behaves, and a queue's large scripts on the same keys rely on not being sent whole.
-   */
-  private constructor(
-    lua: Field,
-    readonly mayBeOvertaken = false,
-  ) {
+  protected constructor(lua: Field) {
     const text = typeof lua === 'string' ? lua : lua.toString('latin1');
     // An editor may save a byte order mark, and a template literal often starts with a new line.
     const [, shebang = '', body = ''] = /^\uFEFF?(?:\s*(#![^\r\n\\]*)\r?\n)?(.*)$/s.exec(text) ?? [];
@@ -52,13 +45,12 @@ return reply`;
     this.spec = lookup(/\bno-writes\b/.test(shebang) ? 'EVAL_RO' : 'EVAL') as CommandSpec;
   }
 
-  static of(lua: unknown, mayBeOvertaken = false): DefinedScript {
+  static of(lua: unknown): DefinedScript {
     if (typeof lua !== 'string')
       throw invalidArgument(`defineScript takes Lua as a string, not ${kindOf(lua)}.`);
-    const cache = caches[Number(mayBeOvertaken)] as Map<string, DefinedScript>;
     let script = cache.get(lua);
     if (script === undefined) {
-      script = new DefinedScript(lua, mayBeOvertaken);
+      script = new DefinedScript(lua);
       if (cache.size >= MOST_CACHED) cache.clear();
       cache.set(lua, script);
     }
@@ -68,6 +60,11 @@ return reply`;
   /** For the source that a raw command has. */
   static ofSource(source: Field): DefinedScript {
     return typeof source === 'string' ? DefinedScript.of(source) : new DefinedScript(source);
+  }
+
+  /** Sent by its hash, it can get `NOSCRIPT` where a script sent whole would run. */
+  lockOn(keys: Field[]): LockRequest {
+    return { keys, shareGroup: this.shareGroup, mayBeMissing: true };
   }
 
   /** Checks a call's keys and arguments. */
@@ -99,20 +96,20 @@ export class DefinedCall implements ScriptCall {
     private readonly mayGoByHash = true,
   ) {}
 
-  /** Sent by its hash, it can get `NOSCRIPT` where a script sent whole would run. */
-  get lock(): ScriptCall['lock'] {
-    const { script, keys } = this;
-    if (script.mayBeOvertaken && keys.length > 1) return { keys, shareGroup: SENT_WHOLE };
-    return { keys, shareGroup: script.shareGroup, optional: true };
+  get lock(): LockRequest {
+    return this.script.lockOn(this.keys);
   }
 
-  prepare(request: Request, _node: Node, connection: Connection, guard: Field | undefined): boolean {
+  get texts(): readonly Field[] {
+    return [this.script.body, ...this.args];
+  }
+
+  beforeSend(request: Request, _node: Node, connection: Connection, guard: Field | undefined): boolean {
     const { script, suffix } = this;
     const { lock } = request;
     const fields = this.fields(guard);
-    const goesWhole = !this.mayGoByHash || (lock?.optional && lock.shareGroup === SENT_WHOLE);
+    const goesWhole = !this.mayGoByHash || (lock?.mayBeMissing && lock.shareGroup === SENT_WHOLE);
     request.frame = goesWhole ? script.whole(fields, suffix) : script.frame(connection, fields, suffix);
-    request.replies = 1;
     return false;
   }
 

@@ -33,7 +33,6 @@ export function withFence(open: RequestHooks['afterReply']): RequestHooks {
 
 function fence(request: Request, { word, fields }: Frame): void {
   request.frame = chain(new Frame(word, fields), [unknownCommandFence()]);
-  request.replies = 2;
 }
 
 type Step =
@@ -70,7 +69,13 @@ export class RawCall implements ScriptCall {
 
   get lock(): ScriptCall['lock'] {
     const { keys, code } = this;
-    return this.mayLackLibrary ? { keys, shareGroup: code, optional: true } : { keys, shareGroup: RawCall };
+    return this.mayLackLibrary
+      ? { keys, shareGroup: code, mayBeMissing: true }
+      : { keys, shareGroup: RawCall };
+  }
+
+  get texts(): readonly Field[] {
+    return this.frame.fields;
   }
 
   get fenced(): ReadonlySet<number> | undefined {
@@ -78,10 +83,10 @@ export class RawCall implements ScriptCall {
     return this.step === 'transaction' ? AFTER_MULTI : this.step === 'bare' ? AT_THE_START : undefined;
   }
 
-  prepare(request: Request, node: Node, connection: Connection, guard: Field | undefined): boolean {
+  beforeSend(request: Request, node: Node, connection: Connection, guard: Field | undefined): boolean {
     const isAllowed = this.wasRefused ? false : takesTransactions.get(connection);
     if (isAllowed === false) this.standIn ??= this.wrap?.();
-    if (this.standIn) return this.standIn.prepare(request, node, connection, guard);
+    if (this.standIn) return this.standIn.beforeSend(request, node, connection, guard);
     const isChecked = this.step === 'bare' && connection === this.connection;
     if (isAllowed === false) this.step = isChecked ? 'bare' : 'check';
     else this.step = isAllowed || this.keys.length === 0 ? 'transaction' : 'rehearsal';
@@ -93,11 +98,9 @@ export class RawCall implements ScriptCall {
     if (this.step === 'bare') fence(request, this.frame);
     else if (this.step === 'check') {
       request.frame = noOp(this.frame.word, guard ?? this.keys[0]);
-      request.replies = 1;
     } else {
       const commands = this.step === 'rehearsal' ? [queuedFence()] : [...this.queued(guard), ...this.proof()];
       request.frame = inTransaction(commands);
-      request.replies = commands.length + 2;
     }
     return this.step === 'rehearsal' || this.step === 'check';
   }

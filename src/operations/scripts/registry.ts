@@ -25,6 +25,8 @@ export class ScriptRegistry {
   /** By the name of a function, in lower case, the library that a node has listed it in. */
   readonly libraryOf = new Map<string, string>();
   private readonly scripts = new Map<string, DefinedScript>();
+  /** Those whose `EVAL` went wrapped, so that no server has them under their own hash. */
+  private readonly wrapped = new Map<string, DefinedScript>();
   private readonly libraries = new Map<string, Field>();
 
   get hasLibraries(): boolean {
@@ -42,10 +44,11 @@ export class ScriptRegistry {
     const suffix = word.endsWith('_RO') ? '_RO' : '';
     const callOf = (script: DefinedScript): DefinedCall =>
       new DefinedCall(script, keys, fields.slice(2 + keys.length), spec, suffix, isByHash);
-    const loaded = isByHash && this.scripts.get(String(source).toLowerCase());
+    const sha = isByHash ? String(source).toLowerCase() : '';
+    const loaded = this.scripts.get(sha) ?? this.wrapped.get(sha);
     if (loaded) return callOf(loaded);
     if (word !== 'EVAL' && word !== 'EVAL_RO') return new RawCall(frame, keys, spec, this);
-    const wrap = (): DefinedCall => callOf(DefinedScript.ofSource(source));
+    const wrap = (): DefinedCall => callOf(remember(this.wrapped, source));
     return isQueued ? wrap() : new RawCall(frame, keys, spec, this, wrap);
   }
 
@@ -53,9 +56,7 @@ export class ScriptRegistry {
   onCommand(name: string, fields: readonly Field[]): void {
     const [, argument] = fields;
     if (name === 'SCRIPT LOAD' && argument !== undefined) {
-      const [oldest = ''] = this.scripts.keys();
-      if (this.scripts.size >= MOST_SCRIPTS) this.scripts.delete(oldest);
-      this.scripts.set(sha1(argument), DefinedScript.ofSource(argument));
+      remember(this.scripts, argument);
     } else if (name === 'FUNCTION DELETE') this.libraries.delete(String(argument));
     else if (name === 'FUNCTION FLUSH' || name === 'FUNCTION RESTORE') this.libraries.clear();
     if (name.startsWith('FUNCTION')) this.libraryOf.clear();
@@ -70,4 +71,12 @@ export class ScriptRegistry {
     for (const source of this.libraries.values())
       sendDirect(connection, ['FUNCTION', 'LOAD', source]).catch(() => {});
   }
+}
+
+function remember(scripts: Map<string, DefinedScript>, source: Field): DefinedScript {
+  const script = DefinedScript.ofSource(source);
+  const [oldest = ''] = scripts.keys();
+  if (scripts.size >= MOST_SCRIPTS) scripts.delete(oldest);
+  scripts.set(sha1(source), script);
+  return script;
 }

@@ -59,6 +59,8 @@ export class Script {
 export interface ScriptCall extends Guarded {
   /** It may be refused where a later command on one of its keys would run, so those wait for it. */
   readonly lock: LockRequest;
+  /** Its source, if that is known, and its arguments. */
+  readonly texts: readonly Field[];
   /** Its commands between `MULTI` and `EXEC`. If there are several, the script is the first, and a fence the second. */
   queued(guard: Field | undefined): Frame[];
   /** Its reply, out of those that `EXEC` gave for its commands. */

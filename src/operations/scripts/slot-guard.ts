@@ -7,11 +7,12 @@ import { absentKeyBeside, hasTag } from '../../protocol/slot';
 import { type Request, type RequestHooks, Resend } from '../../routing/request';
 import { HalfMigrated } from '../../routing/retry-table';
 import type { Topology } from '../../topology/topology';
+import type { ScriptCall } from './script';
 
 /** The hooks of a command that can run only in a slot that is not being migrated. */
-export interface Guarded extends Omit<RequestHooks, 'prepare'> {
+export interface Guarded extends Omit<RequestHooks, 'beforeSend'> {
   /** As in `RequestHooks`. The attempt must name `guard`, if there is one, among the keys that the server checks. */
-  prepare(request: Request, node: Node, connection: Connection, guard: Field | undefined): boolean;
+  beforeSend(request: Request, node: Node, connection: Connection, guard: Field | undefined): boolean;
 }
 
 /** A question that an attempt asks in the place of the command. */
@@ -36,7 +37,7 @@ export class SlotGuard implements RequestHooks {
   constructor(
     private readonly inner: Guarded,
     private readonly topology: Topology,
-    private readonly mayFollowKey: boolean,
+    private readonly mayFollowKey: () => boolean,
   ) {}
 
   get fenced(): ReadonlySet<number> | undefined {
@@ -46,15 +47,14 @@ export class SlotGuard implements RequestHooks {
   beforeSend(request: Request, node: Node, connection: Connection): boolean {
     const { keys } = request;
     const key = (Array.isArray(keys) ? keys[0] : keys) as Field | undefined;
-    const hasMoved = request.asking && this.mayFollowKey;
+    const hasMoved = request.asking && this.mayFollowKey();
     const isNeeded = key !== undefined && !hasMoved && !this.isDenied && !this.topology.standalone;
     this.guard = isNeeded ? absentKeyBeside(key) : undefined;
     this.connection = connection;
     if (this.question?.asks === 'where' && this.question.of !== connection) this.question = undefined;
-    if (this.question === undefined) return this.inner.prepare(request, node, connection, this.guard);
+    if (this.question === undefined) return this.inner.beforeSend(request, node, connection, this.guard);
     request.frame =
       this.question.asks === 'where' ? noOp(request.spec.word, key) : noOp('EXISTS', this.guard ?? key);
-    request.replies = 1;
     return false;
   }
 
@@ -88,14 +88,14 @@ export class SlotGuard implements RequestHooks {
     return Resend.Now;
   }
 
-  private onRefusal(error: Error, { slot, retry }: Request): Error | Resend {
+  private onRefusal(error: Error, { slot, route }: Request): Error | Resend {
     const code = errorCode(error);
-    if (code === 'NOPERM' && !retry?.isBound) {
+    if (code === 'NOPERM' && route.kind !== 'lease') {
       this.isDenied = true;
       return Resend.Now;
     }
     if (code !== 'ASK' && code !== 'TRYAGAIN') return error;
-    if (!this.mayFollowKey || retry?.isBound) return new HalfMigrated(slot);
+    if (!this.mayFollowKey() || route.kind === 'lease') return new HalfMigrated(slot);
     // This ASK may be about the guard alone, and on the target a key that is still here would read as missing.
     this.question = { asks: 'where', of: this.connection as Connection };
     return Resend.Now;
@@ -110,7 +110,15 @@ export function noOp(word: string, key: Field | undefined): Frame {
   return new Frame(key === undefined ? 'PING' : 'EXISTS', keys);
 }
 
-/** A script on one key with no hash tag is taken to use no other, since only by chance would one share its slot. */
-export function hasLoneKey({ keys }: Request): boolean {
-  return keys !== undefined && !Array.isArray(keys) && !hasTag(keys as Field);
+/** Lua that ends a string with a brace, or formats one into braces, as it would to make a hash tag. */
+const MAKES_A_TAG = /\{(['"]\s*\.\.|%s)/;
+
+/**
+ * Whether scripts can be taken to use only their request's one key. Another key shares the slot of an untagged one
+ * only by chance, or by having it as its tag; so that must not show in their source or their arguments.
+ */
+export function usesOneKey({ keys }: Request, ...calls: ScriptCall[]): boolean {
+  if (keys === undefined || Array.isArray(keys) || hasTag(keys as Field)) return false;
+  const texts = calls.flatMap((call) => call.texts).map(String);
+  return !texts.some((text) => text.includes(`{${keys}}`) || MAKES_A_TAG.test(text));
 }
