@@ -1,7 +1,7 @@
-import { LRUCache } from 'lru-cache';
 import type { CacheLimits } from '../base/options';
 import type { RawReply } from '../protocol/reader';
 import type { Topology } from '../topology/topology';
+import { Lru } from './lru';
 import type { Read } from './read';
 import type { Tracking } from './tracker';
 
@@ -31,7 +31,7 @@ const BUFFER_BYTES = 200;
 
 /** Replies by key, bounded in bytes. */
 export class Store {
-  private readonly entries: LRUCache<string, Entry>;
+  private readonly entries: Lru<Entry>;
   /** How many replies have been stored, which numbers them. */
   private fills = 0;
 
@@ -39,11 +39,11 @@ export class Store {
     private readonly topology: Topology,
     { maxBytes }: Required<CacheLimits>,
   ) {
-    this.entries = new LRUCache({ maxSize: maxBytes as number, sizeCalculation: ({ size }) => size });
+    this.entries = new Lru(maxBytes as number);
   }
 
   get bytes(): number {
-    return this.entries.calculatedSize;
+    return this.entries.totalSize;
   }
 
   /** The stored reply, which the caller must not hand on uncopied, or `undefined`. */

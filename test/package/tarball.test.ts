@@ -113,9 +113,7 @@ describe('with nothing else installed', () => {
     const builtIn = Array.from(notices, ([, name, version]) => `${name}@${version}`);
     const { dependencies } = JSON.parse(read('package.json'));
     const listed = Object.entries(dependencies).map(([name, version]) => `${name}@${version}`);
-    // Its published files alone are larger than the whole install may be.
-    const unlisted = asTested('lru-cache');
-    expect(builtIn.sort()).toEqual([...listed, ...unlisted].sort());
+    expect(builtIn.sort()).toEqual(listed.sort());
   });
 
   test.for(['.d.ts', '.d.cts'])('the %s files declare the public classes, and no other', (extension) => {
