@@ -8,11 +8,20 @@ import timers from 'node:timers';
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 const root = new AsyncResource('slotwise');
-const real = { setTimeout: timers.setTimeout, setInterval: timers.setInterval };
+const realSetTimeout = real(timers, 'setTimeout');
+const realSetInterval = real(timers, 'setInterval');
 
-export const { clearTimeout, clearInterval, setImmediate } = timers;
-export const { nextTick } = process;
-export const { queueMicrotask } = globalThis;
+export const clearTimeout = real(timers, 'clearTimeout');
+export const clearInterval = real(timers, 'clearInterval');
+export const setImmediate = real(timers, 'setImmediate');
+export const nextTick = real(process, 'nextTick');
+export const queueMicrotask = real(globalThis, 'queueMicrotask');
+
+/** The fakes of Jest, Vitest and Sinon may be in place already. Each has a `clock`, which keeps the original. */
+function real<Owner, Name extends keyof Owner & string>(owner: Owner, name: Name): Owner[Name] {
+  const { clock } = owner[name] as { clock?: Record<string, Owner[Name]> };
+  return clock?.[`_${name}`] ?? owner[name];
+}
 
 /** Milliseconds on a monotonic clock. */
 export const preciseNow: () => number = performance.now.bind(performance);
@@ -31,11 +40,11 @@ export function detached<T>(run: () => T): T {
 }
 
 export function setTimeout(callback: () => void, delayMs = 0): NodeJS.Timeout {
-  return detached(() => real.setTimeout(callback, Math.min(delayMs, LONGEST_TIMER_MS)));
+  return detached(() => realSetTimeout(callback, Math.min(delayMs, LONGEST_TIMER_MS)));
 }
 
 export function setInterval(callback: () => void, intervalMs: number): NodeJS.Timeout {
-  return detached(() => real.setInterval(callback, intervalMs));
+  return detached(() => realSetInterval(callback, intervalMs));
 }
 
 /** It does not keep the process alive: an open client does that. */

@@ -1,7 +1,7 @@
 import { createPool, type Pool } from 'generic-pool';
 import type { Address } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
-import { clearTimeout, detached, LONGEST_TIMER_MS, setImmediate, setTimeout } from '../base/timers';
+import { clearTimeout, detached, setImmediate, setTimeout } from '../base/timers';
 import { Connection, sendDirect } from '../connection/connection';
 import { handshake } from '../connection/handshake';
 import type { ConnectionSettings } from '../connection/socket';
@@ -21,6 +21,7 @@ export interface PooledConnection {
   readonly clientId: Promise<Reply>;
   /** Gives the id of the server that it reached. */
   readonly ready: Promise<string | undefined>;
+  idleTimer?: NodeJS.Timeout;
 }
 
 /**
@@ -56,22 +57,20 @@ export class ConnectionPool {
     private readonly settings: PoolSettings,
     private readonly onChange: (error?: SlotwiseError) => void,
   ) {
-    const { max, idleMs } = settings;
     this.pool = createPool<PooledConnection>(
       {
         // generic-pool retries a failed creation without pause, so `lend` awaits the handshake instead.
         create: async () => detached(() => this.dial()),
-        validate: async (pooled) => this.isUsable(pooled),
-        destroy: async ({ connection }) => connection.destroy(),
+        validate: async (pooled) => {
+          clearTimeout(pooled.idleTimer);
+          return this.isUsable(pooled);
+        },
+        destroy: async ({ connection, idleTimer }) => {
+          clearTimeout(idleTimer);
+          connection.destroy();
+        },
       },
-      {
-        max: Math.min(max, Number.MAX_SAFE_INTEGER),
-        fifo: false,
-        testOnBorrow: true,
-        idleTimeoutMillis: Math.min(idleMs, Number.MAX_SAFE_INTEGER),
-        evictionRunIntervalMillis: Math.min(Math.ceil(idleMs / 2), LONGEST_TIMER_MS),
-        numTestsPerEvictionRun: Math.min(max, Number.MAX_SAFE_INTEGER),
-      },
+      { max: Math.min(settings.max, Number.MAX_SAFE_INTEGER), fifo: false, testOnBorrow: true },
     );
   }
 
@@ -158,11 +157,14 @@ export class ConnectionPool {
     return connection.failure === undefined && !this.expired.has(connection);
   }
 
-  /** Hands the pool the idle ones, so that it ends those that stay unused. */
+  /** Hands the pool the idle ones, and ends those that stay unused. Its own evictor would run on a test's fake clock. */
   private shelve(): void {
     clearTimeout(this.shelving);
     this.shelving = undefined;
-    for (const pooled of this.idle.splice(0)) void this.pool.release(pooled);
+    for (const pooled of this.idle.splice(0)) {
+      pooled.idleTimer = setTimeout(() => pooled.connection.destroy(), this.settings.idleMs).unref();
+      void this.pool.release(pooled);
+    }
   }
 
   private takeIdle(): PooledConnection | undefined {
