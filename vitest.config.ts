@@ -7,7 +7,7 @@ const ONCE = [
   'test/{bad-servers,base,docs,growth}/*.test.ts',
   'test/commands/{expand,spec}.test.ts',
   'test/protocol/replies.test.ts',
-  'test/routing/{shard-ids,scripted,server-words}.test.ts',
+  'test/routing/{key-locks,order,shard-ids,scripted,server-words}.test.ts',
   'test/stores/*.test.ts',
 ];
 

@@ -4,7 +4,6 @@ import { keyPositions, withBlockingMs } from '../commands';
 import { type Connection, sendDirect } from '../connection/connection';
 import { Lease } from '../nodes/lease';
 import type { Node } from '../nodes/node';
-import type { PooledConnection } from '../nodes/pool';
 import { unblock } from '../nodes/unblock';
 import { type Field, Frame } from '../protocol/encode';
 import type { Reply } from '../protocol/reader';
@@ -68,10 +67,10 @@ export class BlockingCall implements RouteBase {
   /** Has the server end the wait, and keeps the lease until then. */
   interrupt(why: Interruption): void {
     const { lease } = this;
-    if (this.interruption !== undefined || lease === undefined) return;
+    if (this.interruption !== undefined || lease?.pooled === undefined) return;
     this.interruption = why;
     this.lease = undefined;
-    void unblock(lease.pooled as PooledConnection, lease.node).then(() => lease.end(true));
+    void unblock(lease.pooled, lease.node).then(() => lease.end(true));
   }
 }
 

@@ -58,10 +58,10 @@ export class Completion {
   interrupt(request: Request, why: Interruption): void {
     const { route, written, settled } = request;
     if (settled) return;
-    const isBlocked = route.kind === 'blocking' && written && why !== 'TIMEOUT';
-    if (isBlocked) route.interrupt(why);
+    const isWithdrawn = route.kind === 'blocking' && why !== 'TIMEOUT';
+    if (isWithdrawn) route.interrupt(why);
     // A blocked write may have taken an item, which only the server's answer can tell.
-    if (!isBlocked || request.spec.retryable) this.abandon(request, why, written);
+    if (!isWithdrawn || !written || request.spec.retryable) this.abandon(request, why, written);
   }
 
   observe(request: Request): void {

@@ -74,7 +74,7 @@ export class KeyLocks {
     const distinct = new Set(keys);
     const waiter: LockWaiter = { request, held: [], missing: distinct.size, isPaused };
     request.lockWaiter = waiter;
-    let followsOwnGroup = true;
+    const wanted = request.lock;
     for (const key of distinct) {
       const lock = this.locks.get(key) ?? {
         key,
@@ -86,15 +86,11 @@ export class KeyLocks {
       this.locks.set(key, lock);
       lock.queue ??= new Denque();
       const ahead = lock.queue.peekBack();
-      if (ahead || lock.holders > 0)
-        followsOwnGroup &&=
-          (ahead ? ahead.request?.lock?.shareGroup : lock.shareGroup) === request.lock?.shareGroup;
+      if (wanted?.mayBeMissing && isBehindAnotherGroup(wanted, ahead, lock)) wanted.shareGroup = SENT_WHOLE;
       lock.queue.push(waiter);
       this.freed.push(lock);
     }
     this.grant();
-    if (waiter.missing > 0 && !followsOwnGroup && request.lock?.mayBeMissing)
-      request.lock.shareGroup = SENT_WHOLE;
   }
 
   resume({ lockWaiter: waiter }: Request): void {
@@ -170,6 +166,15 @@ export class KeyLocks {
     }
     if (wanted.size === 0) request.lockWaiter = undefined;
   }
+}
+
+function isBehindAnotherGroup(
+  { shareGroup }: LockRequest,
+  ahead: LockWaiter | undefined,
+  lock: Lock,
+): boolean {
+  if (ahead) return ahead.request?.lock?.shareGroup !== shareGroup;
+  return lock.holders > 0 && lock.shareGroup !== shareGroup && lock.shareGroup !== SENT_WHOLE;
 }
 
 function mayHold({ lock: wanted, keys }: Request, lock: Lock): boolean {

@@ -147,7 +147,8 @@ describe('commands without keys', () => {
   test('only these are left to any node', () => {
     const anywhere = everyCommand
       .filter(
-        ({ keys, spread, refusal, name }) => !keys.length && !spread && !refusal && !name.endsWith(' HELP'),
+        ({ keys, fanOut, unsupportedReason, name }) =>
+          !keys.length && !fanOut && !unsupportedReason && !name.endsWith(' HELP'),
       )
       .map(({ name }) => name);
     expect(anywhere.join(', ')).toMatchInlineSnapshot(

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { keySlot } from '../../src';
 import type { TestCluster } from '../../src/testing';
@@ -96,6 +97,25 @@ describe.each([false, true])('defineScript with exactlyOnce: %s', (exactlyOnce) 
     await flush();
     expect(await push([key], [3])).toBe(3);
   });
+});
+
+test('a script that waits for one of its keys is not overtaken on another', async () => {
+  const redis = await connect(cluster);
+  await redis.eval('return 1', 1, '{t}a');
+  await Promise.all([
+    redis.defineScript(LENGTH)(['{t}b']),
+    redis.eval(PUSH, 2, '{t}a', '{t}b', 'first'),
+    redis.eval(PUSH, 1, '{t}a', 'second'),
+  ]);
+  expect(await redis.lrange('{t}a', 0, -1)).toEqual(['first', 'second']);
+});
+
+test('evalsha finds a script that eval ran in a transaction', async () => {
+  const redis = await connect(cluster);
+  const lua = `${PUSH} -- in a transaction`;
+  const sha = createHash('sha1').update(lua).digest('hex');
+  expect(await redis.multi().eval(lua, 1, 'own', 1).evalsha(sha, 1, 'own', 2).exec()).toEqual([1, 2]);
+  expect(await redis.evalsha(sha, 1, 'own', 3)).toBe(3);
 });
 
 test('a script is sent whole only once', async () => {

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { keySlot } from '../../src';
 import { absentKeyBeside } from '../../src/protocol/slot';
 import type { TestCluster } from '../../src/testing';
-import { failureOf, record, until, watchSettling } from '../support/observe';
+import { failureOf, kindsOf, record, until, watchSettling } from '../support/observe';
 import { connect, holdSlotOf, keysSharingASlot, numbered, shareCluster } from '../support/real-cluster';
 import { FORMS, lacksForm } from './forms';
 
@@ -126,6 +126,31 @@ test('past its deadline a script is not applied, names the slot, and lets the ne
   }
 });
 
+test('scripts that expire one behind another are all not applied', async () => {
+  const redis = await connect(cluster, { timeoutMs: 1000 });
+  const key = `{${fresh()}}`;
+  await holdSlotOf(cluster, key, []);
+  const forms = [redis.defineScript(PUSH), redis.defineScript(`${PUSH} `), FORMS.eval(PUSH, redis)];
+  const errors = await Promise.all(
+    numbered('item', 200).map((item, i) => failureOf(forms[i % 3]([key], [item]))),
+  );
+  expect(kindsOf(errors)).toEqual(['TIMEOUT not-applied']);
+});
+
+test.for([
+  ['its source', "return redis.call('GET', '{' .. KEYS[1] .. '}job')"],
+  ['its arguments', READ_UNDECLARED],
+])('a script on an untagged key waits if %s make that key a tag', async ([, lua]) => {
+  const redis = await connect(cluster);
+  const key = fresh();
+  await redis.set(`{${key}}job`, 'job');
+  const { release } = await holdSlotOf(cluster, key, []);
+  const call = redis.eval(lua, 1, key, lua === READ_UNDECLARED ? `{${key}}job` : '');
+  await turnedAway(redis);
+  await release();
+  expect(await call).toBe('job');
+});
+
 test('a script in a watched transaction waits too', async () => {
   const redis = await connect(cluster);
   const key = fresh();
@@ -178,6 +203,17 @@ describe('a user with few rights', () => {
     const call = script([key], []);
     await turnedAway(redis);
     expect(await script([moved], [])).toBe(1);
+    await release();
+    expect([await call, await redis.lpop(key)]).toEqual([1, 'item']);
+  });
+
+  test.for(['~*:jobs', '~name:*:jobs'])('has a script run whole with %s', async (pattern) => {
+    const redis = await connectAs(pattern, '+ping', '+@scripting');
+    const key = `${fresh()}:jobs`;
+    await redis.rpush(key, 'item');
+    const { release } = await holdSlotOf(cluster, key, []);
+    const call = redis.defineScript(ROTATE)([key]);
+    await turnedAway(redis);
     await release();
     expect([await call, await redis.lpop(key)]).toEqual([1, 'item']);
   });
