@@ -1,8 +1,8 @@
 import type { SlotwiseError } from '../base/errors';
 import { Session } from './session';
 
-/** How often a request may end a connection that it has to itself. */
-const MOST_LOSSES_ALONE = 2;
+/** How often a request may end a connection that it has to itself. Fewer losses in a row can be bad luck. */
+const MOST_LOSSES_ALONE = 6;
 
 /**
  * Requests that were on the wire when a server hung up, and are sent again apart from everyone else, since one of

@@ -71,6 +71,13 @@ test('a write that was refused, resent and then lost is unknown', async () => {
   expect(cluster.received('SET')).toHaveLength(2);
 });
 
+test('a read that is cut off six times in a row is not taken for the cause', async () => {
+  const { cluster, redis } = await startScripted(1);
+  cluster.answerNext('GET', ...Array(6).fill(CUT));
+  expect(await redis.get('k')).toBe('k');
+  expect(cluster.received('GET')).toHaveLength(7);
+});
+
 test('a write whose reply is cut short is unknown, and the one before it keeps its reply', async () => {
   const { cluster, redis } = await startScripted(1);
   cluster.answerNext('INCR', rawBytes(':1\r\n'), (socket) => socket.end(':2'));
