@@ -3,9 +3,9 @@ import { Pipeline } from '../../operations/batch/pipeline';
 import type { BatchPlan, Results } from '../../operations/batch/results';
 import { type Committer, Transaction } from '../../operations/batch/transaction';
 import type { CallContext } from '../../operations/context';
+import { type Bridge, forAnyNode } from './bridge';
 import type { Lifecycle } from './lifecycle';
 import { type PipelineResult, resultOf, type Step } from './pipeline';
-import { forAnyNode, type Session } from './session';
 import { ReplyError, toError, withPrefix } from './translate';
 
 /** Runs a cluster's pipeline or transaction, and gives what ioredis's `exec` would. */
@@ -15,14 +15,14 @@ export async function runBatch(
   isTransaction: boolean,
 ): Promise<PipelineResult> {
   try {
-    const session = lifecycle.session();
-    if (!isTransaction && steps.every(isCustom)) return await runScripts(session, steps);
+    const bridge = lifecycle.bridge();
+    if (!isTransaction && steps.every(isCustom)) return await runScripts(bridge, steps);
     // One batch is read in one way, so text is made of the bytes where only some commands want bytes.
     const anyBuffers = steps.some(({ buffers }) => buffers);
-    const { values, failures } = await send(session, session.context(anyBuffers), steps, isTransaction);
+    const { values, failures } = await send(bridge, bridge.context(anyBuffers), steps, isTransaction);
     const results = steps.map(({ buffers }, i): PipelineResult[number] => [
       null,
-      session.reply(anyBuffers && !buffers ? toText(values[i]) : values[i], buffers),
+      bridge.reply(anyBuffers && !buffers ? toText(values[i]) : values[i], buffers),
     ]);
     for (const { index, error } of failures) results[index] = [toError(error)];
     return results;
@@ -42,22 +42,16 @@ const isCustom = (step: Step): step is CustomStep => step.custom !== undefined;
  * The core's pipeline sends a script with several keys only after the reply to the last one on those keys.
  * That would cost a queue's bulk add a round trip for each job, so these go as the same calls would singly.
  */
-function runScripts(session: Session, steps: CustomStep[]): Promise<PipelineResult> {
+function runScripts(bridge: Bridge, steps: CustomStep[]): Promise<PipelineResult> {
   const calls = steps.map(
-    ({ custom, args, buffers }) =>
-      [custom.script, ...custom.split(args, session.keyPrefix), buffers] as const,
+    ({ custom, args, buffers }) => [custom.script, ...custom.split(args, bridge.keyPrefix), buffers] as const,
   );
-  return resultOf(calls.map((call) => session.runScript(...call)));
+  return resultOf(calls.map((call) => bridge.runScript(...call)));
 }
 
-function send(
-  session: Session,
-  context: CallContext,
-  steps: Step[],
-  isTransaction: boolean,
-): Promise<Results> {
+function send(bridge: Bridge, context: CallContext, steps: Step[], isTransaction: boolean): Promise<Results> {
   const { router } = context;
-  const { keyPrefix } = session;
+  const { keyPrefix } = bridge;
   // With a committer, a transaction that fails whole throws, as it does in ioredis.
   const committer: Committer = {
     commit: (request, replies) => {
@@ -69,7 +63,7 @@ function send(
   for (const step of steps) {
     if (step.custom) plan.addScript(step.custom.script, ...step.custom.split(step.args, keyPrefix));
     else {
-      const spec = session.specOf(step);
+      const spec = bridge.specOf(step);
       const args = withPrefix(spec, step.args, keyPrefix);
       plan.add(forAnyNode(spec, args, isTransaction), args);
     }

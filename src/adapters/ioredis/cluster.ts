@@ -4,6 +4,7 @@ import { unsupported } from '../../operations/command';
 import { mapLoaded } from '../../operations/context';
 import type { Kind } from '../../pubsub/topic';
 import { runBatch } from './batch';
+import { Bridge } from './bridge';
 import {
   type Argument,
   addCommands,
@@ -18,14 +19,13 @@ import type { Node } from './node';
 import {
   type ClusterNode,
   type ClusterOptions,
-  checkOptions,
+  checkIoredisOptions,
   hideOptions,
   type ScriptDefinition,
   type StartupNodes,
 } from './options';
 import { Pipeline, refuseWatch } from './pipeline';
 import { addCustomCommand, CustomCommand } from './scripts';
-import { Session } from './session';
 import { EventSubscriptions } from './subscriptions';
 import { type Callback, takeCallback, toError, withCallback } from './translate';
 
@@ -40,10 +40,10 @@ export class Cluster extends Commander {
   readonly #members = new Members(this);
   readonly #subscriptions = new EventSubscriptions(this);
   readonly #lifecycle = new Lifecycle(this, () => {
-    const session = new Session(this.#startupNodes, this.options);
-    this.#members.follow(session);
-    this.#subscriptions.restore(session);
-    return session;
+    const bridge = new Bridge(this.#startupNodes, this.options);
+    this.#members.follow(bridge);
+    this.#subscriptions.restore(bridge);
+    return bridge;
   });
   /** Custom commands go on this prototype, so that a pipeline costs no more for them. */
   readonly #Pipeline = class extends Pipeline {};
@@ -58,7 +58,7 @@ export class Cluster extends Commander {
       keyPrefix: options?.keyPrefix || options?.redisOptions?.keyPrefix,
     };
     hideOptions(this);
-    checkOptions(startupNodes, this.options);
+    checkIoredisOptions(startupNodes, this.options);
     for (const [name, definition] of Object.entries(this.options.scripts ?? {}))
       this.defineCommand(name, definition);
     if (!this.options.lazyConnect) this.connect().catch(() => {});
@@ -101,7 +101,7 @@ export class Cluster extends Commander {
 
   /** The keys of every primary, in pages. As with a node's, `keyPrefix` is neither added nor taken off. */
   scanStream(options: Omit<ScanStreamOptions, 'noValues'> = {}): Readable {
-    return Readable.from(scanKeys(this.#lifecycle.session().context(false), options));
+    return Readable.from(scanKeys(this.#lifecycle.bridge().context(false), options));
   }
 
   refreshSlotsCache(callback?: Callback<void>): void {
@@ -123,8 +123,8 @@ export class Cluster extends Commander {
     const custom = new CustomCommand(definition);
     Pipeline.define(this.#Pipeline.prototype, name, custom);
     addCustomCommand(this, name, ({ args, buffers, callback }) =>
-      this.#attempt(callback, (session) =>
-        session.runScript(custom.script, ...custom.split(args, session.keyPrefix), buffers),
+      this.#attempt(callback, (bridge) =>
+        bridge.runScript(custom.script, ...custom.split(args, bridge.keyPrefix), buffers),
       ),
     );
   }
@@ -177,19 +177,19 @@ export class Cluster extends Commander {
 
   /** @internal */
   [send](issued: Issued): Promise<unknown> {
-    return this.#attempt(issued.callback, (session) => session.run(issued));
+    return this.#attempt(issued.callback, (bridge) => bridge.run(issued));
   }
 
-  #attempt<T>(callback: Callback | undefined, run: (session: Session) => Promise<T>): Promise<T> {
+  #attempt<T>(callback: Callback | undefined, run: (bridge: Bridge) => Promise<T>): Promise<T> {
     try {
-      return withCallback(run(this.#lifecycle.session()), callback);
+      return withCallback(run(this.#lifecycle.bridge()), callback);
     } catch (error) {
       return withCallback(Promise.reject(toError(error)), callback);
     }
   }
 
   #change(how: 'subscribe' | 'unsubscribe', kind: Kind, args: unknown[]): Promise<number> {
-    return this.#attempt(takeCallback(args), (session) => this.#subscriptions[how](session, kind, args));
+    return this.#attempt(takeCallback(args), (bridge) => this.#subscriptions[how](bridge, kind, args));
   }
 
   #batch(isTransaction: boolean, commands: unknown[][] | undefined): Pipeline {

@@ -3,8 +3,8 @@ import type { SlotwiseError } from '../../base/errors';
 import { clearTimeout, nextTick, setTimeout } from '../../base/timers';
 import { isRejection } from '../../connection/handshake';
 import { Deferred, mapLoaded } from '../../operations/context';
+import type { Bridge } from './bridge';
 import type { ClusterOptions } from './options';
-import type { Session } from './session';
 import { connectionClosed, refusal, toError } from './translate';
 
 export type Status =
@@ -19,22 +19,22 @@ interface Owner extends EventEmitter {
 export class Lifecycle {
   private phase: 'lazy' | 'connecting' | 'ready' | 'down' | 'ended' = 'lazy';
   /** The latest one, open or not. */
-  private current: Session | undefined;
+  private current: Bridge | undefined;
   /** The calls of `connect` that await their answer. */
   private readonly connecting: Deferred<void>[] = [];
   private patience: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly owner: Owner,
-    private readonly open: () => Session,
+    private readonly open: () => Bridge,
   ) {}
 
-  /** The session to send on. Throws if nothing may be sent. */
-  session(): Session {
-    if (this.phase === 'ready') return this.current as Session;
+  /** The bridge to send on. Throws if nothing may be sent. */
+  bridge(): Bridge {
+    if (this.phase === 'ready') return this.current as Bridge;
     if (this.phase === 'ended') throw connectionClosed();
     if (this.phase === 'lazy') void this.connect();
-    if (this.owner.options.enableOfflineQueue) return this.current as Session;
+    if (this.owner.options.enableOfflineQueue) return this.current as Bridge;
     throw refusal('UNREACHABLE', "Cluster isn't ready and enableOfflineQueue options is false");
   }
 
@@ -64,9 +64,9 @@ export class Lifecycle {
     void this.end(this.phase === 'ready' || this.phase === 'ended' ? disconnectTimeout : 0);
   }
 
-  private watch(session: Session): void {
-    this.current = session;
-    const { context, events } = session.core;
+  private watch(bridge: Bridge): void {
+    this.current = bridge;
+    const { context, events } = bridge.core;
     const { topology, shutdown } = context.router;
     const onUp = (): void => {
       if (shutdown.begun || !topology.loaded || this.phase === 'ready') return;

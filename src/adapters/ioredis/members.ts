@@ -1,30 +1,30 @@
 import type { EventEmitter } from 'node:events';
 import { invalidArgument } from '../../base/errors';
 import { detached, nextTick } from '../../base/timers';
+import type { Bridge } from './bridge';
 import { Node } from './node';
 import type { ClusterOptions } from './options';
-import type { Session } from './session';
 
 export type NodeRole = 'master' | 'slave' | 'all';
 
 /** The core's map in ioredis's shapes, which are read synchronously. */
 export class Members {
   private nodes = new Map<string, Node>();
-  private session: Session | undefined;
+  private bridge: Bridge | undefined;
   private bySlot: string[][] | undefined;
 
   constructor(private readonly cluster: EventEmitter & { readonly options: ClusterOptions }) {
     // No sooner: BullMQ reconnects a client whose call fails while it has no nodes and has not ended.
     detached(() =>
-      cluster.on('end', () => this.session?.core.context.router.shutdown.finished && this.nodes.clear()),
+      cluster.on('end', () => this.bridge?.core.context.router.shutdown.finished && this.nodes.clear()),
     );
   }
 
-  follow(session: Session): void {
-    this.session = session;
+  follow(bridge: Bridge): void {
+    this.bridge = bridge;
     this.nodes = new Map();
     this.bySlot = undefined;
-    session.core.context.router.topology.onChange(() => this.session === session && this.update(session));
+    bridge.core.context.router.topology.onChange(() => this.bridge === bridge && this.update(bridge));
   }
 
   withRole(role: NodeRole): Node[] {
@@ -37,7 +37,7 @@ export class Members {
   get slots(): string[][] {
     if (this.bySlot) return this.bySlot;
     this.bySlot = [];
-    for (const { primary, replicas, slots } of this.session?.core.context.router.topology.shards.values() ??
+    for (const { primary, replicas, slots } of this.bridge?.core.context.router.topology.shards.values() ??
       []) {
       const labels = [primary, ...replicas].map(({ label }) => label);
       for (const [first, last] of slots)
@@ -46,14 +46,14 @@ export class Members {
     return this.bySlot;
   }
 
-  private update(session: Session): void {
+  private update(bridge: Bridge): void {
     const { cluster, nodes: before } = this;
     const emit = (event: string, ...args: Node[]): void => nextTick(() => cluster.emit(event, ...args));
-    const { shards, ids } = session.core.context.router.topology;
+    const { shards, ids } = bridge.core.context.router.topology;
     this.nodes = new Map();
     this.bySlot = undefined;
     for (const node of ids.keys()) {
-      const member = before.get(node.label) ?? new Node(session, node.address, cluster.options.redisOptions);
+      const member = before.get(node.label) ?? new Node(bridge, node.address, cluster.options.redisOptions);
       member.options.readOnly = !shards.has(node);
       this.nodes.set(node.label, member);
       if (!before.delete(node.label)) emit('+node', member);

@@ -1,10 +1,10 @@
 import type { Readable } from 'node:stream';
 import type { Address } from '../../base/address';
 import { unsupported } from '../../operations/command';
+import type { Bridge } from './bridge';
 import { addCommands, Commander, type Issued, type ScanStreamOptions, send } from './commander';
 import { hideOptions, type RedisOptions } from './options';
 import { Pipeline, resultOf } from './pipeline';
-import type { Session } from './session';
 import { withCallback } from './translate';
 
 /** A member of `cluster.nodes()`. Its commands go to that server, over the cluster's connection. */
@@ -12,12 +12,12 @@ export class Node extends Commander {
   readonly status = 'ready';
   readonly options: RedisOptions & Address & { readOnly: boolean };
 
-  readonly #session: Session;
+  readonly #bridge: Bridge;
 
   /** @internal */
-  constructor(session: Session, { host, port }: Address, redisOptions: RedisOptions | undefined) {
+  constructor(bridge: Bridge, { host, port }: Address, redisOptions: RedisOptions | undefined) {
     super();
-    this.#session = session;
+    this.#bridge = bridge;
     this.options = { ...redisOptions, host, port, readOnly: false };
     hideOptions(this);
   }
@@ -45,7 +45,7 @@ export class Node extends Commander {
 
   #run(issued: Issued): Promise<unknown> {
     const { host, port, keyPrefix = '' } = this.options;
-    return this.#session.runOnNode({ host, port }, issued, keyPrefix);
+    return this.#bridge.runOnNode({ host, port }, issued, keyPrefix);
   }
 }
 

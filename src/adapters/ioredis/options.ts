@@ -72,7 +72,7 @@ const READ_FROM: Record<string, ReadFrom> = { master: 'primary', slave: 'replica
 const UNSUPPORTED = ['useSRVRecords', 'sentinels', 'path', 'Connector', 'monitor'];
 
 /** Throws if the adapter or the core would refuse these, without connecting. */
-export function checkOptions(nodes: StartupNodes, options: ClusterOptions): void {
+export function checkIoredisOptions(nodes: StartupNodes, options: ClusterOptions): void {
   routerSettings(toSeeds(nodes, options), checkClusterOptions(toCoreOptions(nodes, options)));
 }
 

@@ -3,7 +3,7 @@ import { prefixed } from '../../operations/prefix';
 import type { Field } from '../../protocol/encode';
 import type { Unsubscribable } from '../../pubsub/subscribe';
 import { channelId, type Kind } from '../../pubsub/topic';
-import type { Session } from './session';
+import type { Bridge } from './bridge';
 import { loosely, toError } from './translate';
 
 const EVENTS: Record<Kind, string> = { SUBSCRIBE: 'message', PSUBSCRIBE: 'pmessage', SSUBSCRIBE: 'smessage' };
@@ -19,16 +19,16 @@ export class EventSubscriptions {
   constructor(private readonly emitter: EventEmitter) {}
 
   /** Resolves to the number of subscriptions, as the server would count them on one connection. */
-  async subscribe(session: Session, kind: Kind, args: unknown[]): Promise<number> {
-    const subscriptions = this.names(session, kind, args).map((name) => this.hold(session, kind, name));
+  async subscribe(bridge: Bridge, kind: Kind, args: unknown[]): Promise<number> {
+    const subscriptions = this.names(bridge, kind, args).map((name) => this.hold(bridge, kind, name));
     const count = this.count(kind);
     await Promise.all(subscriptions).catch((error) => Promise.reject(toError(error)));
     return count;
   }
 
-  async unsubscribe(session: Session, kind: Kind, args: unknown[]): Promise<number> {
+  async unsubscribe(bridge: Bridge, kind: Kind, args: unknown[]): Promise<number> {
     const held = this.held[kind];
-    const names = this.names(session, kind, args);
+    const names = this.names(bridge, kind, args);
     const ids = names.length > 0 ? names.map(channelId) : [...held.keys()];
     const ended = ids.map((id) => {
       const subscription = held.get(id)?.subscription;
@@ -40,17 +40,17 @@ export class EventSubscriptions {
     return count;
   }
 
-  /** Carries the subscriptions over to a new session. */
-  restore(session: Session): void {
+  /** Carries the subscriptions over to a new bridge. */
+  restore(bridge: Bridge): void {
     for (const kind of Object.keys(EVENTS) as Kind[]) {
       const names = [...this.held[kind].values()].map(({ name }) => name);
       this.held[kind].clear();
-      for (const name of names) this.hold(session, kind, name).catch(() => {});
+      for (const name of names) this.hold(bridge, kind, name).catch(() => {});
     }
   }
 
   /** ioredis takes a sharded channel for a key. */
-  private names({ keyPrefix }: Session, kind: Kind, args: unknown[]): Field[] {
+  private names({ keyPrefix }: Bridge, kind: Kind, args: unknown[]): Field[] {
     return loosely(args).map((name) => (kind === 'SSUBSCRIBE' ? prefixed(keyPrefix, name) : name));
   }
 
@@ -59,7 +59,7 @@ export class EventSubscriptions {
     return kind === 'SSUBSCRIBE' ? SSUBSCRIBE.size : SUBSCRIBE.size + PSUBSCRIBE.size;
   }
 
-  private hold({ core }: Session, kind: Kind, name: Field): Promise<Unsubscribable> {
+  private hold({ core }: Bridge, kind: Kind, name: Field): Promise<Unsubscribable> {
     const held = this.held[kind];
     const id = channelId(name);
     const existing = held.get(id);

@@ -25,7 +25,7 @@ export function loosely(args: unknown[], word = ''): Field[] {
   for (let i = 0; i < args.length; i++) {
     const arg = args[i];
     if (typeof arg === 'string') continue;
-    if (isCollection(arg)) return spread(args, word);
+    if (isCollection(arg)) return flatten(args, word);
     args[i] = toField(arg);
   }
   return args as Field[];
@@ -35,7 +35,7 @@ function isCollection(arg: unknown): arg is object {
   return typeof arg === 'object' && arg !== null && !(arg instanceof Uint8Array);
 }
 
-function spread(args: unknown[], word: string): Field[] {
+function flatten(args: unknown[], word: string): Field[] {
   const flat: unknown[] = [];
   for (const arg of args) {
     if (Array.isArray(arg)) for (const item of arg) flat.push(item);

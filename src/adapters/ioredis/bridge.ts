@@ -14,7 +14,7 @@ import { type ClusterOptions, type StartupNodes, toCoreOptions, toSeeds } from '
 import { connectionClosed, toError, toReply, withPrefix } from './translate';
 
 /** The core for one period between `connect` and the end, and the translation of calls to it. */
-export class Session {
+export class Bridge {
   readonly core: Core;
   readonly keyPrefix: string;
   private readonly stringNumbers: boolean;
