@@ -1,7 +1,7 @@
 import { DeadlineTimer } from './stalls';
 import { now, preciseNow } from './timers';
 
-/** Something with a deadline. The fields are the links of the queue that it is in. */
+/** Something with a deadline. The fields are the links of the list that it is in. */
 export interface Timed<T extends Timed<T>> {
   expiresAt: number;
   timerList: TimerList<T> | undefined;
@@ -9,8 +9,8 @@ export interface Timed<T extends Timed<T>> {
   later: T | undefined;
 }
 
-/** A queue is looked at this soon, and dropped if it is empty, or one-off durations would each leave a timer behind. */
-const FIRST_LOOK_MS = 1000;
+/** A list is checked this soon, and dropped if it is empty, or one-off durations would each leave a timer behind. */
+const FIRST_CHECK_MS = 1000;
 
 /** Items given the same duration expire in the order added, so a list and one timer serve them all. */
 class TimerList<T extends Timed<T>> {
@@ -47,15 +47,15 @@ export type { TimerList };
 
 /** Tracks any number of deadlines without a timer, or an allocation, for each. */
 export class Deadlines<T extends Timed<T>> {
-  private readonly queues = new Map<number, TimerList<T>>();
+  private readonly lists = new Map<number, TimerList<T>>();
   private recent: TimerList<T> | undefined = undefined;
 
   constructor(private readonly onExpiry: (item: T) => void) {}
 
   add(item: T, durationMs: number, start: number): void {
-    const queue = this.recent?.durationMs === durationMs ? this.recent : this.queueFor(durationMs);
+    const list = this.recent?.durationMs === durationMs ? this.recent : this.listFor(durationMs);
     item.expiresAt = start + durationMs;
-    queue.insert(item, queue.last);
+    list.insert(item, list.last);
   }
 
   /** Gives an item the same deadline as one that is already here. */
@@ -70,43 +70,43 @@ export class Deadlines<T extends Timed<T>> {
 
   items(): T[] {
     const items: T[] = [];
-    for (const queue of this.queues.values()) {
-      for (let item = queue.first; item; item = item.later) items.push(item);
+    for (const list of this.lists.values()) {
+      for (let item = list.first; item; item = item.later) items.push(item);
     }
     return items;
   }
 
   stop(): void {
-    for (const queue of this.queues.values()) queue.timer?.cancel();
-    this.queues.clear();
+    for (const list of this.lists.values()) list.timer?.cancel();
+    this.lists.clear();
     this.recent = undefined;
   }
 
-  private queueFor(durationMs: number): TimerList<T> {
-    let queue = this.queues.get(durationMs);
-    if (queue === undefined) {
-      queue = new TimerList(durationMs);
-      this.queues.set(durationMs, queue);
-      this.arm(queue, Math.min(durationMs, FIRST_LOOK_MS));
+  private listFor(durationMs: number): TimerList<T> {
+    let list = this.lists.get(durationMs);
+    if (list === undefined) {
+      list = new TimerList(durationMs);
+      this.lists.set(durationMs, list);
+      this.arm(list, Math.min(durationMs, FIRST_CHECK_MS));
     }
-    this.recent = queue;
-    return queue;
+    this.recent = list;
+    return list;
   }
 
-  private arm(queue: TimerList<T>, delayMs: number): void {
-    queue.timer = new DeadlineTimer(delayMs, (readUpTo) => this.expire(queue, readUpTo));
+  private arm(list: TimerList<T>, delayMs: number): void {
+    list.timer = new DeadlineTimer(delayMs, (readUpTo) => this.expire(list, readUpTo));
   }
 
-  private expire(queue: TimerList<T>, time: number): void {
-    for (let item = queue.first; item && item.expiresAt <= time; item = queue.first) {
-      queue.remove(item);
+  private expire(list: TimerList<T>, time: number): void {
+    for (let item = list.first; item && item.expiresAt <= time; item = list.first) {
+      list.remove(item);
       this.onExpiry(item);
     }
-    if (queue.first) {
-      this.arm(queue, Math.max(0, Math.ceil(queue.first.expiresAt - preciseNow())));
+    if (list.first) {
+      this.arm(list, Math.max(0, Math.ceil(list.first.expiresAt - preciseNow())));
     } else {
-      this.queues.delete(queue.durationMs);
-      if (this.recent === queue) this.recent = undefined;
+      this.lists.delete(list.durationMs);
+      if (this.recent === list) this.recent = undefined;
     }
   }
 }

@@ -94,6 +94,6 @@ function readLater(
 
 function present(reply: RawReply, shape: CommandSpec['shape'], { bigints, buffers }: CallSettings): unknown {
   if (shape === undefined) return copyOf(reply);
-  // Shaping makes a new object, which may share the strings.
+  // Transforming makes a new object, which may share the strings.
   return transformReply(shape, buffers ? copyOf(reply) : reply, bigints);
 }

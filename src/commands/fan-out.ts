@@ -35,7 +35,7 @@ const PICK_A_NODE = 'pick a node from nodes() and use its call()';
 const ONE_NODE = `concerns a single node, not the cluster: ${PICK_A_NODE}`;
 const WAIT = "counts only its own connection's writes: put it at the end of the pipeline() that makes them";
 
-/** Where the servers' tips are missing or do not suit a client: a spread, advice, or `null` for any node. */
+/** Where the servers' tips are missing or do not suit a client: a fan-out, advice, or `null` for any node. */
 const CORRECTIONS: Readonly<Record<string, FanOut | string | null>> = {
   'CLIENT GETNAME': ONE_NODE,
   'CLIENT GETREDIR': ONE_NODE,

@@ -4,45 +4,45 @@ import { withoutPrefix } from '../protocol/slot';
 import type { CommandSpec, FanOut, Merge } from '.';
 
 /** Whether a reply is of the kind that its command gives. */
-type Form = (reply: RawReply | undefined, frame: Frame) => boolean;
+type ReplyCheck = (reply: RawReply | undefined, frame: Frame) => boolean;
 
 export function isText(reply: unknown): reply is Field {
   return typeof reply === 'string' || Buffer.isBuffer(reply);
 }
 
-const ok: Form = (reply) => reply === 'OK';
-const count: Form = (reply) => typeof reply === 'number';
-const counter: Form = (reply) => typeof reply === 'number' || typeof reply === 'bigint';
-const value: Form = (reply) => reply === null || isText(reply);
-const keyed: Form = (reply) => Array.isArray(reply) && isText(reply[0]);
+const ok: ReplyCheck = (reply) => reply === 'OK';
+const count: ReplyCheck = (reply) => typeof reply === 'number';
+const counter: ReplyCheck = (reply) => typeof reply === 'number' || typeof reply === 'bigint';
+const value: ReplyCheck = (reply) => reply === null || isText(reply);
+const keyed: ReplyCheck = (reply) => Array.isArray(reply) && isText(reply[0]);
 
-function orNil(form: Form): Form {
-  return (reply, frame) => reply === null || form(reply, frame);
+function orNil(check: ReplyCheck): ReplyCheck {
+  return (reply, frame) => reply === null || check(reply, frame);
 }
 
-function listOf(form: Form): Form {
-  return (reply, frame) => Array.isArray(reply) && reply.every((item) => form(item, frame));
+function listOf(check: ReplyCheck): ReplyCheck {
+  return (reply, frame) => Array.isArray(reply) && reply.every((item) => check(item, frame));
 }
 
-function pairsOf(form: Form): Form {
+function pairsOf(check: ReplyCheck): ReplyCheck {
   return (reply, frame) =>
     Array.isArray(reply) &&
     reply.length % 2 === 0 &&
-    reply.every((item, i) => (i % 2 === 0 ? isText(item) : form(item, frame)));
+    reply.every((item, i) => (i % 2 === 0 ? isText(item) : check(item, frame)));
 }
 
-function sized(form: Form, size: (frame: Frame) => number): Form {
-  return (reply, frame) => form(reply, frame) && (reply as RawReply[]).length === size(frame);
+function sized(check: ReplyCheck, size: (frame: Frame) => number): ReplyCheck {
+  return (reply, frame) => check(reply, frame) && (reply as RawReply[]).length === size(frame);
 }
 
 /** Spelled out, since an `mget` has a piece for each slot. */
-const values: Form = (reply, { fields }) => {
+const values: ReplyCheck = (reply, { fields }) => {
   if (!Array.isArray(reply) || reply.length !== fields.length) return false;
   for (const item of reply) if (item !== null && !isText(item)) return false;
   return true;
 };
 
-const COMMANDS: [words: string, form: Form][] = [
+const COMMANDS: [words: string, check: ReplyCheck][] = [
   ['GET', value],
   ['MGET', values],
   ['MSET WATCH', ok],
@@ -55,9 +55,9 @@ const COMMANDS: [words: string, form: Form][] = [
   ['XREAD XREADGROUP', orNil(listOf(keyed))],
 ];
 
-const BY_WORD = new Map(COMMANDS.flatMap(([words, form]) => words.split(' ').map((word) => [word, form])));
+const BY_WORD = new Map(COMMANDS.flatMap(([words, check]) => words.split(' ').map((word) => [word, check])));
 
-const BY_MERGE: Record<Merge, Form | undefined> = {
+const BY_MERGE: Record<Merge, ReplyCheck | undefined> = {
   same: undefined,
   anySuccess: undefined,
   sum: count,
@@ -71,9 +71,9 @@ const BY_MERGE: Record<Merge, Form | undefined> = {
 };
 
 /** Throws if the client goes on to take this reply apart, or to merge it, and it is not what that needs. */
-export function checkReply(word: string, frame: Frame, reply: RawReply, spread?: FanOut): void {
-  const form = spread === undefined || spread.to === 'one' ? BY_WORD.get(word) : BY_MERGE[spread.merge];
-  if (form !== undefined && !form(reply, frame)) throw unexpectedReply(word);
+export function checkReply(word: string, frame: Frame, reply: RawReply, fanOut?: FanOut): void {
+  const check = fanOut === undefined || fanOut.to === 'one' ? BY_WORD.get(word) : BY_MERGE[fanOut.merge];
+  if (check !== undefined && !check(reply, frame)) throw unexpectedReply(word);
 }
 
 /**

@@ -56,7 +56,7 @@ export class Matcher implements ReplySink, Expectation {
   private readAt = 0;
   private comingMs = 0;
   private askingRefusal: Error | undefined = undefined;
-  /** The replies so far to an command that earns several. */
+  /** The replies so far to a command that earns several. */
   private collected: RawReply[] = [];
   private collectedUnsafe: bigint | undefined = undefined;
 

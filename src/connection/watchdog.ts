@@ -76,7 +76,7 @@ export class Watchdog {
     clearInterval(this.timer);
     this.connection.onNextWrite = () => {
       this.seen = this.connection.progress;
-      // The look waits for one poll of the sockets, which may hold the replies.
+      // The tick waits for one poll of the sockets, which may hold the replies.
       this.timer = setInterval(() => afterPoll(() => this.tick()), TICK_MS).unref();
     };
   }
@@ -129,7 +129,7 @@ class Probe {
   answers = 0;
   private ticks = 0;
   private mayBePaused = false;
-  private asking = true;
+  private awaitsReply = true;
   private owedTicks = 0;
 
   constructor(
@@ -140,7 +140,7 @@ class Probe {
     handshake(this.connection, settings).then(
       () => {
         this.alive = true;
-        this.ask();
+        this.sendCheck();
       },
       () => {},
     );
@@ -154,23 +154,24 @@ class Probe {
   /** Returns whether the node was serving both before and after the old connection's grace. */
   tick(graceTicks: number): boolean {
     if (this.connection.failure) return !this.failed && ++this.ticks > graceTicks + PAUSE_TICKS;
-    if (this.asking) {
+    if (this.awaitsReply) {
       // It may have died in silence too.
       if (++this.owedTicks * TICK_MS > this.settings.connectTimeoutMs) this.connection.destroy();
       return false;
     }
     this.ticks++;
     if (this.answers > 1) return true;
-    if (this.answers === 0 || this.ticks > graceTicks + (this.mayBePaused ? PAUSE_TICKS : 0)) this.ask();
+    if (this.answers === 0 || this.ticks > graceTicks + (this.mayBePaused ? PAUSE_TICKS : 0))
+      this.sendCheck();
     return false;
   }
 
   /** `PING` is answered during a pause of writes. A script waits with them, and this one does nothing. */
-  private ask(): void {
-    this.asking = true;
+  private sendCheck(): void {
+    this.awaitsReply = true;
     this.owedTicks = 0;
     const note = (error?: SlotwiseError): void => {
-      this.asking = false;
+      this.awaitsReply = false;
       this.ticks = 0;
       this.answers = error?.code === 'BUSY' || error?.code === 'LOADING' ? 0 : this.answers + 1;
       this.mayBePaused = error !== undefined;

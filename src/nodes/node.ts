@@ -224,7 +224,7 @@ export class Node implements WatchdogTarget {
     this.mayHaveMoved = true;
     this.pool?.expire();
     this.hangUp();
-    this.scout();
+    this.connectIfMoved();
   }
 
   /** Reconnects if it is connected to any server but these, which the map has at its address. */
@@ -314,11 +314,11 @@ export class Node implements WatchdogTarget {
     const { open, serverId, pool } = this;
     if (!open || !pool || serverId === undefined) return;
     pool.expire();
-    await Promise.all(pool.blocked.map((lease) => recall(lease, open, serverId)));
+    await Promise.all(pool.blocked.map((pooled) => recall(pooled, open, serverId)));
   }
 
   /** Ending a subscriber's connection loses messages, so the shared one finds out first whether that is needed. */
-  private scout(): void {
+  private connectIfMoved(): void {
     if (this.mayHaveMoved && this.companions.length > 0) this.connect();
   }
 
@@ -359,7 +359,7 @@ export class Node implements WatchdogTarget {
     // The leased connections take the same path as the one that died.
     if (abandoned) this.pool?.disconnect(error);
     this.context.onNodeChange(this, this.failure);
-    this.scout();
+    this.connectIfMoved();
   }
 
   private isNews(state: 'nodeUp' | 'nodeDown'): boolean {

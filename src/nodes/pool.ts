@@ -78,7 +78,7 @@ export class ConnectionPool {
     return this.holders.size > 0;
   }
 
-  /** The leases that blocking calls hold. */
+  /** The connections that blocking calls hold. */
   get blocked(): PooledConnection[] {
     return [...this.holders].flatMap(({ priority, pooled }) =>
       priority === 'blocking' && pooled ? [pooled] : [],

@@ -12,7 +12,7 @@ export class Redial {
   private openedAt = Infinity;
   private timer: NodeJS.Timeout | undefined = undefined;
 
-  constructor(private readonly onRested: () => void) {}
+  constructor(private readonly onBackoffEnded: () => void) {}
 
   get backingOff(): boolean {
     return this.timer !== undefined;
@@ -32,7 +32,7 @@ export class Redial {
     const delayMs = wasSteady ? 0 : backoffMs(this.failures++, FIRST_REDIAL_MS, LONGEST_REDIAL_MS);
     this.timer = setTimeout(() => {
       this.timer = undefined;
-      this.onRested();
+      this.onBackoffEnded();
     }, delayMs);
   }
 

@@ -35,12 +35,12 @@ export async function unblock({ connection, clientId }: PooledConnection, node: 
 }
 
 /**
- * Has a server withdraw the command that is blocked on a lease, and hands it back as never sent. `via` is
+ * Has a server withdraw the command that is blocked on a pooled connection, and hands it back as never sent. `via` is
  * another connection, to the server with this id: on any other server the client id would be someone else's.
  */
-export async function recall(lease: PooledConnection, via: Connection, serverId: string): Promise<void> {
-  const { connection } = lease;
-  const [reached, clientId] = await Promise.all([lease.ready, lease.clientId]);
+export async function recall(pooled: PooledConnection, via: Connection, serverId: string): Promise<void> {
+  const { connection } = pooled;
+  const [reached, clientId] = await Promise.all([pooled.ready, pooled.clientId]);
   if (reached !== serverId || typeof clientId !== 'number' || connection.idle) return;
   connection.onPush = (reply) => {
     const { oldest } = connection;

@@ -12,7 +12,7 @@ export type Reply = string | Buffer | number | bigint | null | Reply[];
 export type RawReply = string | Buffer | number | bigint | null | Error | RawReply[];
 
 export interface ReplySink {
-  /** `wide` is the first integer in the reply that only a `bigint` can hold, if there is one. */
+  /** `unsafeInteger` is the first integer in the reply that only a `bigint` can hold, if there is one. */
   onReply(reply: RawReply, unsafeInteger: bigint | undefined): void;
 }
 
@@ -23,8 +23,8 @@ export class ReplyReader {
   private readonly readBuffer = new ReadBuffer();
   private readonly scanner: FrameScanner;
   private readonly parser: RedisParser;
-  /** How many of `scanner.wide` have been put into replies. */
-  private widened = 0;
+  /** How many of `scanner.unsafeIntegers` have been put into replies. */
+  private restored = 0;
 
   constructor(
     private readonly sink: ReplySink,
@@ -74,7 +74,7 @@ export class ReplyReader {
     }
     scanner.tooDeep = false;
     scanner.unsafeIntegers.length = 0;
-    this.widened = 0;
+    this.restored = 0;
     const message = `The script ran, but its reply has arrays nested over ${DEEPEST_NESTING} deep.`;
     this.sink.onReply(new SlotwiseError('PROTOCOL', message, { outcome: 'unknown' }), undefined);
   }
@@ -85,19 +85,19 @@ export class ReplyReader {
       this.sink.onReply(reply, undefined);
       return;
     }
-    const exact = this.widen(reply);
-    if (this.widened === unsafeIntegers.length) {
+    const exact = this.restoreIntegers(reply);
+    if (this.restored === unsafeIntegers.length) {
       unsafeIntegers.length = 0;
-      this.widened = 0;
+      this.restored = 0;
     }
     this.sink.onReply(exact, firstUnsafeInteger(exact));
   }
 
   /** Puts back the integers that the parser has rounded. */
-  private widen(reply: RawReply): RawReply {
-    if (Array.isArray(reply)) return reply.map((item) => this.widen(item));
+  private restoreIntegers(reply: RawReply): RawReply {
+    if (Array.isArray(reply)) return reply.map((item) => this.restoreIntegers(item));
     const isRounded = typeof reply === 'number' && !Number.isSafeInteger(reply);
-    return isRounded ? (this.scanner.unsafeIntegers[this.widened++] as bigint) : reply;
+    return isRounded ? (this.scanner.unsafeIntegers[this.restored++] as bigint) : reply;
   }
 }
 

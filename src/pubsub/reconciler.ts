@@ -212,17 +212,17 @@ export class Reconciler implements SubscriberListener {
 
   private onRefused(topic: Topic, place: Subscriber, error: Error): void {
     this.forget(topic, place);
-    const refusal = retryableErrorIn(error, place.address);
+    const retryable = retryableErrorIn(error, place.address);
     const time = now();
-    if (refusal === undefined) {
+    if (retryable === undefined) {
       topic.retryAt = time + REFUSED_RETRY_MS;
       refuse(topic, serverError(error, { outcome: 'not-applied', command: topic.kind }));
       return;
     }
     // One redirect is followed at once; whatever comes soon after it waits.
-    const isPrompt = refusal.kind === 'MOVED' && time > topic.retryAt + RETRY_MS;
+    const isPrompt = retryable.kind === 'MOVED' && time > topic.retryAt + RETRY_MS;
     topic.retryAt = isPrompt ? time : time + RETRY_MS;
-    if (refusal.kind === 'MOVED') this.topology.follow(refusal.slot, refusal.to, place.address);
+    if (retryable.kind === 'MOVED') this.topology.follow(retryable.slot, retryable.to, place.address);
   }
 
   private forget(topic: Topic, holder: Subscriber): void {

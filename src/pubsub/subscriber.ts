@@ -103,7 +103,7 @@ export class Subscriber implements PushListener {
 
   /** A `sunsubscribe` that came unasked can pass for the reply to ours, which then follows as a redirect. */
   private isStray(error: Error, { oldest }: Connection): boolean {
-    const refusal = retryableErrorIn(error, this.address);
-    return refusal?.kind === 'MOVED' && !(oldest instanceof Change && oldest.topic.slot === refusal.slot);
+    const retryable = retryableErrorIn(error, this.address);
+    return retryable?.kind === 'MOVED' && !(oldest instanceof Change && oldest.topic.slot === retryable.slot);
   }
 }

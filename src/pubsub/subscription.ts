@@ -19,7 +19,7 @@ export class Subscription {
   /** Settles the call. Unset once it has. */
   settle: ((error?: SlotwiseError) => void) | undefined = undefined;
   private gaps: Topic[] = [];
-  /** The subscriber's async asyncContext. The connection, which others share, has another. */
+  /** The subscriber's async context. The connection, which others share, has another. */
   private readonly asyncContext = new AsyncResource('slotwise.subscription');
 
   constructor(

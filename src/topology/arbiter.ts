@@ -25,7 +25,7 @@ interface Failover {
 
 /** Decides, by asking other nodes, about a map that may be another cluster's, or that of a node which is cut off. */
 export class Arbiter {
-  /** By a shard's mark, the id of the primary that it had before its present one. */
+  /** By shard id, the id of the primary that the shard had before its present one. */
   private readonly predecessors = new WeakMap<object, string>();
 
   constructor(
@@ -46,18 +46,18 @@ export class Arbiter {
   /** For a member's map that has too little in common with ours: that one, or a liker one from another member. */
   async chooseAmongMembers(source: Node, ranges: ServedRange[]): Promise<ServedRange[]> {
     const others = this.othersThan(source).filter(({ failure }) => !failure);
-    const { maps } = await this.callRoll(others, OBJECTION_MS);
+    const { maps } = await this.collectMaps(others, OBJECTION_MS);
     return this.likest([ranges, ...maps]) as ServedRange[];
   }
 
   /** For an outsider's map: that one if every member is gone, or else a member's, if any has one to give. */
   async chooseAgainstOutsider(source: Node, ranges: ServedRange[]): Promise<ServedRange[] | undefined> {
     const { connectTimeoutMs } = this.topology.context.connection;
-    const roll = await persistently(async () => {
-      const roll = await this.callRoll(this.othersThan(source), connectTimeoutMs);
-      return roll.maps.length > 0 || roll.isAnyOccupied ? roll : undefined;
+    const collected = await persistently(async () => {
+      const collected = await this.collectMaps(this.othersThan(source), connectTimeoutMs);
+      return collected.maps.length > 0 || collected.isAnyOccupied ? collected : undefined;
     });
-    return roll ? this.likest(roll.maps) : ranges;
+    return collected ? this.likest(collected.maps) : ranges;
   }
 
   /** The failover in a map that needs more than its source's word. A node that is cut off still names itself. */
@@ -107,20 +107,20 @@ export class Arbiter {
   }
 
   /** Collects maps until one is plainly ours. The first node usually gives it, and the rest are then not dialled. */
-  private async callRoll(
+  private async collectMaps(
     nodes: Node[],
     limitMs: number,
   ): Promise<{ maps: ServedRange[][]; isAnyOccupied: boolean }> {
-    const roll = { maps: [] as ServedRange[][], isAnyOccupied: false };
+    const collected = { maps: [] as ServedRange[][], isAnyOccupied: false };
     const onAnswer = (answer: ServedRange[] | SlotwiseError): boolean => {
-      if (Array.isArray(answer)) roll.maps.push(answer);
-      else roll.isAnyOccupied ||= isOccupied(answer);
+      if (Array.isArray(answer)) collected.maps.push(answer);
+      else collected.isAnyOccupied ||= isOccupied(answer);
       return Array.isArray(answer) && this.topology.membership.recognises(answer);
     };
     const first = nodes.slice(0, 1).map(this.fetch);
     if (!(await survey(first, PATIENCE_MS, onAnswer)))
       await survey([...first, ...nodes.slice(1).map(this.fetch)], limitMs, onAnswer);
-    return roll;
+    return collected;
   }
 
   private failoversIn(ranges: readonly ServedRange[]): Failover[] {

@@ -255,6 +255,6 @@ export class MapLoader implements MapSource, PromotionListener {
       ([node]) => node.failure && !node.wasReached && this.listener.isWaitingFor(node),
     );
     const witness = this.nodes.find(({ open }) => open);
-    if (witness && neverReached.length > 0) void this.reachability.look(new Map(neverReached), witness);
+    if (witness && neverReached.length > 0) void this.reachability.check(new Map(neverReached), witness);
   }
 }

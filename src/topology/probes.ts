@@ -22,7 +22,7 @@ export class PromotionPoller {
 
   /** Runs until there is no candidate to watch. */
   start(): void {
-    this.timer ??= setInterval(() => this.look(), GAP_MS).unref();
+    this.timer ??= setInterval(() => this.poll(), GAP_MS).unref();
   }
 
   stop(): void {
@@ -31,14 +31,14 @@ export class PromotionPoller {
     this.skipped.clear();
   }
 
-  private look(): void {
+  private poll(): void {
     const candidates = this.listener.failoverCandidates();
     if (candidates.length === 0) this.stop();
     for (const candidate of candidates)
-      if (!this.skipped.has(candidate) && !candidate.backingOff) void this.ask(candidate);
+      if (!this.skipped.has(candidate) && !candidate.backingOff) void this.checkRole(candidate);
   }
 
-  private async ask(candidate: Node): Promise<void> {
+  private async checkRole(candidate: Node): Promise<void> {
     this.skipped.add(candidate);
     try {
       const [role] = (await candidate.sendDirect('ROLE')) as string[];
@@ -50,30 +50,30 @@ export class PromotionPoller {
   }
 }
 
-/** Looks that must agree. They span more than a redial's backoff, so a node that has just come back is cleared. */
-const LOOKS = 3;
+/** Checks that must agree. They span more than a redial's backoff, so a node that has just come back is cleared. */
+const AGREEING_CHECKS = 3;
 
 /**
  * Tells a node that is down, which calls should wait for, from one that is up at an address which this
  * client cannot reach, which they should hear of. The cluster's own traffic with the node is the evidence.
  */
 export class Reachability {
-  private readonly suspects = new WeakMap<Node, { firstPong: number; looks: number }>();
-  private looking = false;
+  private readonly suspects = new WeakMap<Node, { firstPong: number; checks: number }>();
+  private isChecking = false;
 
   constructor(private readonly onUnreachable: (node: Node, error: SlotwiseError) => void) {}
 
   /** `ids` holds the nodes that calls wait for and that no dial has ever reached. */
-  async look(ids: Map<Node, string>, witness: Node): Promise<void> {
-    if (this.looking) return;
-    this.looking = true;
+  async check(ids: Map<Node, string>, witness: Node): Promise<void> {
+    if (this.isChecking) return;
+    this.isChecking = true;
     try {
       const list = new NodeList(String(await witness.sendDirect('CLUSTER', 'NODES')));
       for (const [node, id] of ids) this.judge(node, list.entry(id));
     } catch {
       // With no evidence, calls wait until their deadline.
     } finally {
-      this.looking = false;
+      this.isChecking = false;
     }
   }
 
@@ -83,14 +83,14 @@ export class Reachability {
       this.suspects.delete(node);
       return;
     }
-    const suspect = this.suspects.get(node) ?? { firstPong: entry.pongAt, looks: 0 };
+    const suspect = this.suspects.get(node) ?? { firstPong: entry.pongAt, checks: 0 };
     this.suspects.set(node, suspect);
     // A host that has died keeps its link until the node timeout, but neither refuses nor answers pings.
     const isUp =
       entry.flags.includes('myself') ||
       ConnectionError.is('absent', failure) ||
       entry.pongAt > suspect.firstPong;
-    if (!isUp || ++suspect.looks < LOOKS) return;
+    if (!isUp || ++suspect.checks < AGREEING_CHECKS) return;
     const message =
       `The cluster announces ${node.label}, and that node is up, but it cannot be reached from here. ${failure.message} ` +
       'Have the nodes announce addresses that can be reached, or translate them with mapAddress.';

@@ -6,12 +6,12 @@ import type { Shard } from './topology';
 const REMEMBERED_MS = 60_000;
 
 /**
- * Gives each node the mark of its shard. A mark passes to a replica that is promoted in its primary's
+ * Gives each node the id of its shard. A shard id passes to a replica that is promoted in its primary's
  * place, and to no other new primary: what it vouches for is one history of the data.
  */
 export class ShardIds {
   /** By node id, with the time that a map first left the node out. */
-  private readonly members = new Map<string, { mark: object; leftAt?: number }>();
+  private readonly members = new Map<string, { shardId: object; leftAt?: number }>();
 
   trace(shards: Map<Node, Shard>, before: Map<Node, Shard>, ids: Map<Node, string>): void {
     const { members } = this;
@@ -22,23 +22,23 @@ export class ShardIds {
     }
     const idOf = (node: Node): string => ids.get(node) || node.label;
     const taken = new Set<object>();
-    // Where a mark has two claimants, it stays with the one that was the primary already.
+    // Where two primaries have the same shard id, it stays with the one that was the primary already.
     const seniorFirst = [...shards.values()].sort(
       (a, b) => Number(before.has(b.primary)) - Number(before.has(a.primary)),
     );
-    const marks = seniorFirst.map(({ primary }) => {
-      const own = members.get(idOf(primary))?.mark;
-      const mark = own === undefined || taken.has(own) ? {} : own;
-      taken.add(mark);
-      return mark;
+    const shardIds = seniorFirst.map(({ primary }) => {
+      const own = members.get(idOf(primary))?.shardId;
+      const shardId = own === undefined || taken.has(own) ? {} : own;
+      taken.add(shardId);
+      return shardId;
     });
     for (const { primary, replicas } of before.values())
       for (const node of [primary, ...replicas]) node.shardId = undefined;
     for (const [index, { primary, replicas }] of seniorFirst.entries()) {
-      const mark = marks[index] as object;
+      const shardId = shardIds[index] as object;
       for (const node of [primary, ...replicas]) {
-        node.shardId = mark;
-        members.set(idOf(node), { mark });
+        node.shardId = shardId;
+        members.set(idOf(node), { shardId });
       }
     }
   }

@@ -213,7 +213,7 @@ export class Topology {
   /** Takes in the map that the loader's request of this number has brought, and returns whether it is news. */
   apply(ranges: ServedRange[], version: number): boolean {
     const before = { ids: this.ids, shards: this.shards, membership: this.membership };
-    const marks = new Map([...this.ids.keys()].map((node) => [node, node.shardId]));
+    const formerShardIds = new Map([...this.ids.keys()].map((node) => [node, node.shardId]));
     this.standalone = isStandalone(ranges);
     this.enrol(ranges);
     const changed = this.assignAll(version);
@@ -222,7 +222,8 @@ export class Topology {
     for (const node of this.nodes.values()) {
       const hasJustLostPlace = before.shards.has(node) || (before.ids.has(node) && !this.ids.has(node));
       const isBack = this.ids.has(node) && !node.failure;
-      if (!this.ids.has(node) || this.shards.has(node) || node.shardId !== marks.get(node)) node.dropReader();
+      if (!this.ids.has(node) || this.shards.has(node) || node.shardId !== formerShardIds.get(node))
+        node.dropReader();
       this.checkAddress(node, before.membership);
       node.setReplaced(!owning.has(node) && (hasJustLostPlace || (node.replaced && !isBack)));
     }

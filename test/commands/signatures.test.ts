@@ -16,8 +16,8 @@ const endsPipeline = (word) => word === 'wait' || word === 'waitaof';
 
 /** The commands and subcommands that the client sends to a cluster, but for the help texts. */
 const usable = commandNames.flatMap((word) => {
-  const facts = lookup(word);
-  return [...(facts.subcommands?.values() ?? [facts])]
+  const spec = lookup(word);
+  return [...(spec.subcommands?.values() ?? [spec])]
     .filter(
       ({ unsupportedReason, fanOut }) => !unsupportedReason && (fanOut?.to !== 'one' || endsPipeline(word)),
     )

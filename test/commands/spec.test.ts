@@ -54,7 +54,7 @@ describe('lookup', () => {
 
 describe('resending', () => {
   test.each(['get', 'xread', 'eval_ro', 'ping', 'time', 'dbsize', 'keys', 'script exists', 'cluster slots'])(
-    '%s is repeatable',
+    '%s is retryable',
     (line) => expect(specOf(line).retryable).toBe(true),
   );
 
