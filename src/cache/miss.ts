@@ -73,13 +73,13 @@ export class Miss implements RequestHooks, Receiver {
     return false;
   }
 
-  afterReply(sealed: RawReply, request: Request): RawReply {
+  afterReply(wrapped: RawReply, request: Request): RawReply {
     const { tracking, sentAt, moves } = this;
     this.validity = undefined;
-    if (tracking === undefined) return sealed;
+    if (tracking === undefined) return wrapped;
     // The reply is checked against the request's frame.
     request.frame = new Frame(this.read.spec.word, this.read.fields);
-    const [caching, reply = null, ...ttls] = sealed as RawReply[];
+    const [caching, reply = null, ...ttls] = wrapped as RawReply[];
     if (caching === 'OK' && ttls.every((ttl) => typeof ttl === 'number')) {
       const lifeMs = ttls.reduce((least, ttl) => Math.min(least, lifeOf(ttl)), this.listener.ttlMs);
       this.validity = { tracking, slot: request.slot, moves, expiresAt: sentAt + lifeMs };

@@ -6,7 +6,7 @@ import { Frame } from '../protocol/encode';
 import type { Reply } from '../protocol/reader';
 import { NO_SLOT } from '../routing/request';
 import { type CallContext, withOptions } from './context';
-import { askNode } from './node-call';
+import { sendToNode } from './node-call';
 
 /** Calls wait for a lookup, so a silent node is soon left for another. */
 const FIRST_PATIENCE_MS = 600;
@@ -43,7 +43,7 @@ export class Catalog {
     let lookup = this.lookups.get(name);
     if (lookup === undefined) {
       const askers: (() => boolean)[] = [];
-      const done = this.ask(context, word, first, () => askers.some((asker) => asker()));
+      const done = this.fetchSpec(context, word, first, () => askers.some((asker) => asker()));
       lookup = { done: done.finally(() => this.lookups.delete(name)), askers };
       this.lookups.set(name, lookup);
     }
@@ -51,7 +51,7 @@ export class Catalog {
     return lookup.done;
   }
 
-  private async ask(
+  private async fetchSpec(
     context: CallContext,
     word: string,
     first: Address | undefined,
@@ -61,7 +61,7 @@ export class Catalog {
     const shared = { ...context, settings: DEFAULT_CALL_SETTINGS };
     for (let timeoutMs = FIRST_PATIENCE_MS; ; timeoutMs *= 2) {
       try {
-        const reply = await askNode(
+        const reply = await sendToNode(
           withOptions(shared, { timeoutMs }),
           timeoutMs === FIRST_PATIENCE_MS ? first : undefined,
           spec,

@@ -19,7 +19,7 @@ function compilesLua({ name }: CommandSpec): boolean {
 }
 
 /** Sends a frame to this node or, with none given, to any primary. */
-export function askNode(
+export function sendToNode(
   context: CallContext,
   node: Address | undefined,
   spec: CommandSpec,

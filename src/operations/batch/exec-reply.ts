@@ -9,8 +9,8 @@ export function inTransaction(commands: readonly Frame[]): Frame {
 }
 
 /** Of the replies from `MULTI` to `EXEC`: those of the commands, or the error that kept them all from running. */
-export function execReply(sealed: RawReply, request: Request): RawReply {
-  const replies = sealed as RawReply[];
+export function execReply(wrapped: RawReply, request: Request): RawReply {
+  const replies = wrapped as RawReply[];
   const [multi] = replies;
   const exec = replies.at(-1) as RawReply;
   if (multi instanceof Error) {

@@ -18,8 +18,8 @@ const LARGEST_CHANCE_GROUP = 1000;
 
 /** Each `SET` in the transaction says OK. */
 const EXPIRING_SETS: RequestHooks = {
-  afterReply(sealed, request): RawReply {
-    const reply = execReply(sealed, request);
+  afterReply(wrapped, request): RawReply {
+    const reply = execReply(wrapped, request);
     return Array.isArray(reply) ? (reply.find((item) => item instanceof Error) ?? 'OK') : reply;
   },
 };

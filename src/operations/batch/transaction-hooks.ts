@@ -9,7 +9,7 @@ import type { ScriptRegistry } from '../scripts/registry';
 import type { ScriptCall } from '../scripts/script';
 import { execReply, inTransaction } from './exec-reply';
 
-export type Queued = Frame | ScriptCall;
+export type QueuedCommand = Frame | ScriptCall;
 
 /** Puts commands between `MULTI` and `EXEC`, and gives one reply for each. */
 export class TransactionHooks implements Unprotected {
@@ -22,8 +22,8 @@ export class TransactionHooks implements Unprotected {
   private sizes: number[] = [];
 
   constructor(
-    private readonly commands: readonly Queued[],
-    private readonly code: ScriptRegistry,
+    private readonly commands: readonly QueuedCommand[],
+    private readonly registry: ScriptRegistry,
   ) {
     this.hasScripts = commands.some((command) => !(command instanceof Frame));
     this.frame = this.build(undefined);
@@ -32,14 +32,14 @@ export class TransactionHooks implements Unprotected {
   beforeSend(request: Request, _node: Node, connection: Connection, guard?: Field): boolean {
     if (this.hasScripts) this.frame = this.build(guard);
     // A missing function would be found out when it is too late to take the other commands back.
-    if (this.fenced?.size && this.callsFunctions) this.code.offerLibraries(connection);
+    if (this.fenced?.size && this.callsFunctions) this.registry.offerLibraries(connection);
     request.frame = this.frame;
     return false;
   }
 
-  afterReply(sealed: RawReply, request: Request): RawReply {
+  afterReply(wrapped: RawReply, request: Request): RawReply {
     this.node = request.node?.label;
-    const replies = execReply(sealed, request);
+    const replies = execReply(wrapped, request);
     if (!this.hasScripts || !Array.isArray(replies)) return replies;
     let next = 0;
     return this.commands.map((command, index) => {

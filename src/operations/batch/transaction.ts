@@ -17,9 +17,9 @@ import type { ScriptCall } from '../scripts/script';
 import { SlotGuard, usesOneKey } from '../scripts/slot-guard';
 import { emptyReply, expiringSet, isSplittable, splitArguments } from './multi-key-arguments';
 import { type BatchPlan, Results } from './results';
-import { type Queued, TransactionHooks } from './transaction-hooks';
+import { type QueuedCommand, TransactionHooks } from './transaction-hooks';
 
-const WIDE = { bigints: true };
+const AS_BIGINTS = { bigints: true };
 
 /** One of the caller's commands. It is one on the wire, but for an `mset` with an expiry, or an empty list. */
 interface Entry {
@@ -136,7 +136,7 @@ export class Transaction implements BatchPlan {
     const guard = this.committer?.guard;
     const keys = [...(guard?.keys ?? [])];
     const commands: Command[] = guard ? [guard.frame] : [];
-    const queued: Queued[] = guard ? [guard.frame] : [];
+    const queued: QueuedCommand[] = guard ? [guard.frame] : [];
     for (const entry of entries) {
       if (entry.spec.assumed) {
         const args = [...(entry.commands[0] as Frame).fields];
@@ -152,8 +152,8 @@ export class Transaction implements BatchPlan {
       }
     }
     const spec = multiSpec(entries.every((entry) => entry.spec.retryable));
-    // Wide integers are judged command by command, once the replies are apart.
-    const settings = callSettings(context.settings, WIDE);
+    // Unsafe integers are judged command by command, once the replies are apart.
+    const settings = callSettings(context.settings, AS_BIGINTS);
     const slot = commonSlot('A transaction', keys);
     const hooks = new TransactionHooks(queued, context.state.scripts);
     const request = new Request(spec, slot, distinctKeys(keys), hooks.frame, settings, receiver, 0);

@@ -7,9 +7,9 @@ import { keyIdentity, withoutPrefix } from '../../protocol/slot';
 import { unsupported } from '../command';
 import { type CallContext, withDeadline } from '../context';
 import { isLedger } from '../exactly-once/ledger';
-import { askNode } from '../node-call';
+import { sendToNode } from '../node-call';
 import { prefixedPattern } from '../prefix';
-import { addressOf, isPresent, readNodeList, unlessSlow } from './members';
+import { addressOf, fetchNodeList, isPresent, unlessSlow } from './members';
 import { merge } from './merge';
 import { visibleKeys } from './node-scan';
 import { scanKeys } from './scan-keys';
@@ -33,7 +33,7 @@ export function wholeClusterCall(
     const reply = merge(
       name,
       fanOut.merge,
-      await askAll(context, fanOut.to, spec, new Frame(spec.word, fields)),
+      await sendToAll(context, fanOut.to, spec, new Frame(spec.word, fields)),
     );
     scripts.onReply(name, fields, reply);
     if (name === 'RANDOMKEY' && reply !== null) return ownKey(context, reply as Field);
@@ -60,7 +60,7 @@ function nodesInMap({ router }: CallContext, audience: Audience): Address[] {
 
 /** The cluster's nodes at this moment. The slot map may be old, and nothing redirects a command without keys. */
 async function currentNodes(context: CallContext, audience: Audience, command: string): Promise<Address[]> {
-  const list = await readNodeList(context, command).catch((error: SlotwiseError) => {
+  const list = await fetchNodeList(context, command).catch((error: SlotwiseError) => {
     if (error.code !== 'NOPERM' || !context.router.topology.loaded) throw error;
   });
   const entries = list?.entries.filter(
@@ -71,7 +71,7 @@ async function currentNodes(context: CallContext, audience: Audience, command: s
     const address = addressOf(context, entry);
     // Just after a failover, others list the old primary as one with no slots, though it has all its data.
     const isDoubtful = audience === 'primaries' && entry.ranges.length === 0;
-    return isDoubtful && (await readNodeList(context, command, address))?.self.primaryId ? [] : [address];
+    return isDoubtful && (await fetchNodeList(context, command, address))?.self.primaryId ? [] : [address];
   });
   return (await Promise.all(nodes)).flat();
 }
@@ -80,7 +80,7 @@ async function currentNodes(context: CallContext, audience: Audience, command: s
  * The nodes in the map are asked at once, so that the command keeps its place among the caller's others.
  * The cluster's list then says whose answers count, and who else must be asked, through a failover too.
  */
-async function askAll(
+async function sendToAll(
   outer: CallContext,
   audience: Audience,
   spec: CommandSpec,
@@ -89,21 +89,21 @@ async function askAll(
   const context = withDeadline(outer);
   const { deadline } = context;
   const asked = new Map<string, Promise<Reply>>();
-  const ask = (node: Address): Promise<Reply> => {
-    const answer = asked.get(formatAddress(node)) ?? askNode(context, node, spec, frame);
+  const send = (node: Address): Promise<Reply> => {
+    const answer = asked.get(formatAddress(node)) ?? sendToNode(context, node, spec, frame);
     answer.catch(() => {});
     asked.set(formatAddress(node), answer);
     return answer;
   };
   try {
-    nodesInMap(context, audience).forEach(ask);
+    nodesInMap(context, audience).forEach(send);
     for (;;) {
       const nodes = await unlessSlow(currentNodes(context, audience, spec.name), deadline).catch(
         (error: SlotwiseError) => {
           throw asked.size > 0 && !spec.retryable ? Object.assign(error, { outcome: 'unknown' }) : error;
         },
       );
-      const answers = nodes && (await unlessSlow(Promise.allSettled(nodes.map(ask)), deadline));
+      const answers = nodes && (await unlessSlow(Promise.allSettled(nodes.map(send)), deadline));
       if (answers) return answers;
     }
   } finally {

@@ -8,14 +8,14 @@ import { Frame } from '../../protocol/encode';
 import type { RawReply } from '../../protocol/reader';
 import { type NodeEntry, NodeList } from '../../topology/cluster-nodes';
 import type { CallContext } from '../context';
-import { askNode } from '../node-call';
+import { sendToNode } from '../node-call';
 
 /** How long an answer may take before the cluster is asked again who its nodes are. */
 const RECHECK_MS = 250;
 const ABSENT = ['fail', 'fail?', 'handshake', 'noaddr'];
 
 /** `CLUSTER NODES` from this node or from any primary, on behalf of `command`. Nothing if the server has no cluster. */
-export async function readNodeList(
+export async function fetchNodeList(
   context: CallContext,
   command: string,
   node?: Address,
@@ -28,7 +28,7 @@ export async function readNodeList(
     return reply;
   };
   try {
-    await askNode(context, node, spec, new Frame('CLUSTER', ['NODES']), { afterReply });
+    await sendToNode(context, node, spec, new Frame('CLUSTER', ['NODES']), { afterReply });
     return list;
   } catch (error) {
     if ((error as SlotwiseError).code === 'ERR' && context.router.topology.loaded) return undefined;

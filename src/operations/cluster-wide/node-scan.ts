@@ -4,7 +4,7 @@ import { keySlot, SLOT_COUNT, withoutPrefix } from '../../protocol/slot';
 import type { NodeEntry, NodeList } from '../../topology/cluster-nodes';
 import { type CallContext, withDeadline } from '../context';
 import { isLedger } from '../exactly-once/ledger';
-import { addressOf, isPresent, readNodeList, unlessSlow } from './members';
+import { addressOf, fetchNodeList, isPresent, unlessSlow } from './members';
 import { Cursor, type KeyScanOptions } from './scan';
 
 /** Why a node is to be scanned for a slot: it owns it, or it has those keys that left a source already scanned. */
@@ -104,14 +104,14 @@ export class NodeScan {
         ([first, last]) => !mask.subarray(first, last + 1).includes(0),
       );
       while (!cursor.done) {
-        const keys = await this.ask((context) => cursor.step(context, this.address));
+        const keys = await this.whilePresent((context) => cursor.step(context, this.address));
         yield visibleKeys(
           this.context.settings.keyPrefix,
           isWhole ? keys : keys.filter((key) => this.concerns(key)),
         );
       }
       const after = await this.check();
-      // A slot that left and came back between the two looks has raised the node's epoch.
+      // A slot that left and came back between the two checks has raised the node's epoch.
       if (rescans && after.self.epoch !== before.self.epoch) {
         const again = pending.of(this.id, after);
         for (let slot = 0; slot < SLOT_COUNT; slot++) again[slot] ||= mask[slot] as number;
@@ -132,10 +132,10 @@ export class NodeScan {
 
   /** Asks the node for its own account, and hands on the slots that it does not hold. */
   private async check(): Promise<NodeList> {
-    const list = await this.ask(
-      async (context) => (await readNodeList(context, NAME, this.address)) as NodeList,
+    const list = await this.whilePresent(
+      async (context) => (await fetchNodeList(context, NAME, this.address)) as NodeList,
     );
-    if (list.self.id !== this.id) throw new NodeLeft((await readNodeList(this.context, NAME)) as NodeList);
+    if (list.self.id !== this.id) throw new NodeLeft((await fetchNodeList(this.context, NAME)) as NodeList);
     const { mask } = this;
     const gone = mask.slice();
     for (const [first, last] of list.self.ranges) gone.fill(0, first, last + 1);
@@ -146,7 +146,7 @@ export class NodeScan {
   }
 
   /** While the node is slow to answer, the others are asked whether it still counts. */
-  private async ask<T extends object>(send: (context: CallContext) => Promise<T>): Promise<T> {
+  private async whilePresent<T extends object>(send: (context: CallContext) => Promise<T>): Promise<T> {
     const context = withDeadline(this.context);
     const { deadline } = context;
     try {
@@ -154,7 +154,7 @@ export class NodeScan {
       for (;;) {
         const result = await unlessSlow(answer, deadline);
         if (result) return result;
-        const list = await unlessSlow(readNodeList(context, NAME) as Promise<NodeList>, deadline);
+        const list = await unlessSlow(fetchNodeList(context, NAME) as Promise<NodeList>, deadline);
         const entry = list?.entry(this.id);
         if (
           list &&

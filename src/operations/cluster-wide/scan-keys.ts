@@ -4,7 +4,7 @@ import { type Field, toBytes } from '../../protocol/encode';
 import type { NodeList } from '../../topology/cluster-nodes';
 import { type CallContext, withDeadline } from '../context';
 import { prefixedPattern } from '../prefix';
-import { readNodeList } from './members';
+import { fetchNodeList } from './members';
 import { type Assignment, NAME, NodeScan, PendingScans, visibleKeys } from './node-scan';
 import { Cursor, checkScanOptions, type KeyScanOptions } from './scan';
 
@@ -49,7 +49,7 @@ async function* scan(context: CallContext, given: unknown): Pages {
   const { keyPrefix } = context.settings;
   if (keyPrefix !== '') options.match = prefixedPattern(keyPrefix, toBytes(options.match ?? '*'));
   context.router.shutdown.guard(NAME);
-  const list = await readNodeList(context, NAME);
+  const list = await fetchNodeList(context, NAME);
   if (list) return yield* new ClusterScan(context, options, list).pages();
   const cursor = new Cursor('SCAN', [], options);
   while (!cursor.done) yield visibleKeys(keyPrefix, await cursor.step(context));

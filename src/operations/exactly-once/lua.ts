@@ -17,7 +17,7 @@ export const OUT_OF_TURN = 3;
 export const KIND_REPLY = 0;
 export const KIND_ERROR = 1;
 /** An integer as text, because Lua would round it. */
-export const KIND_WIDE = 2;
+export const KIND_UNSAFE_INTEGER = 2;
 
 /** KEYS: the ledger. ARGV: its time to live. */
 export const OPEN = new Script(`
@@ -110,8 +110,8 @@ while ARGV[at] do
     if type(value) == 'table' and value.err then
       kind, value = ${KIND_ERROR}, value.err
     elseif type(value) == 'number' and math.abs(value) >= 2 ^ 53 then
-      if name == 'HINCRBY' then kind, value = ${KIND_WIDE}, redis.call('HGET', ARGV[at + 2], ARGV[at + 3])
-      elseif counters[name] then kind, value = ${KIND_WIDE}, redis.call('GET', ARGV[at + 2])
+      if name == 'HINCRBY' then kind, value = ${KIND_UNSAFE_INTEGER}, redis.call('HGET', ARGV[at + 2], ARGV[at + 3])
+      elseif counters[name] then kind, value = ${KIND_UNSAFE_INTEGER}, redis.call('GET', ARGV[at + 2])
       else kind, value = ${KIND_ERROR}, 'INTEGER_RANGE The command ran, but Lua rounded its reply.' end
     end
   end

@@ -16,7 +16,7 @@ import {
   commandsOf,
   KIND_ERROR,
   KIND_REPLY,
-  KIND_WIDE,
+  KIND_UNSAFE_INTEGER,
   LEDGER_MISSING,
   LOOK,
   NO_RECEIPT,
@@ -84,7 +84,8 @@ function repliesIn(receipt: RawReply[]): RawReply[] {
     const [kind, value = null] = [receipt[i], receipt[i + 1]];
     if (kind === KIND_REPLY) replies.push(value);
     else if (kind === KIND_ERROR) replies.push(new Error(String(value)));
-    else if (kind === KIND_WIDE && /^-?\d+$/.test(String(value))) replies.push(BigInt(String(value)));
+    else if (kind === KIND_UNSAFE_INTEGER && /^-?\d+$/.test(String(value)))
+      replies.push(BigInt(String(value)));
     else throw unexpectedReply(LEDGER_SCRIPT);
   }
   return replies;

@@ -120,7 +120,7 @@ export class DefinedCall implements ScriptCall {
 
   /** `NOSCRIPT` would come when it is too late to take a transaction's other commands back, so it goes whole. */
   queued(guard: Field | undefined): Frame[] {
-    // That may load the script between two other calls, and so ends their lane.
+    // That may load the script between two other calls, and so ends their share group.
     this.script.shareGroup = {};
     return [this.script.whole(this.fields(guard), this.suffix)];
   }

@@ -19,15 +19,15 @@ const AT_THE_START: ReadonlySet<number> = new Set([0]);
 /** Whether each connection's user may run what a raw script is wrapped in. */
 const takesTransactions = new WeakMap<Connection, boolean>();
 
-/** Has a command go outside any transaction, with a fence behind it. `open` is given its own reply. */
-export function withFence(open: RequestHooks['afterReply']): RequestHooks {
+/** Has a command go outside any transaction, with a fence behind it. `afterReply` is given its own reply. */
+export function withFence(afterReply: RequestHooks['afterReply']): RequestHooks {
   return {
     fenced: AT_THE_START,
     beforeSend: (request) => {
       fence(request, request.frame);
       return false;
     },
-    afterReply: (replies, request) => open((replies as RawReply[])[0] as RawReply, request),
+    afterReply: (replies, request) => afterReply((replies as RawReply[])[0] as RawReply, request),
   };
 }
 
@@ -63,14 +63,14 @@ export class RawCall implements ScriptCall {
     private readonly frame: Frame,
     private readonly keys: readonly Field[],
     private readonly spec: CommandSpec,
-    private readonly code: ScriptRegistry,
+    private readonly registry: ScriptRegistry,
     private readonly wrap?: () => ScriptCall,
   ) {}
 
   get lock(): ScriptCall['lock'] {
-    const { keys, code } = this;
+    const { keys, registry } = this;
     return this.mayLackLibrary
-      ? { keys, shareGroup: code, mayBeMissing: true }
+      ? { keys, shareGroup: registry, mayBeMissing: true }
       : { keys, shareGroup: RawCall };
   }
 
@@ -93,7 +93,7 @@ export class RawCall implements ScriptCall {
     this.connection = connection;
     this.isGuarded = guard !== undefined;
     if (this.mayLackLibrary && (this.hadLibraries || request.lock?.shareGroup === SENT_WHOLE))
-      this.code.offerLibraries(connection);
+      this.registry.offerLibraries(connection);
 
     if (this.step === 'bare') fence(request, this.frame);
     else if (this.step === 'check') {
@@ -143,7 +143,7 @@ export class RawCall implements ScriptCall {
   }
 
   private get mayLackLibrary(): boolean {
-    return this.frame.word.startsWith('FCALL') && this.code.hasLibraries;
+    return this.frame.word.startsWith('FCALL') && this.registry.hasLibraries;
   }
 
   /** A script can say that it was not found, so this shows whether it was there. */
@@ -152,7 +152,7 @@ export class RawCall implements ScriptCall {
     const name = fields[0] as Field;
     if (word.startsWith('EVALSHA')) return [new Frame('SCRIPT', ['EXISTS', name])];
     if (!this.mayLackLibrary) return [];
-    const library = this.code.libraryOf.get(String(name).toLowerCase());
+    const library = this.registry.libraryOf.get(String(name).toLowerCase());
     return [new Frame('FUNCTION', library === undefined ? ['LIST'] : ['LIST', 'LIBRARYNAME', library])];
   }
 
@@ -172,7 +172,7 @@ export class RawCall implements ScriptCall {
   /** Also learns the function's library, so that later calls list that one alone. */
   private isListed(libraries: Reply[], reply: RawReply | undefined): boolean {
     const name = String(this.frame.fields[0]).toLowerCase();
-    const { libraryOf } = this.code;
+    const { libraryOf } = this.registry;
     if (libraryOf.has(name) && !(reply instanceof Error)) return true;
     const isIt = (entry: Reply): boolean => String(fieldsOf(entry).get('name')).toLowerCase() === name;
     const library = libraries.map(fieldsOf).find((fields) => (fields.get('functions') as Reply[]).some(isIt));

@@ -17,7 +17,7 @@ export function sha1(source: Field): string {
 
 /** Lua that is sent whole the first time that a connection carries it, and by its hash from then on. */
 export class Script {
-  /** Calls in one lane find the script all there or all missing. */
+  /** Calls in one share group find the script all there or all missing. */
   shareGroup: object = {};
   private readonly carriers = new WeakSet<Connection>();
   private hash: string | undefined = undefined;

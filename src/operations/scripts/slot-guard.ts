@@ -58,15 +58,15 @@ export class SlotGuard implements RequestHooks {
     return false;
   }
 
-  afterReply(sealed: RawReply, request: Request): RawReply | Resend {
+  afterReply(wrapped: RawReply, request: Request): RawReply | Resend {
     const { question } = this;
     this.question = undefined;
-    if (question?.asks === 'whole') return sealed instanceof Error ? Resend.Now : question.reply;
+    if (question?.asks === 'whole') return wrapped instanceof Error ? Resend.Now : question.reply;
     if (question) {
-      const isStillHere = !(sealed instanceof Error) || errorCode(sealed) === 'NOPERM';
-      return isStillHere ? new HalfMigrated(request.slot) : sealed;
+      const isStillHere = !(wrapped instanceof Error) || errorCode(wrapped) === 'NOPERM';
+      return isStillHere ? new HalfMigrated(request.slot) : wrapped;
     }
-    const reply = this.inner.afterReply(sealed, request);
+    const reply = this.inner.afterReply(wrapped, request);
     const node = request.node as Node;
     if (node.isReader && !(reply instanceof Resend)) return this.fromReplica(reply, node);
     const isRefusal = reply instanceof Error && !(reply instanceof SlotwiseError);
