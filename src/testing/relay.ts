@@ -14,7 +14,7 @@ class RelayedConnection {
   dropsReplies = false;
   private greeting = '';
   private isPeer = false;
-  private readonly requests = this.gate(() => this.dropsRequests);
+  private readonly requests = this.dropWhile(() => this.dropsRequests);
 
   constructor(
     private readonly client: Socket,
@@ -22,7 +22,7 @@ class RelayedConnection {
   ) {
     client.on('data', (chunk) => this.overhear(chunk));
     client.pipe(this.requests).pipe(server);
-    server.pipe(this.gate(() => this.dropsReplies)).pipe(client);
+    server.pipe(this.dropWhile(() => this.dropsReplies)).pipe(client);
     client.on('error', () => server.destroy());
     server.on('error', () => client.destroy());
   }
@@ -47,9 +47,9 @@ class RelayedConnection {
     this.isPeer = PEER_LOGIN.test(this.greeting);
   }
 
-  private gate(isShut: () => boolean): Transform {
+  private dropWhile(isDropping: () => boolean): Transform {
     return new Transform({
-      transform: (chunk, _encoding, done) => done(null, isShut() && !this.isPeer ? undefined : chunk),
+      transform: (chunk, _encoding, done) => done(null, isDropping() && !this.isPeer ? undefined : chunk),
     });
   }
 }

@@ -56,10 +56,10 @@ export class AdminNode {
     return this.settings.database ?? 0;
   }
 
-  /** Another connection to the same server, closed along with this one. Lane 0 of its own database is itself. */
-  sibling(database: number, lane = 0): AdminNode {
-    if (database === this.database && lane === 0) return this;
-    const name = `${database}/${lane}`;
+  /** Another connection to the same server, closed along with this one. Number 0 in its own database is this one. */
+  sibling(database: number, number = 0): AdminNode {
+    if (database === this.database && number === 0) return this;
+    const name = `${database}/${number}`;
     const sibling =
       this.siblings.get(name) ??
       new AdminNode(this.id, this.address, { ...this.settings, database }, this.patienceMs);

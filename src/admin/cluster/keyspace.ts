@@ -6,9 +6,9 @@ const SLOTS_AT_ONCE = 512;
 const SAMPLES_PER_SLOT = 5;
 
 async function readKeyspace(node: AdminNode): Promise<{ database: number; keys: number }[]> {
-  return Object.entries(await node.fields('INFO', 'keyspace')).flatMap(([name, facts]) =>
+  return Object.entries(await node.fields('INFO', 'keyspace')).flatMap(([name, counts]) =>
     /^db\d+$/.test(name)
-      ? { database: Number(name.slice(2)), keys: Number(/keys=(\d+)/.exec(facts)?.[1]) }
+      ? { database: Number(name.slice(2)), keys: Number(/keys=(\d+)/.exec(counts)?.[1]) }
       : [],
   );
 }

@@ -23,7 +23,7 @@ export function holdingsOf(nodeLists: NodeLists): Map<AdminNode, number[]> {
   return new Map(primariesOf(nodeLists).map((node) => [node, slotsOf(nodeLists, node)]));
 }
 
-/** Whether the node whose node list this is suspects `node` to be down, or knows it. */
+/** Whether the node that gave this list suspects `node` to be down, or knows it. */
 export function countsAsFailing(nodeList: NodeList, node: AdminNode): boolean {
   return nodeList.entry(node.id)?.flags.some((flag) => flag.startsWith('fail')) ?? false;
 }

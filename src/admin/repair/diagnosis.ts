@@ -44,17 +44,20 @@ export function diagnose(
 
     const peerId = claimant && peerOf(claimant);
     // A target that failed over left what it had received with its replica.
-    const heirId = [...nodeLists.values()].find(({ self }) => self.id === peerId)?.self.primaryId ?? peerId;
-    const heir = primaries.find(({ id }) => id === heirId) ?? (peerId ? holders[0] : undefined);
-    const destination = heir === owner ? undefined : heir;
+    const successorId =
+      [...nodeLists.values()].find(({ self }) => self.id === peerId)?.self.primaryId ?? peerId;
+    const successor = primaries.find(({ id }) => id === successorId) ?? (peerId ? holders[0] : undefined);
+    const destination = successor === owner ? undefined : successor;
     const rivals = claimants.filter((node) => node !== owner);
     return {
       owner,
       asserts: claimants.length !== 1 || believed.size > 1,
       rivals,
-      abandons: dead.find(({ id }) => (claimant ? !heir && id === peerId : believed.has(id))),
+      abandons: dead.find(({ id }) => (claimant ? !successor && id === peerId : believed.has(id))),
       destination,
-      holders: [...new Set([...holders, ...rivals, ...open])].filter((m) => m !== owner && m !== destination),
+      holders: [...new Set([...holders, ...rivals, ...open])].filter(
+        (node) => node !== owner && node !== destination,
+      ),
       open,
     };
   };

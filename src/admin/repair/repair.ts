@@ -126,7 +126,7 @@ async function settleOwners(nodeLists: NodeLists, repairs: readonly Repair[]): P
       owner,
       unclaimed,
       'IMPORTING',
-      (primariesOf(nodeLists).find((m) => m !== owner) ?? owner).id,
+      (primariesOf(nodeLists).find((node) => node !== owner) ?? owner).id,
     );
     await setSlots(owner, unclaimed, 'NODE', owner.id);
     await owner.call('CLUSTER', 'BUMPEPOCH');

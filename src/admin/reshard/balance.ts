@@ -21,10 +21,10 @@ export function apportion(
   const parts = weights.map((weight, i) => {
     const exact = (total * weight) / whole;
     const share = Math.floor(exact);
-    return { share, claim: exact - share + (exact > share && prefers(i, share) ? 1 : 0) };
+    return { share, priority: exact - share + (exact > share && prefers(i, share) ? 1 : 0) };
   });
   const leftOver = total - sum(parts.map(({ share }) => share));
-  for (const part of parts.toSorted((a, b) => b.claim - a.claim).slice(0, leftOver)) part.share++;
+  for (const part of parts.toSorted((a, b) => b.priority - a.priority).slice(0, leftOver)) part.share++;
   return parts.map(({ share }) => share);
 }
 

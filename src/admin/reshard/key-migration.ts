@@ -12,7 +12,7 @@ const KEYS_PER_MIGRATE = 100;
 /** A server runs all the `MIGRATE`s that it has read before it turns to its clients. */
 const MIGRATES_AT_ONCE = 8;
 const MIGRATE_TIMEOUT_MS = 60_000;
-const SETSLOT_LANES = 32;
+const SETSLOT_CONNECTIONS = 32;
 
 interface TransferOptions {
   /** How long the source waits on a silent target, not a limit on the whole transfer. */
@@ -126,14 +126,14 @@ export async function concede(node: AdminNode, slots: readonly number[], owner: 
  * many share one such wait.
  */
 export async function setSlots(node: AdminNode, slots: readonly number[], ...state: string[]): Promise<void> {
-  const lanes = slots.length > 1 && (await waitsForReplicas(node)) ? SETSLOT_LANES : 1;
+  const connections = slots.length > 1 && (await waitsForReplicas(node)) ? SETSLOT_CONNECTIONS : 1;
   let left = slots;
   // Redis refuses a slot until it has deleted, in the background, the keys that an atomic migration left in it.
   await waitFor(`${node} to clear what an atomic migration left`, async () => {
     const refused: number[] = [];
     const set = (slot: number, i: number): Promise<unknown> =>
       node
-        .sibling(0, i % lanes)
+        .sibling(0, i % connections)
         .call('CLUSTER', 'SETSLOT', slot, ...state)
         .catch((error) => {
           if (!String(error).includes('pending trim job')) throw error;
