@@ -1,6 +1,7 @@
 import { BatchError, SlotwiseError } from '../../base/errors';
 import { nextTick } from '../../base/timers';
 import { type CommandSpec, keyPositions, resolve, sortPatterns } from '../../commands';
+import { CrossSlotError } from '../../operations/command';
 import { prefixed } from '../../operations/prefix';
 import type { Field } from '../../protocol/encode';
 
@@ -111,9 +112,10 @@ export function toError(thrown: unknown): Error {
   });
 }
 
-function wording({ code, message }: SlotwiseError): string {
+function wording(error: SlotwiseError): string {
+  const { code, message } = error;
   if (code === 'TIMEOUT') return 'Command timed out';
-  const isOurs = code === 'CROSSSLOT' && !message.startsWith(code);
+  const isOurs = error instanceof CrossSlotError;
   return isOurs ? `CROSSSLOT Keys in request don't hash to the same slot. ${message}` : message;
 }
 
