@@ -37,7 +37,7 @@ export class Lease {
 
   onConnected(pooled: PooledConnection): void {
     if (this.ended) {
-      this.node.leases.release(this, pooled);
+      this.node.pool.release(this, pooled);
       return;
     }
     this.pooled = pooled;
@@ -57,7 +57,7 @@ export class Lease {
     // The connection may be telling a command of a reply or a loss at this moment.
     queueMicrotask(() => {
       if (!reusable) pooled.connection.destroy();
-      node.leases.release(this, pooled);
+      node.pool.release(this, pooled);
     });
   }
 }

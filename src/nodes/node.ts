@@ -63,7 +63,7 @@ export class Node implements WatchdogTarget {
   private mayHaveMoved = false;
   private watchdog: Watchdog | undefined = undefined;
   private dialling: Promise<void> | undefined = undefined;
-  private pool: ConnectionPool | undefined = undefined;
+  private madePool: ConnectionPool | undefined = undefined;
   private readerNode: Node | undefined = undefined;
   private reachedBefore = false;
   private heartbeat: NodeJS.Timeout | undefined = undefined;
@@ -83,14 +83,14 @@ export class Node implements WatchdogTarget {
     this.counters = parent?.counters ?? new Counters();
   }
 
-  get leases(): ConnectionPool {
-    this.pool ??= detached(
+  get pool(): ConnectionPool {
+    this.madePool ??= detached(
       () =>
         new ConnectionPool(this.address, this.context.connection, this.context.pool, (error) =>
           this.context.onPoolChange(this, error),
         ),
     );
-    return this.pool;
+    return this.madePool;
   }
 
   /**
@@ -130,7 +130,7 @@ export class Node implements WatchdogTarget {
   }
 
   get busy(): boolean {
-    return this.connection?.idle === false || this.pool?.busy === true;
+    return this.connection?.idle === false || this.madePool?.busy === true;
   }
 
   /** Whether calls that it has been sent may never be answered unless it is replaced. */
@@ -138,7 +138,7 @@ export class Node implements WatchdogTarget {
     return (
       this.failure !== undefined &&
       ((this.watchdog?.established === true && this.connection?.owesReplies === true) ||
-        this.pool?.busy === true)
+        this.madePool?.busy === true)
     );
   }
 
@@ -188,9 +188,9 @@ export class Node implements WatchdogTarget {
 
   /** Silence tells nothing on a blocked connection, so while any is lent the shared one is kept talking. */
   lend(lease: Lease): void {
-    void this.leases.lend(lease);
+    void this.pool.lend(lease);
     this.heartbeat ??= setInterval(() => {
-      if (!this.leases.busy) {
+      if (!this.pool.busy) {
         clearInterval(this.heartbeat);
         this.heartbeat = undefined;
       } else {
@@ -207,7 +207,7 @@ export class Node implements WatchdogTarget {
     this.replaced = replaced;
     if (!replaced || this.failure === undefined) return;
     if (this.watchdog?.established) this.watchdog.checkReplaced();
-    else this.pool?.disconnect(this.failure);
+    else this.madePool?.disconnect(this.failure);
   }
 
   /** Lets the shared connection finish what it carries, then ends it. The next command dials afresh. */
@@ -222,7 +222,7 @@ export class Node implements WatchdogTarget {
   /** Its address may now lead to another server, which only new connections reach. */
   reconnect(): void {
     this.mayHaveMoved = true;
-    this.pool?.expire();
+    this.madePool?.expire();
     this.hangUp();
     this.connectIfMoved();
   }
@@ -262,7 +262,7 @@ export class Node implements WatchdogTarget {
 
   /** Leased connections may be blocked, so they are replaced as they come free instead. */
   logIn(credentials: Credentials): Promise<unknown> {
-    this.pool?.expire();
+    this.madePool?.expire();
     return Promise.all([
       this.open && sendDirect(this.open, loginCommand(credentials)),
       this.readerNode?.logIn(credentials),
@@ -275,7 +275,7 @@ export class Node implements WatchdogTarget {
     this.redial.stop();
     clearInterval(this.heartbeat);
     this.connection?.destroy();
-    this.pool?.close();
+    this.madePool?.close();
   }
 
   /** What is not written now stays provably unsent, whatever becomes of the node. */
@@ -311,7 +311,7 @@ export class Node implements WatchdogTarget {
 
   /** A server that does not know that it has been replaced keeps its blocked commands waiting. */
   private async recallBlocked(): Promise<void> {
-    const { open, serverId, pool } = this;
+    const { open, serverId, madePool: pool } = this;
     if (!open || !pool || serverId === undefined) return;
     pool.expire();
     await Promise.all(pool.blocked.map((pooled) => recall(pooled, open, serverId)));
@@ -326,7 +326,7 @@ export class Node implements WatchdogTarget {
   private onReached(serverId: string | undefined): void {
     const isElsewhere = (other: string | undefined): boolean =>
       other === undefined || serverId === undefined ? this.mayHaveMoved : other !== serverId;
-    this.pool?.retire(isElsewhere);
+    this.madePool?.retire(isElsewhere);
     for (const { open } of this.companions.filter((node) => isElsewhere(node.serverId)))
       open?.destroy(open.lost('its address now leads to another server'));
     this.serverId = serverId;
@@ -357,7 +357,7 @@ export class Node implements WatchdogTarget {
     if (this.closed) return;
     if (!wasMeant) this.onDown(error);
     // The leased connections take the same path as the one that died.
-    if (abandoned) this.pool?.disconnect(error);
+    if (abandoned) this.madePool?.disconnect(error);
     this.context.onNodeChange(this, this.failure);
     this.connectIfMoved();
   }

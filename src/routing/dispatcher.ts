@@ -220,7 +220,7 @@ export class Dispatcher {
     const node = this.destination(head);
     const priority = node && leaseNeededBy(head, node);
     if (node?.open === undefined) this.waitFor(node, queue, head);
-    else if (priority === undefined || node.leases.hasRoom(priority)) this.sendRound(queue, head, node);
+    else if (priority === undefined || node.pool.hasRoom(priority)) this.sendRound(queue, head, node);
     else {
       this.parked.parkForLease(queue, node, priority);
       head.session?.onPoolFull?.();

@@ -37,8 +37,8 @@ class LeaseQueues {
   }
 
   /** The next that the pool has room for. */
-  next({ leases }: Node): SlotQueue | undefined {
-    const at = this.lists.findIndex(([priority, list]) => list.first && leases.hasRoom(priority));
+  next({ pool }: Node): SlotQueue | undefined {
+    const at = this.lists.findIndex(([priority, list]) => list.first && pool.hasRoom(priority));
     const queue = this.lists[at]?.[1].first;
     if (at === 0) this.lists.reverse();
     return queue;

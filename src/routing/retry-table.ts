@@ -17,7 +17,7 @@ export type RetryableError =
   /** The node cannot serve it now. */
   | { kind: 'unavailable'; mapIsSuspect: boolean };
 
-/** The hooks' word that its command did not run, and needs a slot that is not being migrated. */
+/** The hooks' word that their command did not run, and needs a slot that is not being migrated. */
 export class HalfMigrated extends Error {
   constructor(slot: number) {
     super(`TRYAGAIN Slot ${slot} is being migrated`);

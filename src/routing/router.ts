@@ -72,9 +72,9 @@ export class Router {
 
   submit(request: Request): void {
     const node = this.ownerOf(request);
-    const refusal = this.refusalOf(request, node);
-    if (refusal !== undefined) {
-      this.refuse(request, refusal);
+    const error = this.whyNotAdmitted(request, node);
+    if (error !== undefined) {
+      this.turnAway(request, error);
       return;
     }
     this.backlog.admit(request, node?.backlog ?? this.unrouted, now());
@@ -85,7 +85,7 @@ export class Router {
   submitAll(requests: readonly Request[]): void {
     const [first] = requests;
     if (first === undefined) return;
-    if (!this.backlog.takesWhole(requests) || this.refusalOf(first, this.ownerOf(first))) {
+    if (!this.backlog.takesWhole(requests) || this.whyNotAdmitted(first, this.ownerOf(first))) {
       this.submitInWindows(requests);
       return;
     }
@@ -118,8 +118,8 @@ export class Router {
       index,
       this.onWaitOver,
     );
-    const refusal = this.refusalOf(wait, node);
-    if (refusal) wait.reject(refusal);
+    const error = this.whyNotAdmitted(wait, node);
+    if (error) wait.reject(error);
     else this.backlog.admit(wait, node?.backlog ?? this.unrouted, now());
     return wait;
   }
@@ -145,7 +145,7 @@ export class Router {
     return route.address && !this.shutdown.finished ? this.topology.nodeAt(route.address) : undefined;
   }
 
-  private refusalOf(waiter: Waiter, node: Node | undefined): SlotwiseError | undefined {
+  private whyNotAdmitted(waiter: Waiter, node: Node | undefined): SlotwiseError | undefined {
     const { shutdown, backlog } = this;
     if (shutdown.begun && (shutdown.finished || waiter.endsAtClose))
       return errors.clientClosed(waiter.command);
@@ -156,7 +156,7 @@ export class Router {
     return errors.queueFull(waiter.command, node, backlog.limits);
   }
 
-  private refuse(request: Request, error: SlotwiseError): void {
+  private turnAway(request: Request, error: SlotwiseError): void {
     this.locks.leave(request);
     request.receiver.reject(error, request.index);
   }
@@ -168,12 +168,12 @@ export class Router {
       let window = windows.get(node);
       if (window === undefined) {
         window =
-          this.refusalOf(request, node) ??
+          this.whyNotAdmitted(request, node) ??
           new BatchWindow(node?.backlog ?? this.unrouted, this.backlog.windowLimits);
         windows.set(node, window);
       }
       if (window instanceof SlotwiseError) {
-        this.refuse(request, window);
+        this.turnAway(request, window);
         continue;
       }
       // A blocking piece may take any time, so it must neither clog a window nor end one.

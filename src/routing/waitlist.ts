@@ -3,26 +3,26 @@
  * that has been deleted, which makes emptying it quadratic.
  */
 export class Waitlist<Item> {
-  private readonly tickets = new Map<Item, number>();
+  private readonly positions = new Map<Item, number>();
   private readonly items = new Map<number, Item>();
-  private issued = 0;
-  private serving = 0;
+  private tail = 0;
+  private head = 0;
 
   get first(): Item | undefined {
-    while (this.serving < this.issued && !this.items.has(this.serving)) this.serving++;
-    return this.items.get(this.serving);
+    while (this.head < this.tail && !this.items.has(this.head)) this.head++;
+    return this.items.get(this.head);
   }
 
   add(item: Item): void {
-    this.tickets.set(item, this.issued);
-    this.items.set(this.issued++, item);
+    this.positions.set(item, this.tail);
+    this.items.set(this.tail++, item);
   }
 
   /** Returns whether it was waiting. */
   delete(item: Item): boolean {
-    const ticket = this.tickets.get(item);
-    this.tickets.delete(item);
-    return ticket !== undefined && this.items.delete(ticket);
+    const position = this.positions.get(item);
+    this.positions.delete(item);
+    return position !== undefined && this.items.delete(position);
   }
 
   [Symbol.iterator](): Iterator<Item> {
