@@ -23,8 +23,8 @@ function real<Owner, Name extends keyof Owner & string>(owner: Owner, name: Name
   return clock?.[`_${name}`] ?? owner[name];
 }
 
-/** Milliseconds on a monotonic clock. */
-export const preciseNow: () => number = performance.now.bind(performance);
+/** Milliseconds on a monotonic clock. Sinon's fake is set on the object, and leaves its prototype alone. */
+export const preciseNow: () => number = Object.getPrototypeOf(performance).now.bind(performance);
 
 /** The same, rounded up so that no deadline comes early. */
 export function now(): number {

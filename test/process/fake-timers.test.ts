@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
 import type { TestCluster } from '../../src/testing';
 import { numbered, shareCluster } from '../support/real-cluster';
@@ -58,3 +59,13 @@ test.for(['before it is loaded', 'before it is made', 'while it is in use'])(
     expect(await redis.mget(keys)).toHaveLength(10);
   },
 );
+
+test("deadlines pass if the clock of node:perf_hooks was stopped before the client loaded, as Sinon's is", async () => {
+  vi.resetModules();
+  Object.defineProperty(performance, 'now', { value: () => 0, configurable: true });
+  const { Cluster } = await import('../../src').finally(() => delete performance.now);
+  const redis = new Cluster(cluster.url);
+  onTestFinished(() => redis.close());
+  const endless = redis.with({ timeoutMs: 50 }).watch('key', () => new Promise(() => {}));
+  await expect(endless).rejects.toMatchObject({ code: 'TIMEOUT' });
+});
