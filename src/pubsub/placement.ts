@@ -55,8 +55,12 @@ export class Placement {
   private chooseHome(): Node | undefined {
     const { topology, homeNode } = this;
     const { shards } = topology;
-    const isSound = (node: Node): boolean =>
-      shards.has(node) && !topology.isCutOff(node) && !this.subscribers.get(node)?.pushConnection.isDown;
+    const isSound = (node: Node): boolean => {
+      const subscriber = this.subscribers.get(node);
+      // A busy node will yet deliver what it has been asked for, so it is left only while it holds nothing.
+      if (node.isExcluded && !subscriber?.topics.size) return false;
+      return shards.has(node) && !topology.isCutOff(node) && !subscriber?.pushConnection.isDown;
+    };
     if (homeNode && isSound(homeNode)) return homeNode;
     // A replica that has just been promoted is surely in touch with the cluster.
     const successor = [...shards.keys()].find(({ shardId }) => shardId === this.homeShard);

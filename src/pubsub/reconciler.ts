@@ -219,6 +219,8 @@ export class Reconciler implements SubscriberListener {
       refuse(topic, serverError(error, { outcome: 'not-applied', command: topic.kind }));
       return;
     }
+    if (retryable.kind === 'unavailable' && !retryable.mapIsSuspect)
+      this.topology.nodeAt(place.address).exclude();
     // One redirect is followed at once; whatever comes soon after it waits.
     const isPrompt = retryable.kind === 'MOVED' && time > topic.retryAt + RETRY_MS;
     topic.retryAt = isPrompt ? time : time + RETRY_MS;
