@@ -189,11 +189,15 @@ export class ConnectionPool {
     const connection = new Connection(this.address, this.connectionSettings);
     this.open.add(connection);
     connection.onClose = () => this.open.delete(connection);
-    const ready = handshake(connection, this.connectionSettings);
+    let id: Reply = null;
+    const askForId = async (): Promise<void> => {
+      id = await sendDirect(connection, ['CLIENT', 'ID']).catch(() => null);
+    };
+    const ready = handshake(connection, this.connectionSettings, askForId);
     const clientId = ready
       .then((serverId) => {
         this.serverIds.set(connection, serverId);
-        return sendDirect(connection, ['CLIENT', 'ID']);
+        return id;
       })
       .catch(() => null);
     // A connection that is ended at birth still fails its lease, where a closed one would be dialled again.

@@ -106,7 +106,7 @@ export function holdupOf(request: Request, awaited: Node | undefined, topology: 
   const { slot, retry, route } = request;
   const named = route.address && topology.nodes.get(formatAddress(route.address));
   const node = request.node ?? awaited ?? (route.address ? named : topology.owners[slot]);
-  if (node && route.kind === 'blocking' && route.interruption && request.written)
+  if (node && route.kind === 'blocking' && route.interruption)
     return { node, reason: `was waiting for an item on ${node.label}` };
   if (node && request.written)
     return { node, reason: `was sent${forSlot(slot)} to ${node.label}, which has not answered` };
