@@ -11,6 +11,9 @@ import type { Backlog, Interruption } from './backlog';
 import type { Request } from './request';
 import type { RouteBase } from './route';
 
+/** A connection that ends after this long was ended for being idle, or by a fault, and not by its command. */
+const SETTLING_MS = 1000;
+
 /** The route of a request that may block: a lease of its own, and the state that it keeps between attempts. */
 export class BlockingCall implements RouteBase {
   readonly kind = 'blocking';
@@ -22,6 +25,7 @@ export class BlockingCall implements RouteBase {
   /** The deadline with the command's own wait added. */
   private deadline: number | undefined = undefined;
   private waitEndsAt = Infinity;
+  private sentAt = 0;
   private readonly fields: Field[];
 
   constructor(
@@ -39,6 +43,7 @@ export class BlockingCall implements RouteBase {
     const { request, blockMs, fields } = this;
     this.lease = new Lease(node, 'blocking');
     this.lease.send(request, (connection) => {
+      this.sentAt = now();
       const isRetry = this.deadline !== undefined;
       this.deadline ??= request.expiresAt + blockMs;
       if (!isRetry && blockMs > 0) this.waitEndsAt = now() + blockMs;
@@ -51,6 +56,11 @@ export class BlockingCall implements RouteBase {
       if (spec.word === 'XREAD') pinStreamEnds(request, connection, fields);
       backlog.moveDeadline(request, this.deadline);
     });
+  }
+
+  /** Whether the latest attempt has been on the server for a while. */
+  get hasWaited(): boolean {
+    return now() - this.sentAt > SETTLING_MS;
   }
 
   /** The deadline while it waits to be sent again. */

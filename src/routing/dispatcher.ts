@@ -186,14 +186,16 @@ export class Dispatcher {
 
   /** A target has fallen silent. What it has been sent now holds up only its own keys, and the source serves the rest. */
   private stopWaitingFor(target: Node): void {
-    for (const request of this.onTargets) {
-      if (request.node !== target) continue;
-      const queue = this.queueFor(request);
-      this.onTargets.delete(request);
-      this.heldIn(queue).add(queue.own(request));
-      (this.inFlight[request.slot] as number)--;
-      this.advanceIfClear(request.slot);
-    }
+    for (const request of this.onTargets) if (request.node === target) this.setAside(request);
+  }
+
+  /** Takes a request in flight out of its slot's count, so that only later ones on its keys wait for it. */
+  private setAside(request: Request): void {
+    const queue = this.queueFor(request);
+    this.onTargets.delete(request);
+    this.heldIn(queue).add(queue.own(request));
+    (this.inFlight[request.slot] as number)--;
+    this.advanceIfClear(request.slot);
   }
 
   private advanceIfClear(slot: number): void {
@@ -269,6 +271,8 @@ export class Dispatcher {
     queue.sendHeadOnly = false;
     queue.backedOff = false;
     if (!isCut && !asking && !session && queue.size === 0) this.close(queue);
+    // One that has ended a connection by itself is likely to again.
+    if (head.ordered && head.node && head.retry?.isolation && head.retry.lossesAlone > 0) this.setAside(head);
   }
 
   private close(queue: SlotQueue): void {

@@ -9,8 +9,8 @@ const LONGEST_POLL_MS = 100;
 const POLL_MS_FOR_EACH_KEY = 0.25;
 
 /**
- * The requests of one slot that wait for a migration or for its target, and the later ones on their keys. Now and then the oldest
- * on each key is tried again. Once one is served, they all are.
+ * The requests of one slot that wait for a migration or for its target, or that keep ending connections, and the later
+ * ones on their keys. Now and then the oldest on each key is tried again. Once one is served, they all are.
  */
 export class HeldRequests {
   private requests: Request[] = [];

@@ -68,6 +68,8 @@ export class RetryState {
   wasAsked = false;
   /** Set once a server has hung up on it. */
   isolation: Isolation | undefined = undefined;
+  /** How many connections that its caller had alone have ended under it, while the node served others. */
+  lossesAlone = 0;
   /** How often it has been held back for a migration, or for its target. */
   holds = 0;
   /** An attempt may have run. No later refusal clears this. */

@@ -18,6 +18,9 @@ import { TO_REPLICA, toNode } from './route';
 /** A move and a migration in its wake need this many redirects. More suggest a loop, and back off. */
 const PROMPT_ATTEMPTS = 3;
 
+/** How often a request may end a connection that it has to itself. Fewer losses in a row can be bad luck. */
+const MOST_LOSSES_ALONE = 6;
+
 /** The most nodes outside the slot map that redirects may have the client hold at once. */
 const MOST_STRANGERS = 64;
 
@@ -49,11 +52,8 @@ export class Retries {
     if (needsProof && !request.settings.idempotent) return connectionFailed(request, error);
     const retry = this.note(request, error);
     retry.inDoubt ||= needsProof;
-    const sharesConnections = route.kind !== 'blocking' && route.kind !== 'session';
-    if (written && sharesConnections && ConnectionError.is('hung-up', error)) {
-      retry.isolation = this.isolate(request, error);
-      if (retry.isolation.isGuilty) return endsConnections(request, error);
-    }
+    if (written && ConnectionError.is('hung-up', error)) this.suspect(request, retry, error);
+    if (retry.lossesAlone > MOST_LOSSES_ALONE) return endsConnections(request, error);
     this.announceRetry(request, error.code);
     this.resend(request, retry.attempts - PROMPT_ATTEMPTS);
     return undefined;
@@ -174,13 +174,20 @@ export class Retries {
     return retry;
   }
 
-  private isolate({ retry, node }: Request, error: SlotwiseError): Isolation {
-    const isolation = retry?.isolation;
-    // With the shared connection gone too, the fault is the node's, and says nothing about the requests.
-    if (isolation) return node?.open ? isolation.halve(error) : isolation;
-    const shared = this.isolations.get(error) ?? new Isolation();
-    this.isolations.set(error, shared);
-    return shared.join();
+  /** A server has hung up on the request, which may be the cause, unless the node's shared connection is gone too. */
+  private suspect({ route, node }: Request, retry: RetryState, error: SlotwiseError): void {
+    const { isolation } = retry;
+    if (route.kind === 'blocking' && route.hasWaited) retry.lossesAlone = 0;
+    else if (route.kind === 'blocking' || route.kind === 'session') {
+      if (node?.open) retry.lossesAlone++;
+    } else if (isolation === undefined) {
+      const shared = this.isolations.get(error) ?? new Isolation();
+      this.isolations.set(error, shared);
+      retry.isolation = shared.join();
+    } else if (node?.open) {
+      if (isolation.wasAlone(error)) retry.lossesAlone++;
+      retry.isolation = isolation.halve(error);
+    }
   }
 
   private resend(request: Request, failedAttempts: number): void {

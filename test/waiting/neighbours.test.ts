@@ -1,7 +1,8 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { Cluster } from '../../src';
 import type { TestCluster } from '../../src/testing';
 import { untilBlockedOn } from '../operations/leases';
-import { failureOf, until, watchSettling } from '../support/observe';
+import { failureOf, record, until, watchSettling } from '../support/observe';
 import { connect, endsOfAMove, holdSlotOf, infoCount, numbered, shareCluster } from '../support/real-cluster';
 
 let cluster: TestCluster;
@@ -47,6 +48,15 @@ describe('a primary that is busy with a script', () => {
     await unknown;
   });
 
+  test('does not keep a first subscription', async () => {
+    const redis = await connect(cluster, { timeoutMs: 3000 });
+    await makeBusy(redis);
+    const heard = [];
+    await redis.subscribe('news', (text) => heard.push(text));
+    await redis.publish('news', 'first');
+    await until(() => heard.length > 0);
+  });
+
   test('does not keep the publishing', async () => {
     const redis = await connect(cluster, { timeoutMs: 3000 });
     await makeBusy(redis);
@@ -76,6 +86,10 @@ describe('over the output buffer limit', () => {
         cluster.nodes.map((node) => node.call('CONFIG', 'SET', 'client-output-buffer-limit', limit)),
       );
     await set('normal 4mb 0 0');
+    // Valkey 9 sends long strings without copying them, and those escape the limit. Other servers lack the setting.
+    await Promise.allSettled(
+      cluster.nodes.map((node) => node.call('CONFIG', 'SET', 'min-string-size-avoid-copy-reply', 0)),
+    );
     onTestFinished(() => set('normal 0 0 0'));
   }
 
@@ -97,6 +111,31 @@ describe('over the output buffer limit', () => {
     while (!hasFailed()) await redis.incr('{large}:beside');
     expect((await failure).message).toContain('client-output-buffer-limit');
     expect(redis.stats().connects).toBe(connects + 1);
+  });
+
+  test('while it is tried alone, its slot is served and its keys wait', async () => {
+    const redis = await connect(cluster);
+    await redis.setrange('{alone}', 6_000_000, 'x');
+    await limitOutput();
+    const retries = record(redis, 'retry');
+    const failure = failureOf(redis.get('{alone}'));
+    const hasFailed = watchSettling(failure);
+    await new Promise((resolve) => redis.on('retry', () => retries.length === 2 && resolve()));
+    const isDeleted = watchSettling(redis.del('{alone}'));
+    expect([await redis.incr('{alone}:beside'), hasFailed(), isDeleted()]).toEqual([1, false, false]);
+    expect(await failure).toMatchObject({ code: 'CONNECTION_LOST' });
+    await until(isDeleted);
+  });
+
+  test('a reply on a leased connection fails with the likely cause too', async () => {
+    const redis = await connect(cluster);
+    const keys = numbered('{leased}', 20);
+    await fill(redis, keys);
+    for (const _ of keys) await redis.xadd('{leased}', '*', 'field', 'x'.repeat(1_000_000));
+    await limitOutput();
+    const blocking = await failureOf(redis.xread('BLOCK', 0, 'STREAMS', '{leased}', '0'));
+    const [{ reason }] = await redis.pipeline().mget(keys).wait(0, 0).settle();
+    for (const { message } of [blocking, reason]) expect(message).toContain('client-output-buffer-limit');
   });
 
   test('replies that are too large only together are fetched apart', async () => {
@@ -149,6 +188,13 @@ describe('a pipeline of several stages', () => {
     await redis.close({ timeoutMs: 3_600_000 });
     expect(await results).toMatchObject([{ value: 'OK' }, { reason: { code: 'CLOSED' } }]);
   });
+
+  test('that ends in a wait which can be met runs whole before close, also on a new client', async () => {
+    const redis = new Cluster(cluster.url);
+    const results = redis.pipeline().set('a', 1).set('b', 1).wait(0, 0).exec();
+    await redis.close();
+    expect(await results).toEqual(['OK', 'OK', 0]);
+  });
 });
 
 test.for([
@@ -166,6 +212,33 @@ test.for([
     expect(await call).toMatchObject({ code: 'ABORTED' });
     await untilBlockedOn(node, 0);
   }
+  expect(await infoCount(node, 'total_connections_received:')).toBe(before + 1);
+});
+
+test('a blpop that is aborted while its connection is dialled leaves it for the next', async () => {
+  const redis = await connect(cluster, { pool: { max: 1 } });
+  await redis.get('idle');
+  const node = await cluster.ownerOf('idle');
+  const before = await infoCount(node, 'total_connections_received:');
+  const abort = new AbortController();
+  const call = failureOf(redis.with({ signal: abort.signal }).blpop('idle', 0));
+  abort.abort();
+  expect(await call).toMatchObject({ code: 'ABORTED' });
+  await redis.blpop('idle', 0.01);
+  expect(await infoCount(node, 'total_connections_received:')).toBe(before + 1);
+});
+
+test('an aborted wait leaves its connection for the next', async () => {
+  const redis = await connect(cluster, { pool: { max: 1 } });
+  await redis.get('idle');
+  const node = await cluster.ownerOf('idle');
+  const before = await infoCount(node, 'total_connections_received:');
+  const abort = new AbortController();
+  const results = redis.with({ signal: abort.signal }).pipeline().del('idle').wait(1, 0).settle();
+  await untilBlockedOn(node);
+  abort.abort();
+  expect(await results).toMatchObject([{ value: 0 }, { reason: { code: 'ABORTED' } }]);
+  await redis.blpop('idle', 0.01);
   expect(await infoCount(node, 'total_connections_received:')).toBe(before + 1);
 });
 
