@@ -123,8 +123,8 @@ export class Deadline {
     readonly outer: Deadline | undefined,
   ) {}
 
-  get leftMs(): number {
-    return Math.min(this.expiresAt - now(), this.outer?.leftMs ?? Infinity);
+  leftMs(time = now()): number {
+    return Math.min(this.expiresAt - time, this.outer?.leftMs(time) ?? Infinity);
   }
 
   /** Why no further step may start, if none may. */

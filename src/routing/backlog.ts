@@ -64,7 +64,8 @@ export class Backlog {
 
   admit(waiter: Waiter, backlog: NodeBacklog, start: number): void {
     const { timeoutMs, deadline } = waiter.settings;
-    const durationMs = deadline === undefined ? timeoutMs : Math.max(0, Math.min(timeoutMs, deadline.leftMs));
+    const durationMs =
+      deadline === undefined ? timeoutMs : Math.max(0, Math.min(timeoutMs, deadline.leftMs(start)));
     this.deadlines.add(waiter, durationMs, start);
     this.track(waiter, backlog);
   }

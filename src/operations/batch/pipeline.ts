@@ -135,7 +135,8 @@ export class Pipeline implements Receiver, BatchPlan {
           deadline.expiresAt = Math.min(deadline.expiresAt + blockMs, now() + settings.timeoutMs);
         resolve();
       };
-      router.submitAll(requests);
+      // V8 may put a stage straight into its old space, from where it would keep its requests long after their end.
+      router.submitAll(requests.splice(0));
       for (const action of actions) action();
     });
   }

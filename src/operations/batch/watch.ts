@@ -76,7 +76,7 @@ export async function watch<T>(
       if (current.conflict === undefined) return await result;
       if (count >= attempts) throw current.conflict;
       const pauseMs = backoffMs(count, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
-      const isLast = deadline.leftMs <= 2 * pauseMs;
+      const isLast = deadline.leftMs() <= 2 * pauseMs;
       await Promise.race(isLast ? [limit.promise] : [sleep(pauseMs), limit.promise]).catch(interrupted);
     }
   } finally {

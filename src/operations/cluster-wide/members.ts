@@ -60,7 +60,7 @@ export async function unlessSlow<T extends object>(
   answer: Promise<T>,
   deadline: Deadline,
 ): Promise<T | undefined> {
-  if (deadline.leftMs < 2 * RECHECK_MS) return answer;
+  if (deadline.leftMs() < 2 * RECHECK_MS) return answer;
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<undefined>((resolve) => {
     timer = setTimeout(() => resolve(undefined), RECHECK_MS).unref();
