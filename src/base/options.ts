@@ -102,8 +102,8 @@ export interface CallSettings {
   readonly exactlyOnce: boolean;
   readonly cache: boolean;
   readonly signal: AbortSignal | undefined;
-  /** Set in a call of several steps. */
-  readonly deadline: Deadline | undefined;
+  /** Set in a call of several steps, which has settings of its own. */
+  deadline: Deadline | undefined;
 }
 
 export const DEFAULT_CALL_SETTINGS: CallSettings = {

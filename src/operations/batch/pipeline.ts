@@ -86,6 +86,8 @@ export class Pipeline implements Receiver, BatchPlan {
     const stages = this.stages.filter(({ commands }) => commands > 0);
     this.results = new Results(this.keys.length, settings.keyPrefix);
     if (stages.length > 1) deadline.expiresAt = now() + settings.timeoutMs;
+    // The requests of a lone stage start together, and need no more than their own timeout.
+    else settings.deadline = deadline.outer;
     for (const { hasMultiKey, requests } of stages) if (hasMultiKey) lockKeys(requests);
     const reserved = stages.length > 1 ? this.reserve(stages) : [];
     const withdraw = (): void => {
