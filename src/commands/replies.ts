@@ -42,6 +42,9 @@ const values: ReplyCheck = (reply, { fields }) => {
   return true;
 };
 
+const textPairs: ReplyCheck = (reply) =>
+  Array.isArray(reply) && reply.length % 2 === 0 && reply.every(isText);
+
 const COMMANDS: [words: string, check: ReplyCheck][] = [
   ['GET', value],
   ['MGET', values],
@@ -50,7 +53,7 @@ const COMMANDS: [words: string, check: ReplyCheck][] = [
   ['WAITAOF', sized(listOf(count), () => 2)],
   ['INCR INCRBY DECR DECRBY HINCRBY', counter],
   ['BITFIELD', listOf(orNil(counter))],
-  ['HGETALL', pairsOf(isText)],
+  ['HGETALL', textPairs],
   ['BLPOP BRPOP BZPOPMIN BZPOPMAX LMPOP BLMPOP ZMPOP BZMPOP', orNil(keyed)],
   ['XREAD XREADGROUP', orNil(listOf(keyed))],
 ];

@@ -42,25 +42,10 @@ export class Dispatcher {
     request.ordered = route.keepsOrder && slot !== NO_SLOT;
     if (!isNew && !request.spec.retryable && isAboutToExpire(request)) return;
     const isQueued = request.ordered && this.queues.size > 0 && this.queues.has(slot);
-    if (route === TO_PRIMARY && request.ordered && !isQueued) {
-      const owner = this.topology.owners[slot];
-      if (owner?.open !== undefined) {
-        if (this.send(request, owner, isNew)) this.hold(slot);
-        return;
-      }
-    } else if (route === TO_REPLICA) {
-      const node = this.destination(request);
-      if (node?.open !== undefined) {
-        this.send(request, node, isNew);
-        return;
-      }
-    } else if (route.kind === 'lease') {
-      route.lease.send(request, (connection) => this.prepare(request, route.lease.node, connection));
-      return;
-    }
-    const queue = this.queueFor(request);
-    queue.join(request);
-    if (!isQueued || queue.idle) this.advance(queue);
+    const owner =
+      route === TO_PRIMARY && request.ordered && !isQueued ? this.topology.owners[slot] : undefined;
+    if (owner?.open === undefined) this.dispatchByRoute(request, isNew, isQueued);
+    else if (this.send(request, owner, isNew)) this.hold(slot);
   }
 
   /** The request has settled, and leaves its flight or its queue. */
@@ -140,6 +125,20 @@ export class Dispatcher {
   turnAway(queues: SlotQueue[], error: SlotwiseError): void {
     for (const queue of queues) {
       for (let head = queue.head(); head; head = queue.head()) this.onTurnedAway(head, error);
+    }
+  }
+
+  /** For a request that cannot go straight to its slot's primary. */
+  private dispatchByRoute(request: Request, isNew: boolean, isQueued: boolean): void {
+    const { route } = request;
+    const replica = route === TO_REPLICA ? this.destination(request) : undefined;
+    if (replica?.open !== undefined) this.send(request, replica, isNew);
+    else if (route.kind === 'lease')
+      route.lease.send(request, (connection) => this.prepare(request, route.lease.node, connection));
+    else {
+      const queue = this.queueFor(request);
+      queue.join(request);
+      if (!isQueued || queue.idle) this.advance(queue);
     }
   }
 
