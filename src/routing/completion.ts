@@ -132,6 +132,8 @@ export class Completion {
     if (route.kind === 'lease') route.wasRefused = refusal !== undefined;
     // A lone server's name passes to its successor, which only a new connection reaches.
     if (this.topology.standalone && errorCode(error) === 'READONLY') node.reconnect();
+    // A server that is demoted unblocks its clients, and then hangs up on them.
+    if (refusal && errorCode(error) === 'UNBLOCKED') node.pool.expire();
     if (interruption && (refusal || errorCode(error) === 'UNBLOCKED')) {
       request.written = false;
       this.abandon(request, interruption);

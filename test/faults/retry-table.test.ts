@@ -78,6 +78,15 @@ test('a read that is cut off six times in a row is not taken for the cause', asy
   expect(cluster.received('GET')).toHaveLength(7);
 });
 
+test('a call that a demotion unblocks is not resent on the connection that the server is about to end', async () => {
+  const { cluster, redis } = await startScripted(1);
+  const demoted = new Error('UNBLOCKED force unblock from blocking operation, instance state changed');
+  cluster.answerNext('BLPOP', demoted, ['jobs', 'job']);
+  expect(await redis.blpop('jobs', 0)).toEqual(['jobs', 'job']);
+  const [first, second] = cluster.received('BLPOP');
+  expect(second.connection).not.toBe(first.connection);
+});
+
 test('a write whose reply is cut short is unknown, and the one before it keeps its reply', async () => {
   const { cluster, redis } = await startScripted(1);
   cluster.answerNext('INCR', rawBytes(':1\r\n'), (socket) => socket.end(':2'));
