@@ -47,6 +47,8 @@ export class FrameScanner {
   paused = false;
   /** Whether the last whole reply, or else the one under way, is too deep for the parser. */
   tooDeep = false;
+  /** Whether the bytes scanned may hold an error. Looking for one costs every string something. */
+  hasErrors = false;
   /** Where the next value starts, and how many values, at any depth, the reply under way still owes. */
   private at = 0;
   private owed = 1;
@@ -102,7 +104,10 @@ export class FrameScanner {
         return `a value starts with byte 0x${type.toString(16)}, which is not a type of RESP2`;
       }
       if (bytes[cursor + 1] !== LF) return 'a line does not end in CR LF';
-      if (type === ERROR) disguiseError(bytes, at, cursor);
+      if (type === ERROR) {
+        disguiseError(bytes, at, cursor);
+        this.hasErrors = true;
+      }
       cursor += 2;
 
       if (type === BULK && size >= 0) {
@@ -128,6 +133,7 @@ export class FrameScanner {
   /** The whole replies have been taken from the front. */
   shift(): void {
     this.at -= this.whole;
+    if (this.at === 0) this.hasErrors = false;
     if (this.promised > 0) this.promised -= this.whole;
     this.whole = 0;
     this.taken = 0;

@@ -69,7 +69,7 @@ export class ReplyReader {
     const { taken, whole, tooDeep } = scanner;
     scanner.taken = whole;
     if (!tooDeep) {
-      this.parser.execute(withOwnStrings(this.readBuffer.bytes.subarray(taken, whole)));
+      this.parser.execute(withOwnStrings(this.readBuffer.bytes.subarray(taken, whole), scanner.hasErrors));
       return;
     }
     scanner.tooDeep = false;

@@ -29,17 +29,25 @@ let shift = 0;
  * The parser takes its strings out of a chunk with `toString` and `slice` (hence its exact version in
  * package.json), and this replaces both. Chunks are parsed one at a time, each from its start to its end.
  */
-export function withOwnStrings(chunk: Buffer): Buffer {
-  chunk.toString = decodeText as Buffer['toString'];
+export function withOwnStrings(chunk: Buffer, hasErrors: boolean): Buffer {
+  chunk.toString = (hasErrors ? decodeTextOrError : decodeText) as Buffer['toString'];
   chunk.slice = cutBytes as Buffer['slice'];
   textEnd = 0;
   bytesEnd = 0;
   return chunk;
 }
 
-function decodeText(this: Buffer, _encoding?: BufferEncoding, start = 0, end = this.length): string | Error {
-  if (isDisguisedError(this, end))
-    return new Error(Buffer.prototype.toString.call(this, undefined, start, end));
+function decodeTextOrError(
+  this: Buffer,
+  _encoding?: BufferEncoding,
+  start = 0,
+  end = this.length,
+): string | Error {
+  if (!isDisguisedError(this, end)) return decodeText.call(this, undefined, start, end);
+  return new Error(Buffer.prototype.toString.call(this, undefined, start, end));
+}
+
+function decodeText(this: Buffer, _encoding?: BufferEncoding, start = 0, end = this.length): string {
   if (end - start <= LONGEST_CUT) {
     if (end > textEnd) decodeStretch(this, start);
     if (text !== undefined) return text.slice(start - textStart, end - textStart);
