@@ -81,7 +81,8 @@ test('a deadline that passes in a stall just after the sockets were polled waits
 });
 
 test('a stall while UNWATCH is on its way does not cost the connection', async () => {
-  const redis = await connect(cluster);
+  // With room for two, the second watch would dial if the first one's UNWATCH were still on its way.
+  const redis = await connect(cluster, { pool: { max: 1 } });
   const dialled = () => infoCount(cluster.nodes[0], 'total_connections_received:');
   await redis.watch('watched', () => {});
   const before = await dialled();
