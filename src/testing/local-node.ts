@@ -4,12 +4,13 @@ import { join } from 'node:path';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { AdminNode } from '../admin/cluster/admin-node';
 import { formatAddress } from '../base/address';
-import { invalidArgument } from '../base/errors';
 import type { Argument } from '../protocol/encode';
 import type { Reply } from '../protocol/reader';
+import type { PortKind } from './caller';
 import { harnessSettings, type NodeTemplate } from './node-template';
+import type { Member } from './partitions';
 import { Relay } from './relay';
-import { HARNESS_USER, HOST, renderConfig } from './server-config';
+import { BUS_OFFSET, HARNESS_USER, HOST, renderConfig } from './server-config';
 import { ServerProcess } from './server-process';
 
 export interface TestNode {
@@ -20,7 +21,7 @@ export interface TestNode {
   readonly address: string;
   /** Changes with each restart. */
   readonly pid: number;
-  /** Runs a command on this server and no other, on a connection that cuts and silences spare. */
+  /** Runs a command on this server and no other, on a connection that network faults spare. */
   call(...command: Argument[]): Promise<Reply>;
 }
 
@@ -31,27 +32,39 @@ export interface TestNode {
 const randomPort = (): number => randomInt(12_000, 22_000);
 const PORT_ATTEMPTS = 10;
 
-export class LocalNode implements TestNode {
+export class LocalNode implements TestNode, Member {
   readonly host = HOST;
   readonly port: number;
   readonly address: string;
+  /** In front of the port that clients use, with `proxy: true`. */
+  readonly relay: Relay | undefined;
   /** Set by `launch`, like `cutter`. */
   adminNode!: AdminNode;
   /** Idle between cuts, so that the server always turns to it after the clients that wrote earlier. */
   private cutter!: AdminNode;
   private readonly serverPort = randomPort();
   private readonly server: ServerProcess;
-  private readonly relay: Relay | undefined;
+  /** That one, and the one in front of the cluster bus. */
+  private readonly relays: Relay[];
   private cutting: Promise<void> | undefined;
 
   private constructor(template: NodeTemplate) {
-    const { workspace, program, options } = template;
+    const { workspace, program, options, partitions } = template;
     this.port = options.proxy ? randomPort() : this.serverPort;
     this.address = formatAddress(this);
     const folder = mkdtempSync(join(workspace.folder, `${this.port}-`));
     const config = renderConfig(template, { folder, port: this.serverPort, announcedPort: this.port });
     this.server = new ServerProcess(workspace, program, folder, config);
-    this.relay = options.proxy ? new Relay(this.port, this.serverPort) : undefined;
+    const relay = (kind: PortKind, offset: number): Relay =>
+      new Relay({
+        kind,
+        port: this.port + offset,
+        serverPort: this.serverPort + offset,
+        node: this,
+        partitions,
+      });
+    this.relays = options.proxy ? [relay('commands', 0), relay('bus', BUS_OFFSET)] : [];
+    this.relay = this.relays[0];
   }
 
   static async launch(template: NodeTemplate): Promise<LocalNode> {
@@ -68,6 +81,7 @@ export class LocalNode implements TestNode {
           template.clustered ? AdminNode.open(address, settings) : new AdminNode('', address, settings);
         node.cutter = await open();
         node.adminNode = await open();
+        template.partitions.members.add(node);
         return node;
       } catch (error) {
         await node.kill();
@@ -95,7 +109,7 @@ export class LocalNode implements TestNode {
 
   async kill(): Promise<void> {
     await this.server.kill();
-    this.relay?.close();
+    for (const relay of this.relays) relay.close();
     this.adminNode?.disconnect();
     this.cutter?.disconnect();
   }
@@ -132,9 +146,8 @@ export class LocalNode implements TestNode {
     return this.cutting;
   }
 
-  silence(): void {
-    if (!this.relay) throw invalidArgument('silenceConnections needs startCluster({ proxy: true }).');
-    this.relay.silence();
+  refreshConnections(): void {
+    for (const relay of this.relays) relay.refresh();
   }
 
   /**
@@ -156,7 +169,7 @@ export class LocalNode implements TestNode {
 
   private async start(): Promise<void> {
     await this.server.start();
-    await this.relay?.open();
+    for (const relay of this.relays) await relay.open();
   }
 
   private requireAlive(): void {

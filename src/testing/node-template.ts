@@ -4,6 +4,7 @@ import type { ConnectionSettings } from '../connection/socket';
 import { type Certificates, makeCertificates } from './certificates';
 import { findServer } from './find-server';
 import type { StartOptions } from './options';
+import { Partitions } from './partitions';
 import { HARNESS_USER } from './server-config';
 import { Workspace } from './workspace';
 
@@ -16,6 +17,7 @@ export interface NodeTemplate {
   /** The password of the harness's user. */
   secret: string;
   certificates: Certificates | undefined;
+  partitions: Partitions;
 }
 
 /** Opens a workspace, which the caller must close. */
@@ -28,7 +30,15 @@ export async function createTemplate(options: StartOptions, clustered: boolean):
   const workspace = new Workspace();
   try {
     const certificates = tls && (await makeCertificates(workspace.folder, tls));
-    return { workspace, program, options, clustered, secret: randomUUID(), certificates };
+    return {
+      workspace,
+      program,
+      options,
+      clustered,
+      secret: randomUUID(),
+      certificates,
+      partitions: new Partitions(),
+    };
   } catch (error) {
     await workspace.close();
     throw error;

@@ -25,14 +25,35 @@ export interface StartOptions extends ServerOptions {
   replicas?: number | undefined;
   /** The servers' `cluster-node-timeout`. Default 2,000. */
   nodeTimeoutMs?: number | undefined;
-  /** Puts a relay in front of each node, which `silenceConnections` needs. */
+  /** Puts a relay in front of each node, which `silenceConnections`, `shapeLink` and `partition` need. */
   proxy?: boolean | undefined;
+}
+
+/** The link between a node and its clients. What is left out has no delay, or no limit. */
+export interface LinkShape {
+  /** Half of it is added in each direction. */
+  roundTripMs?: number | undefined;
+  /** From the clients to the server, for all of their connections together. */
+  uploadBytesPerSecond?: number | undefined;
+  /** From the server to the clients, for all of their connections together. */
+  downloadBytesPerSecond?: number | undefined;
+}
+
+export interface PartitionOptions {
+  /** Whom the nodes are cut off from. Default `'all'`. */
+  from?: 'peers' | 'clients' | 'all' | undefined;
 }
 
 function integerBetween(least: number, most: number): Check<number> {
   const isInRange = (value: unknown): boolean =>
     Number.isInteger(value) && (value as number) >= least && (value as number) <= most;
   return expecting(`an integer from ${least} to ${most}`, isInRange, true);
+}
+
+function numberBetween(least: number, most: number): Check<number> {
+  const range = most === Infinity ? `of at least ${least}` : `from ${least} to ${most}`;
+  const isInRange = (value: unknown): boolean => typeof value === 'number' && value >= least && value <= most;
+  return expecting(`a number ${range}`, isInRange, true);
 }
 
 const name = expecting<string>('a string that is not empty', isName);
@@ -69,6 +90,16 @@ export const START_CHECKS: Checks<StartOptions> = {
   ...SERVER_CHECKS,
   proxy: flag,
 };
+
+const bandwidth = numberBetween(1, Infinity);
+
+export const SHAPE_CHECKS: Checks<LinkShape> = {
+  roundTripMs: numberBetween(0, LONGEST_TIMER_MS),
+  uploadBytesPerSecond: bandwidth,
+  downloadBytesPerSecond: bandwidth,
+};
+
+export const PARTITION_CHECKS: Checks<PartitionOptions> = { from: oneOf('peers', 'clients', 'all') };
 
 export const MOVE_CHECKS: Checks<MoveOptions> = {
   method: oneOf('keys', 'atomic'),

@@ -1,38 +1,55 @@
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
-import { Transform } from 'node:stream';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import { HARNESS_USER, HOST } from './server-config';
+import { Caller, type PortKind } from './caller';
+import { Flow } from './flow';
+import type { LinkShape } from './options';
+import type { Member, Partitions } from './partitions';
+import { HOST } from './server-config';
+import { Wire } from './wire';
 
-/** The cluster's own connections log in within their first bytes, as the harness or, in Redis 8, internally. */
-const PEER_LOGIN = new RegExp(`\r\n(${HARNESS_USER}|internal connection)\r\n`);
-const GREETING_BYTES = 512;
+/** Never shaped. */
+const PEER_WIRE = new Wire();
 
-/** One relayed connection. No fault touches it once it has shown itself to be a peer's. */
+interface ClientLink {
+  readonly upload: Wire;
+  readonly download: Wire;
+}
+
+/** One relayed connection. Only a partition touches it once it has shown itself to be a peer's. */
 class RelayedConnection {
   dropsRequests = false;
   dropsReplies = false;
-  private greeting = '';
-  private isPeer = false;
-  private readonly requests = this.dropWhile(() => this.dropsRequests);
+  private readonly requests: Flow;
+  private readonly replies: Flow;
 
   constructor(
     private readonly client: Socket,
     private readonly server: Socket,
+    private readonly caller: Caller,
+    { upload, download }: ClientLink,
+    isCutOff: () => boolean,
   ) {
-    client.on('data', (chunk) => this.overhear(chunk));
-    client.pipe(this.requests).pipe(server);
-    server.pipe(this.dropWhile(() => this.dropsReplies)).pipe(client);
-    client.on('error', () => server.destroy());
-    server.on('error', () => client.destroy());
+    const flow = (source: Socket, sink: Socket, wire: Wire, drops: () => boolean): Flow =>
+      new Flow(source, sink, {
+        wire: () => (wire.isShaped && caller.isPeer ? PEER_WIRE : wire),
+        isLossy: () => drops() && !caller.isPeer,
+        isCutOff,
+      });
+    client.on('data', (chunk: Buffer) => caller.overhear(chunk));
+    this.requests = flow(client, server, upload, () => this.dropsRequests);
+    this.replies = flow(server, client, download, () => this.dropsReplies);
+  }
+
+  refresh(): void {
+    this.requests.refresh();
+    this.replies.refresh();
   }
 
   /** Closes the client's side at once. The server still gets the requests that were on their way. */
   hangUp(): void {
-    if (this.isPeer) return;
-    this.client.unpipe(this.requests).destroy();
-    // Replies that wait for the client would keep the server's socket from ever closing.
-    this.server.unpipe().resume();
+    if (this.caller.isPeer) return;
+    this.client.destroy();
     this.requests.end();
   }
 
@@ -40,34 +57,28 @@ class RelayedConnection {
     this.client.destroy();
     this.server.destroy();
   }
-
-  private overhear(chunk: Buffer): void {
-    if (this.greeting.length === GREETING_BYTES) return;
-    this.greeting += chunk.toString('latin1', 0, GREETING_BYTES - this.greeting.length);
-    this.isPeer = PEER_LOGIN.test(this.greeting);
-  }
-
-  private dropWhile(isDropping: () => boolean): Transform {
-    return new Transform({
-      transform: (chunk, _encoding, done) => done(null, isDropping() && !this.isPeer ? undefined : chunk),
-    });
-  }
 }
 
-/** A TCP relay in front of one server, which can fail its clients' connections as a network does. */
+interface RelayPlace {
+  readonly kind: PortKind;
+  readonly port: number;
+  readonly serverPort: number;
+  readonly node: Member;
+  readonly partitions: Partitions;
+}
+
+/** A TCP relay in front of one port of a server, which can slow and fail connections as a network does. */
 export class Relay {
   private readonly connections = new Set<RelayedConnection>();
+  private readonly link: ClientLink = { upload: new Wire(), download: new Wire() };
   private readonly listener = createServer({ noDelay: true, allowHalfOpen: true }, (client) =>
     this.accept(client),
   );
 
-  constructor(
-    private readonly port: number,
-    private readonly serverPort: number,
-  ) {}
+  constructor(private readonly place: RelayPlace) {}
 
   async open(): Promise<void> {
-    await once(this.listener.listen(this.port, HOST), 'listening');
+    await once(this.listener.listen(this.place.port, HOST), 'listening');
   }
 
   close(): void {
@@ -91,9 +102,22 @@ export class Relay {
     }
   }
 
+  shape({ roundTripMs = 0, uploadBytesPerSecond, downloadBytesPerSecond }: LinkShape): void {
+    this.link.upload.shape(roundTripMs / 2, uploadBytesPerSecond);
+    this.link.download.shape(roundTripMs / 2, downloadBytesPerSecond);
+    this.refresh();
+  }
+
+  refresh(): void {
+    for (const relayed of this.connections) relayed.refresh();
+  }
+
   private accept(client: Socket): void {
-    const server = connect({ host: HOST, port: this.serverPort, noDelay: true, allowHalfOpen: true });
-    const relayed = new RelayedConnection(client, server);
+    const { kind, port, serverPort, node, partitions } = this.place;
+    const server = connect({ host: HOST, port: serverPort, noDelay: true, allowHalfOpen: true });
+    const caller = new Caller(kind, { from: client.remotePort ?? 0, to: port }, partitions.members);
+    const isCutOff = (): boolean => partitions.separates(node, caller);
+    const relayed = new RelayedConnection(client, server, caller, this.link, isCutOff);
     this.connections.add(relayed);
     const closed = (socket: Socket): Promise<unknown> =>
       new Promise((resolve) => socket.once('close', resolve));

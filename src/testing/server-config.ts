@@ -62,7 +62,7 @@ export function renderConfig(template: NodeTemplate, placement: ServerLocation):
     dir: placement.folder,
     'cluster-enabled': template.clustered ? 'yes' : 'no',
     'cluster-node-timeout': options.nodeTimeoutMs ?? 2000,
-    'cluster-announce-bus-port': placement.port + BUS_OFFSET,
+    'cluster-announce-bus-port': placement.announcedPort + BUS_OFFSET,
     requirepass: options.password ?? '',
     masteruser: HARNESS_USER,
     masterauth: secret,

@@ -17,7 +17,19 @@ import type { ClientTls } from './certificates';
 import { LocalNode, type TestNode } from './local-node';
 import { moveSlots, openSlot, rebalance } from './moves';
 import { createTemplate, type NodeTemplate, urlOf } from './node-template';
-import { keyList, MOVE_CHECKS, milliseconds, START_CHECKS, type StartOptions } from './options';
+import {
+  keyList,
+  type LinkShape,
+  MOVE_CHECKS,
+  milliseconds,
+  PARTITION_CHECKS,
+  type PartitionOptions,
+  SHAPE_CHECKS,
+  START_CHECKS,
+  type StartOptions,
+} from './options';
+import type { Partition } from './partitions';
+import type { Relay } from './relay';
 
 export interface HeldSlot {
   /** Moves the remaining keys and hands the slot over. May be called twice. */
@@ -92,7 +104,8 @@ export class TestCluster {
   async ownerOf(slotOrKey: number | string | Uint8Array): Promise<TestNode> {
     const slot = typeof slotOrKey === 'number' ? slotOrKey : keySlot(slotOrKey);
     requireSlot(slot);
-    const newest = newestClaim(await readNodeLists(this.adminNodes()), slot);
+    const everySide = this.runningNodes().map(({ adminNode }) => adminNode);
+    const newest = newestClaim(await readNodeLists(everySide), slot);
     const owner = this.localNodes.find(({ id }) => id === newest?.id);
     if (owner) return owner;
     throw new SlotwiseError('CLUSTER_STATE', `No node owns slot ${slot}.`, { outcome: 'not-applied' });
@@ -102,7 +115,7 @@ export class TestCluster {
     if (!Array.isArray(slots)) throw invalidArgument('The slots must be an array.');
     for (const slot of slots) requireSlot(slot);
     checkOptions(options, MOVE_CHECKS);
-    const { adminNode } = this.own(to);
+    const adminNode = this.participant(to);
     await this.inTurn(() => moveSlots(this.adminNodes(), slots, adminNode, options));
   }
 
@@ -116,7 +129,7 @@ export class TestCluster {
     checkOptions(options, { move: keyList });
     const strays = options.move?.filter((key) => keySlot(key) !== slot) ?? [];
     if (strays.length > 0) throw invalidArgument(`Slot ${slot} is not the slot of ${quoteKeys(strays)}.`);
-    const { adminNode } = this.own(to);
+    const adminNode = this.participant(to);
 
     return this.inTurn(async () => {
       const { source, migration } = await openSlot(this.adminNodes(), slot, adminNode);
@@ -137,7 +150,7 @@ export class TestCluster {
     const { replicaOf } = checkOptions<{ replicaOf: LocalNode }>(options, {
       replicaOf: (node) => this.own(node),
     });
-    const primary = replicaOf?.adminNode;
+    const primary = replicaOf && this.participant(replicaOf);
     const node = await LocalNode.launch(this.template);
     try {
       return await this.inTurn(async () => {
@@ -174,7 +187,7 @@ export class TestCluster {
 
   /** A planned failover, which loses no write. */
   async failover(replica: TestNode): Promise<void> {
-    await failover(this.adminNodes(), this.own(replica).adminNode);
+    await failover(this.adminNodes(), this.participant(replica));
   }
 
   async kill(node: TestNode): Promise<void> {
@@ -209,7 +222,22 @@ export class TestCluster {
 
   /** Clients' open connections stay open and carry nothing more. New ones work. Needs `proxy: true`. */
   async silenceConnections(node: TestNode): Promise<void> {
-    this.own(node).silence();
+    this.relayOf(node, 'silenceConnections').silence();
+  }
+
+  /** Sets the delay and bandwidth between the node and its clients, replacing any earlier shape. Needs `proxy: true`. */
+  async shapeLink(node: TestNode, shape: LinkShape = {}): Promise<void> {
+    checkOptions(shape, SHAPE_CHECKS);
+    this.relayOf(node, 'shapeLink').shape(shape);
+  }
+
+  /** Cuts the nodes off from the other nodes, from clients or from both, but not from each other. Needs `proxy: true`. */
+  async partition(nodes: TestNode | readonly TestNode[], options: PartitionOptions = {}): Promise<Partition> {
+    checkOptions(options, PARTITION_CHECKS);
+    const members = Array.from(Array.isArray(nodes) ? nodes : [nodes], (node) => this.own(node));
+    if (members.length === 0) throw invalidArgument('A partition needs at least one node.');
+    this.relayOf(members[0], 'partition');
+    return this.template.partitions.add(members, options.from);
   }
 
   /** Kills the servers and removes their files. May be called twice. */
@@ -229,9 +257,28 @@ export class TestCluster {
     return local;
   }
 
-  private adminNodes(): AdminNode[] {
+  private relayOf(node: unknown, method: string): Relay {
+    const { relay } = this.own(node);
+    if (!relay) throw invalidArgument(`${method} needs startCluster({ proxy: true }).`);
+    return relay;
+  }
+
+  /** A node that is to take part in a change, which it cannot from behind a partition. */
+  private participant(node: unknown): AdminNode {
+    const { adminNode, running } = this.own(node);
+    if (running && !this.adminNodes().includes(adminNode))
+      throw adminNode.refusal('is cut off from its peers');
+    return adminNode;
+  }
+
+  private runningNodes(): LocalNode[] {
     this.template.workspace.requireOpen();
-    return this.localNodes.filter(({ running }) => running).map(({ adminNode }) => adminNode);
+    return this.localNodes.filter(({ running }) => running);
+  }
+
+  /** Nodes that are cut off from their peers are left out like stopped ones, since they can agree on nothing. */
+  private adminNodes(): AdminNode[] {
+    return this.template.partitions.mainSide(this.runningNodes()).map(({ adminNode }) => adminNode);
   }
 
   /** The running nodes whose account of themselves passes `test`. */

@@ -4,7 +4,7 @@ import type { TestCluster, TestNode } from '../../src/testing';
 import { hasShardedChannels, inbox } from '../pubsub/listening';
 import { record, until } from '../support/observe';
 import { connectionsNamed, infoCount, open } from '../support/real-cluster';
-import { ownCluster, promotionOf, relayBus, timeUntil } from './partition';
+import { ownCluster, promotionOf, timeUntil } from './partition';
 
 const PROMISED_MS = 2000;
 const LEAST_RIGHTS = ['-cluster', '+cluster|slots', '-role'];
@@ -59,11 +59,10 @@ test.for([
 ])('every kind of client leaves a primary that is cut off and replaced: %o', async (setup) => {
   const { coverage, primaries, rights } = setup;
   const config = { 'cluster-require-full-coverage': coverage };
-  const cluster = await ownCluster({ primaries, nodeTimeoutMs: 1000, config });
+  const cluster = await ownCluster({ primaries, nodeTimeoutMs: 1000, config, proxy: true });
   const primary = await cluster.ownerOf('k');
   const replica = await cluster.addNode({ replicaOf: primary });
   await cluster.healthy();
-  const isolate = await relayBus(cluster);
   for (const node of cluster.nodes)
     await node.call('ACL', 'SETUSER', 'app', 'on', '>pw', '~*', '&*', '+@all', ...rights);
   const { client, checks, changes } = await clientsOf(cluster, primary, replica, {
@@ -78,7 +77,7 @@ test.for([
   job.catch(() => {});
   await until(async () => String(await connectionsNamed([primary], 'worker')).includes('cmd=blpop'));
 
-  isolate(primary, ...fellows);
+  await cluster.partition([primary, ...fellows], { from: 'peers' });
   await promotionOf(replica);
   await until(async () => String(await primary.call('CLUSTER', 'INFO')).includes('cluster_state:fail'));
   await replica.call('RPUSH', '{k}jobs', 'job');
@@ -93,9 +92,8 @@ test.for([
 test.for([1, 3])(
   'a takeover is followed, and the old primary is not believed, with %i shards',
   async (primaries) => {
-    const cluster = await ownCluster({ primaries, replicas: 1, nodeTimeoutMs: 3000 });
+    const cluster = await ownCluster({ primaries, replicas: 1, nodeTimeoutMs: 3000, proxy: true });
     const { primary, replica } = await shardOf(cluster);
-    const isolate = await relayBus(cluster);
     for (const node of cluster.nodes) await node.call('CONFIG', 'SET', 'cluster-node-timeout', 60_000);
     const { client, checks, changes } = await clientsOf(cluster, primary, replica, {
       refreshIntervalMs: 250,
@@ -105,7 +103,7 @@ test.for([1, 3])(
     job.catch(() => {});
     await until(async () => String(await connectionsNamed([primary], 'worker')).includes('cmd=blpop'));
 
-    isolate(primary);
+    await cluster.partition(primary, { from: 'peers' });
     await replica.call('CLUSTER', 'FAILOVER', 'TAKEOVER');
     await replica.call('RPUSH', '{k}jobs', 'job');
     let popped: unknown;
@@ -135,12 +133,12 @@ test('a subscriber leaves a primary that is cut off and has no replica', async (
   const cluster = await ownCluster({
     nodeTimeoutMs: 1000,
     config: { 'cluster-require-full-coverage': 'no' },
+    proxy: true,
   });
   const [home, other] = cluster.nodes;
-  const isolate = await relayBus(cluster);
   const [heard, gaps] = [inbox(), []];
   await open(home.address).subscribe('news', heard, { onGap: (names) => gaps.push(names) });
-  isolate(home);
+  await cluster.partition(home, { from: 'peers' });
   await until(() => gaps.length > 0);
   await other.call('PUBLISH', 'news', 'heard');
   await heard.holds(1);

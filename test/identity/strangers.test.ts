@@ -4,7 +4,7 @@ import { serve, Tunnel, tunnelsTo } from '../connecting/network';
 import { inbox, subscribersAt } from '../pubsub/listening';
 import { failureOf, kindsOf, record, until } from '../support/observe';
 import { infoCount, numbered, open, shareCluster } from '../support/real-cluster';
-import { ownCluster, relayBus } from './partition';
+import { ownCluster } from './partition';
 
 let ours: TestCluster;
 let theirs: TestCluster;
@@ -157,13 +157,16 @@ test('a standalone server and a cluster can replace each other behind the seed',
 test.for(['SOFT', 'HARD'])(
   'a replica that leaves by a %s reset does not take the client along',
   async (reset) => {
-    const cluster = await ownCluster({ primaries: 2, config: { 'cluster-require-full-coverage': 'no' } });
+    const cluster = await ownCluster({
+      primaries: 2,
+      proxy: true,
+      config: { 'cluster-require-full-coverage': 'no' },
+    });
     const leaver = await cluster.addNode({ replicaOf: cluster.nodes[0] });
     await cluster.healthy();
     // The others go on listing it, as a client's map may.
-    const isolate = await relayBus(cluster);
     for (const node of cluster.nodes) await node.call('CONFIG', 'SET', 'cluster-node-timeout', 60_000);
-    isolate(leaver);
+    await cluster.partition(leaver, { from: 'peers' });
     const redis = open(leaver.address);
     const maps = record(redis, 'topology');
     await redis.mget(KEYS);
