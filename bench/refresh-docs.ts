@@ -3,6 +3,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { faultEntrants } from './clients';
 import { faultNames } from './faults/faults';
+import { formatOverload } from './faults/overload/report';
+import type { Overload } from './faults/overload/trial';
 import { formatForReadme, formatSummary } from './faults/report';
 import type { Trial } from './faults/trial';
 import type { Result } from './figures';
@@ -22,7 +24,7 @@ A table is rewritten only if the files have all of it.`;
 const { runs } = readFlags(usage, (args) => {
   const { values, positionals } = parseArgs({ args, options: HELP, allowPositionals: true });
   if (!values.help && positionals.length === 0) throw new Error('Name at least one file');
-  const read = (path: string): { results?: Result[]; trials?: Trial[] } =>
+  const read = (path: string): { results?: Result[]; trials?: Trial[]; overload?: Overload } =>
     JSON.parse(readFileSync(path, 'utf8'));
   return { ...values, runs: positionals.map(read) };
 });
@@ -69,3 +71,8 @@ update('faults', trials.length === faultNames.length, () => {
   rewrite(PAGE, 'faults', formatSummary(trials, faultEntrants));
   rewrite('README.md', 'faults', formatForReadme(trials));
 });
+
+const overload = runs.findLast((run) => run.overload?.outcomes.length === faultEntrants.length)?.overload;
+update('overload', overload !== undefined, () =>
+  rewrite(PAGE, 'overload', formatOverload(overload as Overload)),
+);
