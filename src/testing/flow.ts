@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Sender, Wire } from './wire';
 
 /** What the network does to a flow at this moment. */
@@ -18,6 +19,12 @@ interface Packet {
 
 const RESET_PROBE_MS = 20;
 const NO_BYTES = Buffer.alloc(0);
+
+/** Resolves once the flows have seen the closes and resets that came before the call. */
+export async function noticeCloses(): Promise<void> {
+  await sleep(2 * RESET_PROBE_MS);
+  await nextTurn().then(nextTurn);
+}
 
 /** One direction of a relayed connection. Bytes wait for bandwidth, then for the delay, always in order. */
 export class Flow implements Sender {

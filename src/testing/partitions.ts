@@ -1,3 +1,4 @@
+import { noticeCloses } from './flow';
 import type { PartitionOptions } from './options';
 
 export interface Partition {
@@ -28,6 +29,7 @@ export class Partitions {
     this.announce();
     return {
       heal: async () => {
+        await noticeCloses();
         this.fromPeers.delete(group);
         this.fromClients.delete(group);
         this.announce();

@@ -162,7 +162,7 @@ describe('a partition from clients', () => {
   });
 
   test.for(['resetAndDestroy', 'destroy'])(
-    '%s drops what was held, and the server learns on healing',
+    '%s drops what was held, even just before the healing',
     async (close) => {
       const socket = await rawSocket();
       socket.write('CLIENT SETNAME leaver\r\n');
@@ -172,13 +172,22 @@ describe('a partition from clients', () => {
       socket.write('INCR dropped\r\n');
       await sleep(50);
       socket[close]();
-      await sleep(100);
-      expect(await isListed()).toBe(true);
       await heal();
       await until(async () => !(await isListed()));
       expect(await node.call('GET', 'dropped')).toBe(null);
     },
   );
+});
+
+test('a server learns of a close behind a partition only when it heals', async () => {
+  const link = await dial();
+  await link.call('SUBSCRIBE', 'news');
+  const { heal } = await partition(node, { from: 'clients' });
+  link.close();
+  await sleep(100);
+  expect(await node.call('PUBLISH', 'news', 'unheard')).toBe(1);
+  await heal();
+  await until(async () => (await node.call('PUBLISH', 'news', 'unheard')) === 0);
 });
 
 describe('a partition from peers', () => {
