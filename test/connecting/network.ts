@@ -11,8 +11,6 @@ export const HAS_IPV6 = Object.values(networkInterfaces()).some((list) =>
 
 /** A forwarded port on loopback, as NAT, a container or a load balancer makes. It closes when the test ends. */
 export class Tunnel {
-  /** Added to each round trip. */
-  delayMs = 0;
   /** All that clients have sent through it. */
   carried = '';
   private readonly sockets = new Set<Socket>();
@@ -49,8 +47,7 @@ export class Tunnel {
     const server = connect({ host: '127.0.0.1', port: this.target.port, noDelay: true });
     client.on('data', (chunk) => {
       this.carried += chunk.toString('latin1');
-      if (this.delayMs > 0) setTimeout(() => server.write(chunk), this.delayMs);
-      else server.write(chunk);
+      server.write(chunk);
     });
     server.pipe(client);
     client.on('close', () => server.destroy());

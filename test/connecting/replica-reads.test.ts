@@ -12,14 +12,13 @@ import {
   timesRun,
 } from '../support/real-cluster';
 import { ScriptedCluster } from '../support/scripted-cluster';
-import { tunnelsTo } from './network';
 
 let cluster: TestCluster;
 shareCluster(
   (started) => {
     cluster = started;
   },
-  { primaries: 2, replicas: 2, nodeTimeoutMs: 15_000 },
+  { primaries: 2, replicas: 2, nodeTimeoutMs: 15_000, proxy: true },
 );
 
 async function replicated() {
@@ -79,10 +78,13 @@ test('mget and pipelines read from replicas; writes, transactions and watch stay
 
 test("'nearest' follows the measured latency, to the primary too", async () => {
   const { primary, replicas } = await shardOf('near');
-  const { tunnels, mapAddress, seed } = await tunnelsTo(cluster.nodes);
+  onTestFinished(async () => {
+    for (const node of cluster.nodes) await cluster.shapeLink(node);
+  });
   for (const nearest of [replicas[1], primary]) {
-    for (const tunnel of tunnels) tunnel.delayMs = tunnel.target === nearest ? 0 : 40;
-    await comesToReadFrom([nearest], open(seed, { mapAddress, readFrom: 'nearest' }), 'near');
+    for (const node of cluster.nodes)
+      await cluster.shapeLink(node, { roundTripMs: node === nearest ? 0 : 40 });
+    await comesToReadFrom([nearest], open(cluster.url, { readFrom: 'nearest' }), 'near');
   }
 });
 

@@ -129,12 +129,12 @@ test("a stranger at a former member's address is not adopted even when the clust
 });
 
 test('a seed that leads elsewhere is not adopted while the cluster is slow to answer', async () => {
-  const seed = await Tunnel.to(ours.nodes[0]);
-  const { tunnels, mapAddress } = await tunnelsTo(ours.nodes);
-  const redis = open(seed.address, { mapAddress });
+  const cluster = await ownCluster({ proxy: true });
+  const seed = await Tunnel.to(cluster.nodes[0]);
+  const redis = open(seed.address);
   await redis.mget(KEYS);
   await handOver(seed, stranger);
-  for (const tunnel of tunnels) tunnel.delayMs = 2000;
+  for (const node of cluster.nodes) await cluster.shapeLink(node, { roundTripMs: 2000 });
   await redis.mget(KEYS);
   await redis.mset(PAIRS);
   expect(await stranger.call('DBSIZE')).toBe(0);
