@@ -6,6 +6,7 @@ const ONCE = [
   'test/admin/{agreement,plan}.test.ts',
   'test/{bad-servers,base,docs,growth}/*.test.ts',
   'test/commands/{expand,spec}.test.ts',
+  'test/explore/{checks,plans}.test.ts',
   'test/protocol/replies.test.ts',
   'test/routing/{key-locks,order,shard-ids,scripted,server-words}.test.ts',
   'test/stores/*.test.ts',

@@ -16,8 +16,8 @@ const TASKS = {
   'bench:bullmq': { builds: true, command: ['tsx', 'bench/bullmq.ts'] },
   'bench:growth': { builds: true, command: ['tsx', 'bench/growth/run.ts'] },
   'bench:reshard': { builds: true, command: ['tsx', 'bench/reshard.ts'] },
-  'bench:soak': { builds: true, command: ['tsx', 'bench/soak/run.ts'] },
   'bench:startup': { builds: true, command: ['tsx', 'bench/startup.ts'], findsOwnServers: true },
+  explore: { command: ['tsx', 'explore/run.ts'], findsOwnServers: true },
 };
 
 function ensurePackages() {

@@ -1,0 +1,75 @@
+// The process around a client: what it does to the client, and what it must be spared.
+import { Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { queryObjects } from 'node:v8';
+import { collectGarbage } from '../../bench/growth/memory';
+import { startHeartbeat } from '../heartbeat';
+import { now, type Usage } from '../history';
+import type { ClientPlan } from '../plan';
+import type { Recorder } from './recorder';
+
+const LONG_TURN_MS = 1000;
+const COLLECTIONS = 20;
+
+const cpuMs = (): number => process.cpuUsage().user / 1000;
+let cpuAtLastBeat = cpuMs();
+
+export function spin(ms: number): void {
+  for (const end = now() + ms; now() < end; );
+  cpuAtLastBeat = cpuMs();
+}
+
+export const HOSTS: Record<ClientPlan['host'], () => void> = {
+  plain() {},
+
+  /** A test runner's clock, which nobody advances. */
+  'fake timers'() {
+    const timer = { ref: () => timer, unref: () => timer, refresh: () => timer, hasRef: () => false };
+    for (const kind of ['Timeout', 'Interval', 'Immediate'])
+      Object.assign(globalThis, { [`set${kind}`]: () => timer, [`clear${kind}`]: () => {} });
+    const stoppedAt = now();
+    Date.now = () => stoppedAt;
+    Object.defineProperty(globalThis, 'performance', { value: { now: () => 0 } });
+  },
+
+  'frozen prototypes': () => void Object.freeze(Object.prototype),
+};
+
+/** Records stalls, dials and anything thrown at the process, until the timer that it gives is cleared. */
+export function watchProcess(recorder: Recorder): NodeJS.Timeout {
+  process.on('uncaughtException', (error) => recorder.complain('an uncaught exception', error.stack));
+  process.on('unhandledRejection', (error) => recorder.complain('an unhandled rejection', error));
+  Socket.prototype.connect = new Proxy(Socket.prototype.connect, {
+    apply(connect, socket, args) {
+      recorder.note({ type: 'dial' });
+      return Reflect.apply(connect, socket, args);
+    },
+  });
+  return startHeartbeat((from) => {
+    if (from) recorder.note({ type: 'stall', from });
+    // Time on the CPU, unlike time on the clock, does not grow when the machine is loaded.
+    const usedMs = cpuMs() - cpuAtLastBeat;
+    if (usedMs > LONG_TURN_MS) recorder.complain('a long turn of the event loop', `${usedMs} ms`);
+    cpuAtLastBeat += usedMs;
+    recorder.flush();
+  });
+}
+
+/** Unlike the process's list of active resources, this finds what is unreferenced, or ended but still held. */
+const countOf = (type: unknown): number => queryObjects(type as () => void, { format: 'count' });
+
+export async function measure(timer: NodeJS.Timeout): Promise<Usage> {
+  await collectGarbage();
+  const { heapUsed: heap, external } = process.memoryUsage();
+  return { heap, external, sockets: countOf(Socket), timers: countOf(timer.constructor) };
+}
+
+/** With the client still open, nothing of a settled call may be left. */
+export async function checkRetention(recorder: Recorder): Promise<void> {
+  for (let i = 0; i < COLLECTIONS && recorder.retained.size > 0; i++) {
+    await collectGarbage();
+    await sleep(10 * i);
+  }
+  if (recorder.retained.size > 0)
+    recorder.complain("a settled call's context is kept alive", [...recorder.retained].slice(0, 5));
+}
