@@ -19,6 +19,7 @@ export type { TraceContext } from './client/tracing';
 export type { ClusterNode, MessageListener, Role, SubscribeOptions, View } from './client/view';
 export type { Watched, WatchOptions } from './client/watched';
 export type { Key, Value } from './commands';
+export type { Health, HealthOptions, ShardHealth } from './operations/cluster-wide/health';
 export type { KeyScanOptions, ScanOptions } from './operations/cluster-wide/scan';
 export type { Reply } from './protocol/reader';
 export { keySlot } from './protocol/slot';

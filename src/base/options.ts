@@ -28,6 +28,8 @@ export interface Credentials {
 export interface CallOptions<Buffers extends boolean = boolean, Bigints extends boolean = boolean> {
   /** The deadline of one call, queueing and retries included. `Infinity` for none. Default 30,000. */
   timeoutMs?: number | undefined;
+  /** Reject at once with `UNAVAILABLE` while the call's shard is known to be down, silent or refusing. */
+  failFast?: boolean | undefined;
   /** A replica may be behind its primary. Default `'primary'`. */
   readFrom?: ReadFrom | undefined;
   /** Give bulk replies as `Buffer`s. */
@@ -85,7 +87,7 @@ export interface ClusterOptions<Buffers extends boolean = boolean, Bigints exten
   maxQueuedCommands?: number | undefined;
   /** The same limit in bytes. Default 256 MiB. */
   maxQueuedBytes?: number | undefined;
-  /** How long one attempt to connect and log in may take. Default 5,000. */
+  /** How long a node may be silent while it is connected to and logged in to. Default 5,000. */
   connectTimeoutMs?: number | undefined;
   /** How often the slot map is reloaded when nothing is wrong. Default 30,000. */
   refreshIntervalMs?: number | undefined;
@@ -95,6 +97,8 @@ export interface ClusterOptions<Buffers extends boolean = boolean, Bigints exten
 export interface CallSettings {
   readonly keyPrefix: string;
   readonly timeoutMs: number;
+  /** How long it waits for a shard that is known to be unavailable. */
+  readonly outageMs: number;
   readonly readFrom: ReadFrom;
   readonly buffers: boolean;
   readonly bigints: boolean;
@@ -109,6 +113,7 @@ export interface CallSettings {
 export const DEFAULT_CALL_SETTINGS: CallSettings = {
   keyPrefix: '',
   timeoutMs: 30_000,
+  outageMs: Infinity,
   readFrom: 'primary',
   buffers: false,
   bigints: false,
@@ -119,14 +124,16 @@ export const DEFAULT_CALL_SETTINGS: CallSettings = {
   deadline: undefined,
 };
 
+export type SettingChanges = ViewOptions &
+  Pick<ClusterOptions, 'keyPrefix'> & { deadline?: Deadline; outageMs?: number | undefined };
+
 /** Spelled out, so that all settings share one hidden class. */
-export function callSettings(
-  base: CallSettings,
-  changes: ViewOptions & Pick<ClusterOptions, 'keyPrefix'> & { deadline?: Deadline },
-): CallSettings {
+export function callSettings(base: CallSettings, changes: SettingChanges): CallSettings {
+  const { failFast, outageMs = base.outageMs } = changes;
   return {
     keyPrefix: changes.keyPrefix ?? base.keyPrefix,
     timeoutMs: Math.ceil(changes.timeoutMs ?? base.timeoutMs),
+    outageMs: failFast === undefined ? outageMs : failFast ? 0 : Infinity,
     readFrom: changes.readFrom ?? base.readFrom,
     buffers: changes.buffers ?? base.buffers,
     bigints: changes.bigints ?? base.bigints,
@@ -140,6 +147,7 @@ export function callSettings(
 
 const CALL_CHECKS: Checks<CallOptions> = {
   timeoutMs: duration,
+  failFast: flag,
   readFrom: expecting("'primary', 'replica', 'nearest' or { zone }", (value) =>
     isObject(value)
       ? typeof value.zone === 'string' && value.zone !== ''

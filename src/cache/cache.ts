@@ -67,7 +67,8 @@ export class Cache implements MissListener {
     const { signal, timeoutMs } = context.settings;
     const running = this.pending.find(read);
     const isCurrent = running?.isAsNewAs(time) || (this.held.isFresh(time) && !running?.mayBeBehind(time));
-    const miss = isCurrent && running?.suits(timeoutMs) ? running : new Miss(this, read, context.settings);
+    const miss =
+      isCurrent && running?.suits(context.settings) ? running : new Miss(this, read, context.settings);
     const isCounted =
       signal !== undefined || miss.settings.timeoutMs !== timeoutMs || miss.waiters.length >= FREE_WAITERS;
     const terms = { command: read.spec.name, slot: isCounted ? keySlot(read.fields[0] as Field) : NO_SLOT };

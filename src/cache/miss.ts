@@ -51,8 +51,9 @@ export class Miss implements RequestHooks, Receiver {
   }
 
   /** Whether a caller who joins now would be waited for, all but a sliver, for as long as it asks. */
-  suits(timeoutMs: number): boolean {
-    return this.settings.timeoutMs - (cacheTime() - this.startedAt) >= timeoutMs * 0.95;
+  suits({ timeoutMs, outageMs }: CallSettings): boolean {
+    const leftMs = this.settings.timeoutMs - (cacheTime() - this.startedAt);
+    return leftMs >= timeoutMs * 0.95 && outageMs === this.settings.outageMs;
   }
 
   /** The server announces an expiry only when it comes across the key, so the read asks when that is due. */

@@ -1,12 +1,13 @@
 import { invalidArgument } from '../base/errors';
 import { checkViewOptions, type ViewOptions } from '../base/options';
-import { callback, checkOptions, limit } from '../base/validate';
+import { callback, checkOptions, duration, limit } from '../base/validate';
 import { cachedCall } from '../cache/reads';
 import type { AnyReply, CommandSpec, Key } from '../commands';
 import { Pipeline } from '../operations/batch/pipeline';
 import { Transaction } from '../operations/batch/transaction';
 import { watch } from '../operations/batch/watch';
 import { call } from '../operations/call';
+import { type Health, type HealthOptions, health } from '../operations/cluster-wide/health';
 import {
   type KeyScanOptions,
   PageIterator,
@@ -174,6 +175,12 @@ export class View<Buffers extends boolean = false, Bigints extends boolean = fal
   async ready(): Promise<void> {
     this.#context.router.shutdown.guard('ready');
     await mapLoaded(this.#context, 'ready');
+  }
+
+  /** Asks every primary now. A shard that is in trouble is in the report, and is no rejection. */
+  async health(options?: HealthOptions): Promise<Health> {
+    const { timeoutMs } = checkOptions<HealthOptions>(options, { timeoutMs: duration });
+    return await health(this.#context, timeoutMs);
   }
 
   /** The nodes in the slot map. A primary with no slots is not in it. */

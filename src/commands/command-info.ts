@@ -1,7 +1,13 @@
 import type { Reply } from '../protocol/reader';
 import type { KeySpec, Row } from './row';
 
-const FLAGS = { readonly: 'readOnly', admin: 'admin', blocking: 'blocking' } as const;
+const FLAGS = {
+  readonly: 'readOnly',
+  admin: 'admin',
+  blocking: 'blocking',
+  module: 'module',
+  fast: 'fast',
+} as const;
 
 const POLICY = /^(\w+):(special|[a-z]+_\w+)$/;
 
@@ -24,6 +30,7 @@ export function parseCommandInfo(entry: Reply): [name: string, row: Row] {
 
   const flagged = itemsOf(flags).map(String);
   for (const [flag, field] of Object.entries(FLAGS)) if (flagged.includes(flag)) row[field] = true;
+  if (!row.readOnly) delete row.fast;
 
   const keys = itemsOf(specs).flatMap(parseKeySpec);
   if (keys.length === 0 && integer(first) > 0)

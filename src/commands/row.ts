@@ -33,6 +33,9 @@ export interface Row {
   readonly readOnly?: true;
   readonly admin?: true;
   readonly blocking?: true;
+  readonly module?: true;
+  /** It is a read that takes constant or logarithmic time. */
+  readonly fast?: true;
   readonly keys?: readonly KeySpec[];
   readonly lists?: readonly ListSpec[];
   /** The `request_policy` and `response_policy` tips of a command without keys. */

@@ -24,6 +24,8 @@ export interface CommandSpec {
   readonly assumed: boolean;
   /** A replica may serve it. */
   readonly readOnly: boolean;
+  /** It is a read that never keeps a server busy for long. */
+  readonly fast: boolean;
   /** Its only key is argument 0. */
   readonly singleKey: boolean;
   readonly blocking: Blocking | undefined;
@@ -118,9 +120,10 @@ function derive(word: string, subcommand: string | undefined, row: Row): Command
     word,
     retryable: isRetryable(word, subcommand, row),
     atomic: row.readOnly === true || (word in table && !FAILS_MIDWAY.has(word)),
-    runsInBackground: row.admin === true || !(word in table) || FLUSHES.has(word),
+    runsInBackground: row.admin === true || row.module === true || !(word in table) || FLUSHES.has(word),
     assumed: false,
     readOnly: row.readOnly === true,
+    fast: row.fast === true,
     singleKey: findKeys === undefined && keys.length === 1 && keys.every(isFirstArgument),
     blocking: blockingOf(name, row),
     unsupportedReason: unsupportedReasonOf(name),

@@ -2,10 +2,11 @@ import type { Socket } from 'node:net';
 import Denque from 'denque';
 import { type Address, formatAddress } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
-import { nextTick, setImmediate } from '../base/timers';
+import { nextTick, setImmediate, setTimeout } from '../base/timers';
 import { type Argument, Frame, toFields } from '../protocol/encode';
 import { type RawReply, type Reply, serverError } from '../protocol/reader';
 import { Writer } from '../protocol/writer';
+import { CongestionControl } from './congestion';
 import { ASKING, Matcher, type PendingCommand } from './matcher';
 import {
   ConnectionError,
@@ -28,6 +29,9 @@ const EARLY_FLUSH = 160;
 const FRESH_MS = 50;
 const STALE_MS = 30_000;
 
+/** How often a congested connection looks whether it may write more. */
+const PACE_MS = 5;
+
 const writer = new Writer();
 
 /** One socket: it batches writes, and has `Matcher` give out the replies. It never retries. */
@@ -47,6 +51,7 @@ export class Connection implements SocketReader {
   abandoned = false;
   /** Changes whenever the server is seen to make progress. */
   progress = 0;
+  readonly congestion = new CongestionControl();
 
   private readonly socket: Socket;
   private readonly matcher = new Matcher(this);
@@ -59,6 +64,9 @@ export class Connection implements SocketReader {
   private flushDue = false;
   private finishing = false;
   private paused = false;
+  /** Whether the next command has to wait for replies, or for the link to take those before it. */
+  private throttled = false;
+  private pacer: NodeJS.Timeout | undefined = undefined;
   /** By the wall clock, which runs on while a serverless function is frozen. */
   private heardAt = Date.now();
   /** While a `PING` is out to show that the socket still works. */
@@ -98,6 +106,11 @@ export class Connection implements SocketReader {
     );
   }
 
+  /** Whether ending it would leave no write in doubt. */
+  get awaitsOnlyReads(): boolean {
+    return this.awaited.toArray().every(({ spec }) => spec?.retryable ?? true);
+  }
+
   /** The command whose reply is due next. */
   get oldest(): PendingCommand | undefined {
     return this.matcher.oldest;
@@ -109,8 +122,8 @@ export class Connection implements SocketReader {
       command.onLost(this.failure);
       return;
     }
-    if (this.unsent.push(command) === EARLY_FLUSH && eager) this.flush();
-    else if (!this.flushDue) this.scheduleFlush();
+    if (this.unsent.push(command) === EARLY_FLUSH && eager) this.flush(true);
+    else if (!this.flushDue && !this.throttled) this.scheduleFlush();
   }
 
   /** From now on, bulk strings are read as bytes, in pushes too. */
@@ -132,6 +145,21 @@ export class Connection implements SocketReader {
   resume(): void {
     this.paused = false;
     if (!this.flushDue) this.scheduleFlush();
+  }
+
+  /** Tells these commands that no reply will come here. Any that does come is dropped. */
+  withdraw(isWithdrawn: (command: PendingCommand) => boolean, error: SlotwiseError): void {
+    const withdrawn: PendingCommand[] = [];
+    for (const queue of [this.awaited, this.unsent]) {
+      for (let left = queue.length; left > 0; left--) {
+        const command = queue.shift() as PendingCommand;
+        const { settled, replies, fenced } = command;
+        const stays = settled || command.spec === undefined || !isWithdrawn(command);
+        queue.push(stays ? command : { ...ASKING, settled: true, replies, fenced });
+        if (!stays) withdrawn.push(command);
+      }
+    }
+    for (const command of withdrawn) command.onLost(error);
   }
 
   /** Ends a connection that has gone silent, and with it whatever the kernel has yet to deliver. */
@@ -177,6 +205,8 @@ export class Connection implements SocketReader {
     this.progress++;
     this.heardAt = Date.now();
     this.matcher.read(size, this.heardAt);
+    this.congestion.afterReplies(this.awaited.length);
+    if (this.throttled && !this.flushDue) this.scheduleFlush();
     if (this.finishing) this.finish();
   }
 
@@ -201,11 +231,16 @@ export class Connection implements SocketReader {
     this.flush();
   };
 
-  private flush(): void {
+  private readonly onPace = (): void => {
+    this.pacer = undefined;
+    if (!this.flushDue) this.scheduleFlush();
+  };
+
+  private flush(isEarly = false): void {
     const { socket, unsent, upload } = this;
     if (this.failure !== undefined || socket.writableNeedDrain) return;
     if (this.isStale && !unsent.isEmpty()) this.check();
-    else if (upload.isEmpty() && !this.paused && !this.checking) this.encode(unsent);
+    else if (upload.isEmpty() && !this.paused && !this.checking) this.encode(unsent, isEarly);
     for (let room = WRITE_SIZE; room > 0 && !upload.isEmpty(); ) {
       const chunk = upload.shift() as Buffer;
       if (chunk.length > WRITE_SIZE) upload.unshift(chunk.subarray(WRITE_SIZE));
@@ -216,7 +251,8 @@ export class Connection implements SocketReader {
     socket.uncork();
     writer.release(upload.isEmpty() && socket.writableLength === 0);
     if (this.finishing) this.finish();
-    const hasMore = !upload.isEmpty() || (!unsent.isEmpty() && !this.paused && !this.checking);
+    const isHeld = this.paused || this.checking || this.throttled;
+    const hasMore = !upload.isEmpty() || (!unsent.isEmpty() && !isHeld);
     if (hasMore && !socket.writableNeedDrain && !this.flushDue) this.scheduleFlush();
   }
 
@@ -231,16 +267,31 @@ export class Connection implements SocketReader {
       this.checking = false;
       if (!this.flushDue) this.scheduleFlush();
     };
-    this.encode(new Denque([{ ...ASKING, frame: new Frame('PING', []), onReply }]));
+    this.encode(new Denque([{ ...ASKING, frame: new Frame('PING', []), onReply }]), false);
   }
 
-  private encode(unsent: Denque<PendingCommand>): void {
-    const { awaited } = this;
+  private encode(unsent: Denque<PendingCommand>, isEarly: boolean): void {
+    const { awaited, congestion } = this;
     if (!unsent.isEmpty()) this.quiet = unsent.length === 1;
+    // A reply's callback may have brought on this write.
+    congestion.afterReplies(awaited.length);
+    congestion.beforeWrite(isEarly ? undefined : unsent.peekBack(), this.oldest);
+    this.throttled = false;
     while (writer.size < BATCH_SIZE) {
       const command = unsent.shift();
       if (command === undefined) break;
       if (command.settled) continue;
+      const verdict = congestion.isCongested ? congestion.judge(command, awaited.length) : 'send';
+      // One that is shed is never written, and so is provably not applied when its deadline comes.
+      if (verdict === 'shed') {
+        command.onShed?.();
+        continue;
+      }
+      if (verdict === 'wait') {
+        unsent.unshift(command);
+        this.throttled = true;
+        break;
+      }
       if (command.asking) {
         writer.add(ASKING.frame);
         awaited.push(ASKING);
@@ -249,10 +300,12 @@ export class Connection implements SocketReader {
       awaited.push(command);
       command.written = true;
     }
+    congestion.afterWrite(awaited.length, writer.size, !unsent.isEmpty());
     for (const chunk of writer.take()) this.upload.push(chunk);
     const { onNextWrite } = this;
     this.onNextWrite = undefined;
     onNextWrite?.();
+    if (this.throttled) this.pacer ??= setTimeout(this.onPace, PACE_MS).unref();
   }
 }
 
@@ -269,7 +322,6 @@ export function sendDirect(
       replies: 1,
       buffers,
       asking: false,
-      runsInBackground: false,
       settled: false,
       written: false,
       onReply: (reply) => {

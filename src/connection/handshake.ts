@@ -42,7 +42,7 @@ export async function handshake(
     const late = connection.idle ? 'the credentials function gave nothing' : 'no answer';
     connection.destroy(connection.lost(`${late} within connectTimeoutMs (${connectTimeoutMs})`));
   };
-  const timer = new SilenceTimer(connectTimeoutMs, giveUp);
+  const timer = new SilenceTimer(connectTimeoutMs, giveUp, () => connection.progress);
   let serverId: string | undefined;
   try {
     serverId = await Promise.race([

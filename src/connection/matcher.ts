@@ -1,6 +1,8 @@
 import Denque from 'denque';
 import { SlotwiseError } from '../base/errors';
+import type { CallSettings } from '../base/options';
 import { notePartialRead } from '../base/stalls';
+import type { CommandSpec } from '../commands';
 import { Frame } from '../protocol/encode';
 import type { Expectation } from '../protocol/framing';
 import { errorCode, type RawReply, ReplyReader, type ReplySink } from '../protocol/reader';
@@ -14,14 +16,20 @@ export interface PendingCommand extends ReplySink {
   readonly buffers: boolean;
   /** Whether `ASKING` goes just before it. */
   readonly asking: boolean;
-  /** Whether the server may keep it waiting while it serves other connections. */
-  readonly runsInBackground: boolean;
+  /** These are set for a caller's command, and not for the client's own. */
+  readonly spec?: CommandSpec;
+  readonly settings?: CallSettings;
+  readonly expiresAt?: number;
+  /** The same for all the pieces of one call. */
+  readonly receiver?: object;
   /** Set if it runs Lua: the places, among its frames, of those that a fence follows. */
   readonly fenced?: ReadonlySet<number> | undefined;
   /** One that has settled before its turn is never written. */
   readonly settled: boolean;
   /** Set by the connection once the server may have seen it. */
   written: boolean;
+  /** It will never be written, since no reply could come in time. */
+  onShed?(): void;
   /** No reply will come on this connection. */
   onLost(error: SlotwiseError): void;
 }
@@ -31,7 +39,6 @@ export const ASKING: PendingCommand = {
   replies: 1,
   buffers: false,
   asking: false,
-  runsInBackground: false,
   settled: false,
   written: true,
   onReply: () => {},
@@ -40,9 +47,8 @@ export const ASKING: PendingCommand = {
 
 /** A reply that comes too slowly may hold up the others for this long. */
 const LONGEST_HOLDUP_MS = 5000;
-/** In bytes a millisecond: too slow for any reply, and for one that nobody awaits any more. */
+/** In bytes a millisecond: slower than any link. */
 const TRICKLE = 0.25;
-const UNWANTED_TRICKLE = 100;
 /** A longer gap between reads may be a stall of our own, and counts as only this much. */
 const LONGEST_GAP_MS = 500;
 
@@ -151,8 +157,7 @@ export class Matcher implements ReplySink, Expectation {
     notePartialRead();
     this.comingMs = this.readAt === 0 ? 0 : this.comingMs + Math.min(time - this.readAt, LONGEST_GAP_MS);
     this.readAt = time;
-    const slowest = this.oldest?.settled ? UNWANTED_TRICKLE : TRICKLE;
-    if (this.comingMs > LONGEST_HOLDUP_MS && this.reader.underWay < this.comingMs * slowest)
+    if (this.comingMs > LONGEST_HOLDUP_MS && this.reader.underWay < this.comingMs * TRICKLE)
       this.connection.destroy(this.connection.lost('a reply did not come to an end'));
   }
 }

@@ -1,23 +1,31 @@
 import type { Address } from '../base/address';
-import type { SlotwiseError } from '../base/errors';
 import { afterPoll } from '../base/stalls';
 import { clearInterval, setInterval } from '../base/timers';
-import { Connection, sendDirect } from './connection';
-import { handshake, isRejection } from './handshake';
+import { allowingFor } from './congestion';
+import type { Connection } from './connection';
+import { type ClientIdentity, Probe } from './probe';
 import type { ConnectionSettings } from './socket';
 
 /** Time is counted in ticks, which cannot bunch up, so a stall of our own event loop is not taken for silence. */
 const TICK_MS = 100;
-const SILENT_TICKS = 4;
+
+// These suit a server nearby. Round trips are added to each.
+const SILENT_MS = 400;
 /** How long a probe has to show that the node lives, before a replaced node is given up. */
-const PROBE_TICKS = 6;
+const PROBE_MS = 600;
 /** How long the old connection has to follow an answered probe. */
-const GRACE_TICKS = 3;
+const GRACE_MS = 400;
+/** How long replies that nobody waits for any more may hold up the others. */
+const UNWANTED_MS = 500;
+
 /** The grace where a pause cannot be ruled out. A planned failover pauses for 10 s at most, and on Redis 6.2 for all of that. */
-const PAUSE_TICKS = 110;
-/** A large command may still be in the kernel's buffer: up to this many bytes, leaving at this rate at worst. */
+const PAUSE_MS = 11_000;
+/** So few bytes go in one packet. More than the kernel's buffer holds would show as progress. */
+const PACKET = 1400;
 const KERNEL_BUFFER = 8 << 20;
-const SLOWEST_BYTES_IN_A_TICK = 64 * 1024;
+
+/** `silent`: replies are overdue, and the node is not seen working on them. `unresponsive`: nor does it serve a probe. */
+export type Responsiveness = 'responsive' | 'silent' | 'unresponsive';
 
 export interface WatchdogTarget {
   readonly address: Address;
@@ -25,24 +33,34 @@ export interface WatchdogTarget {
   readonly replaced: boolean;
   /** Whether a false alarm would lose no write, so that one answer to the probe is proof enough. */
   readonly carriesNoWrites: boolean;
-  onSilent(): void;
-  onHeardAgain(): void;
+  onResponsivenessChange(): void;
+  /** Called on each tick of a silence. */
+  whileSilent(silentMs: number): void;
+  /** The connection is taken up with replies that nobody waits for, and ending it would lose no write. */
+  onClogged(): void;
 }
 
 /**
- * Notices that a connection's replies are overdue, and finds out whether to wait. A busy, paused or frozen
- * server is waited for, unless it has been replaced. If it serves a fresh connection, the old one is dead.
+ * Notices that a connection's replies are overdue, and finds out whether to wait. A far, busy, paused or frozen
+ * server is waited for, unless it has been replaced. The connection is dead only if the server does nothing for it,
+ * while a fresh one is served and carries as much.
  */
 export class Watchdog {
+  responsiveness: Responsiveness = 'responsive';
+  /** Whether the connection is logged in. Until then `connectTimeoutMs` ends it, and a probe would tell nothing. */
+  established = false;
+  identity: ClientIdentity | undefined = undefined;
   private timer: NodeJS.Timeout | undefined = undefined;
   private seen = 0;
-  private ticks = 0;
-  private replacedTicks = 0;
+  private silentMs = 0;
+  private unwantedMs = 0;
+  private replacedMs = 0;
   /** Whether an earlier probe found the node alive during this silence. */
   private wasAlive = false;
   private probe: Probe | undefined = undefined;
-  /** Whether the connection is logged in. Until then `connectTimeoutMs` ends it, and a probe would tell nothing. */
-  established = false;
+  /** What the probe had received at the last tick, and how long it is since any probe received more. */
+  private probeSeen = 0;
+  private probeQuietMs = 0;
 
   constructor(
     private readonly connection: Connection,
@@ -52,23 +70,24 @@ export class Watchdog {
     this.sleep();
   }
 
-  get silent(): boolean {
-    return this.ticks >= SILENT_TICKS;
-  }
-
   stop(): void {
     clearInterval(this.timer);
-    this.endProbe();
-    this.ticks = 0;
+    this.endSilence();
   }
 
   /** Gives up the connection if its node has been replaced and shows no sign of life. */
   checkReplaced(): void {
     const { connection } = this;
-    if (!this.target.replaced || this.ticks < SILENT_TICKS + PROBE_TICKS || connection.progress !== this.seen)
+    if (!this.target.replaced || this.responsiveness === 'responsive' || connection.progress !== this.seen)
       return;
-    if ((this.wasAlive || this.probe?.alive) && this.replacedTicks < PAUSE_TICKS) return;
+    if (this.silentMs < this.limit(SILENT_MS + PROBE_MS, 6)) return;
+    if ((this.wasAlive || this.probe?.isAlive) && this.replacedMs < PAUSE_MS) return;
     connection.abandon('the node stopped answering, and the cluster has replaced it');
+  }
+
+  /** To the nearest tick, so that a server nearby is given the limit as it stands. */
+  private limit(nearbyMs: number, roundTrips: number): number {
+    return allowingFor(roundTrips, this.connection.congestion.roundTripMs, nearbyMs - TICK_MS / 2);
   }
 
   /** No timer runs while the connection is idle. */
@@ -85,97 +104,84 @@ export class Watchdog {
     const { connection } = this;
     if (connection.failure !== undefined) return;
     if (connection.progress !== this.seen || connection.oldest === undefined) {
-      const wasSilent = this.silent;
-      this.seen = connection.progress;
-      this.ticks = 0;
-      this.replacedTicks = 0;
-      this.endProbe();
-      this.wasAlive = false;
-      if (connection.oldest === undefined) this.sleep();
-      if (wasSilent) this.target.onHeardAgain();
+      this.onProgress();
       return;
     }
-    if (++this.ticks === SILENT_TICKS) this.target.onSilent();
-    if (this.silent && this.established && connection.failure === undefined) this.investigate();
+    this.silentMs += TICK_MS;
+    if (this.silentMs < this.limit(SILENT_MS, 2)) return;
+    if (this.established) this.investigate();
+    else this.report('silent');
+  }
+
+  private onProgress(): void {
+    const { connection } = this;
+    const { oldest } = connection;
+    this.seen = connection.progress;
+    this.unwantedMs = oldest?.settled ? this.unwantedMs + this.silentMs + TICK_MS : 0;
+    this.endSilence();
+    if (oldest === undefined) this.sleep();
+    this.report('responsive');
+    if (this.unwantedMs >= this.limit(UNWANTED_MS, 4) && connection.awaitsOnlyReads && connection.owesReplies)
+      this.target.onClogged();
   }
 
   private investigate(): void {
     const { connection } = this;
-    this.replacedTicks = this.target.replaced ? this.replacedTicks + 1 : 0;
-    if (this.probe?.failed && this.ticks % SILENT_TICKS === 0) this.endProbe();
-    this.probe ??= new Probe(this.target.address, this.settings);
-    const { oldest } = connection;
-    const draining = Math.min(oldest?.frame.size ?? 0, KERNEL_BUFFER) / SLOWEST_BYTES_IN_A_TICK;
-    const isExcused = oldest?.runsInBackground && !oldest.settled;
-    const isDead =
-      this.probe.tick(GRACE_TICKS + draining) || (this.target.carriesNoWrites && this.probe.answers > 0);
-    if (isDead && !isExcused) {
-      connection.abandon('it went silent, though the node answers on a new one');
-    } else this.checkReplaced();
+    const probe = this.currentProbe();
+    const isQuiet = probe.isAsking && this.probeQuietMs >= this.limit(TICK_MS * 2, 4);
+    const isWorking = probe.seesWork && !(probe.isAsking && this.probeQuietMs >= this.limit(SILENT_MS, 2));
+    this.replacedMs = this.target.replaced ? this.replacedMs + TICK_MS : 0;
+    this.report(isWorking ? 'responsive' : isQuiet || probe.isRefusing ? 'unresponsive' : 'silent');
+    this.target.whileSilent(this.silentMs);
+    if (connection.failure !== undefined) return;
+    if (this.isDead(probe)) connection.abandon('it went silent, though the node answers on a new one');
+    else this.checkReplaced();
   }
 
-  private endProbe(): void {
-    this.wasAlive ||= this.probe?.alive === true;
-    this.probe?.connection.destroy();
-    this.probe = undefined;
-  }
-}
-
-/** Asks a node, on a fresh connection, whether it is serving writes. */
-class Probe {
-  readonly connection: Connection;
-  alive = false;
-  /** How often it has been seen serving, and the ticks since it last was. */
-  answers = 0;
-  private ticks = 0;
-  private mayBePaused = false;
-  private awaitsReply = true;
-  private owedTicks = 0;
-
-  constructor(
-    address: Address,
-    private readonly settings: ConnectionSettings,
-  ) {
-    this.connection = new Connection(address, settings);
-    handshake(this.connection, settings).then(
-      () => {
-        this.alive = true;
-        this.sendCheck();
-      },
-      () => {},
-    );
+  private currentProbe(): Probe {
+    const { connectTimeoutMs } = this.settings;
+    const progress = this.probe?.connection.progress ?? 0;
+    const isHeard = progress !== this.probeSeen && this.probe?.hasFailed === false;
+    this.probeQuietMs = isHeard || this.probe === undefined ? 0 : this.probeQuietMs + TICK_MS;
+    // A probe may have died in silence too.
+    const patienceMs = this.probe?.hasFailed ? SILENT_MS : Math.ceil(connectTimeoutMs / TICK_MS) * TICK_MS;
+    const isAwaited = this.probe?.hasFailed || (this.probe?.isAsking && !this.probe.connection.failure);
+    if (isAwaited && this.probeQuietMs > 0 && this.probeQuietMs % patienceMs === 0) this.endProbe();
+    const owed = Math.min(this.connection.congestion.oldestBytes, KERNEL_BUFFER);
+    this.probe ??= new Probe(this.target.address, this.settings, this.identity, owed > PACKET ? 2 * owed : 0);
+    this.probeSeen = this.probe.connection.progress;
+    return this.probe;
   }
 
-  get failed(): boolean {
-    const { failure } = this.connection;
-    return failure !== undefined && !isRejection(failure);
-  }
-
-  /** Returns whether the node was serving both before and after the old connection's grace. */
-  tick(graceTicks: number): boolean {
-    if (this.connection.failure) return !this.failed && ++this.ticks > graceTicks + PAUSE_TICKS;
-    if (this.awaitsReply) {
-      // It may have died in silence too.
-      if (++this.owedTicks * TICK_MS > this.settings.connectTimeoutMs) this.connection.destroy();
-      return false;
-    }
-    this.ticks++;
-    if (this.answers > 1) return true;
-    if (this.answers === 0 || this.ticks > graceTicks + (this.mayBePaused ? PAUSE_TICKS : 0))
-      this.sendCheck();
+  /** Has the probe ask again when that is due. The node must be idle both before and after the grace. */
+  private isDead(probe: Probe): boolean {
+    if (probe.connection.failure) return !probe.hasFailed && this.probeQuietMs > PAUSE_MS;
+    if (probe.isAsking) return false;
+    const { oldest } = this.connection;
+    // Only the server can tell work in the background from a dead socket, and it may be unwilling to.
+    const mayBeWorking = !probe.seesConnection && oldest?.spec?.runsInBackground && !oldest.settled;
+    if (probe.idleChecks > (this.target.carriesNoWrites ? 0 : 1) && !mayBeWorking) return true;
+    const graceMs = this.limit(GRACE_MS - TICK_MS, 1) + (probe.mayBePaused ? PAUSE_MS : 0);
+    if (probe.isRefusing || this.probeQuietMs >= graceMs) void probe.check();
     return false;
   }
 
-  /** `PING` is answered during a pause of writes. A script waits with them, and this one does nothing. */
-  private sendCheck(): void {
-    this.awaitsReply = true;
-    this.owedTicks = 0;
-    const note = (error?: SlotwiseError): void => {
-      this.awaitsReply = false;
-      this.ticks = 0;
-      this.answers = error?.code === 'BUSY' || error?.code === 'LOADING' ? 0 : this.answers + 1;
-      this.mayBePaused = error !== undefined;
-    };
-    sendDirect(this.connection, ['EVAL', 'return 1', 0]).then(() => note(), note);
+  private report(responsiveness: Responsiveness): void {
+    if (responsiveness === this.responsiveness) return;
+    this.responsiveness = responsiveness;
+    this.target.onResponsivenessChange();
+  }
+
+  private endSilence(): void {
+    this.endProbe();
+    this.silentMs = 0;
+    this.replacedMs = 0;
+    this.wasAlive = false;
+  }
+
+  private endProbe(): void {
+    this.wasAlive ||= this.probe?.isAlive === true;
+    this.probe?.connection.destroy();
+    this.probe = undefined;
   }
 }

@@ -3,18 +3,21 @@ import type { SlotwiseError } from '../base/errors';
 import type { Events } from '../base/events';
 import type { Credentials } from '../base/options';
 import { clearInterval, detached, now, setInterval } from '../base/timers';
+import type { CongestionControl } from '../connection/congestion';
 import { Connection, sendDirect } from '../connection/connection';
-import { handshake, loginCommand } from '../connection/handshake';
+import { handshake, isRejection, loginCommand } from '../connection/handshake';
+import type { PendingCommand } from '../connection/matcher';
+import { askIdentity } from '../connection/probe';
 import type { ConnectionSettings } from '../connection/socket';
 import { Watchdog, type WatchdogTarget } from '../connection/watchdog';
 import type { Argument } from '../protocol/encode';
 import type { Reply } from '../protocol/reader';
 import { Counters } from './counters';
+import { Endpoint } from './endpoint';
 import type { Lease } from './lease';
 import { ConnectionPool, type PoolSettings } from './pool';
 import { Profile } from './profile';
 import { Redial } from './redial';
-import { recall } from './unblock';
 
 /** What the nodes of one client have in common. */
 export interface NodeContext {
@@ -41,6 +44,8 @@ export class NodeBacklog {
 
 const HEARTBEAT_MS = 500;
 const EXCLUSION_MS = 1000;
+/** A silent replica may be busy with a slow read, which the primary is to be spared. It is given at least this long. */
+const SLOW_READ_MS = 5000;
 
 /** One server: a shared, pipelined connection that is dialled on demand, and a pool of leased ones. */
 export class Node implements WatchdogTarget {
@@ -48,6 +53,7 @@ export class Node implements WatchdogTarget {
   readonly backlog = new NodeBacklog();
   readonly counters: Counters;
   readonly profile = new Profile(this);
+  readonly endpoint: Endpoint;
   /** The shared connection, while it takes commands. */
   open: Connection | undefined = undefined;
   /** Why it last stopped working, until it works again. */
@@ -55,16 +61,14 @@ export class Node implements WatchdogTarget {
   replaced = false;
   /** Equal for a primary and its replicas, and kept through a failover. */
   shardId: object | undefined = undefined;
+  /** Resolves once the latest dial has worked or failed. */
+  dialling: Promise<void> | undefined = undefined;
+  /** `pool` and `reader`, if they have been needed. */
+  madePool: ConnectionPool | undefined = undefined;
+  madeReader: Node | undefined = undefined;
 
   private connection: Connection | undefined = undefined;
-  /** The id of the server that the latest connection reached, if it said. */
-  private serverId: string | undefined = undefined;
-  /** From a sign that its address leads to another server, until a new connection shows where it does. */
-  private mayHaveMoved = false;
   private watchdog: Watchdog | undefined = undefined;
-  private dialling: Promise<void> | undefined = undefined;
-  private madePool: ConnectionPool | undefined = undefined;
-  private readerNode: Node | undefined = undefined;
   private reachedBefore = false;
   private heartbeat: NodeJS.Timeout | undefined = undefined;
   private readonly redial = new Redial(() => this.context.onNodeChange(this));
@@ -72,6 +76,8 @@ export class Node implements WatchdogTarget {
   private announced: 'nodeUp' | 'nodeDown' | undefined = undefined;
   private closed = false;
   private excludedUntil = 0;
+  /** That of the latest connection that opened. */
+  private congestion: CongestionControl | undefined = undefined;
 
   constructor(
     readonly address: Address,
@@ -80,6 +86,7 @@ export class Node implements WatchdogTarget {
     private readonly parent?: Node,
   ) {
     this.label = formatAddress(address);
+    this.endpoint = new Endpoint(this, context);
     this.counters = parent?.counters ?? new Counters();
   }
 
@@ -99,13 +106,13 @@ export class Node implements WatchdogTarget {
    */
   get reader(): Node {
     const { context } = this;
-    this.readerNode ??= new Node(
+    this.madeReader ??= new Node(
       this.address,
       { ...context, connection: { ...context.connection, readsFromReplica: true } },
       this,
     );
-    if (this.closed) this.readerNode.close();
-    return this.readerNode;
+    if (this.closed) this.madeReader.close();
+    return this.madeReader;
   }
 
   get carriesNoWrites(): boolean {
@@ -117,7 +124,7 @@ export class Node implements WatchdogTarget {
   }
 
   get connected(): boolean {
-    return this.open !== undefined || this.readerNode?.open !== undefined;
+    return this.open !== undefined || this.madeReader?.open !== undefined;
   }
 
   /** Whether anything at its address has ever taken a connection. */
@@ -127,6 +134,18 @@ export class Node implements WatchdogTarget {
 
   get backingOff(): boolean {
     return this.redial.backingOff;
+  }
+
+  get roundTripMs(): number | undefined {
+    return this.congestion?.roundTripMs;
+  }
+
+  /** Whether it is known not to answer. A first dial, or the one after a lost connection, has yet to show that. */
+  get isDown(): boolean {
+    const { watchdog, failure } = this;
+    if (failure === undefined || isRejection(failure)) return false;
+    if (watchdog?.established) return watchdog.responsiveness === 'unresponsive';
+    return this.redial.hasJustFailed || (watchdog?.responsiveness === 'silent' && !this.redial.isFirstDial);
   }
 
   get busy(): boolean {
@@ -162,10 +181,17 @@ export class Node implements WatchdogTarget {
     this.connection = connection;
     this.redial.onDial();
     // A probe only asks whether anything answers.
-    this.watchdog = new Watchdog(connection, { ...settings, identify: undefined }, this);
+    const watchdog = new Watchdog(connection, { ...settings, identify: undefined }, this);
+    this.watchdog = watchdog;
+    connection.congestion.roundTripMs = this.roundTripMs;
     connection.onClose = (error) => this.onClose(error, connection.abandoned);
-    // A reader's first read must already know whether there is any data.
-    const alongside = this.isReader ? () => this.profile.checkSync(connection) : undefined;
+    const alongside = async (): Promise<void> => {
+      [watchdog.identity] = await Promise.all([
+        this.carriesNoWrites ? undefined : askIdentity(connection),
+        // A reader's first read must already know whether there is any data.
+        this.isReader && this.profile.checkSync(connection),
+      ]);
+    };
     this.dialling = handshake(connection, settings, alongside).then(
       (serverId) => this.onOpen(connection, serverId),
       () => {},
@@ -203,7 +229,7 @@ export class Node implements WatchdogTarget {
 
   /** Takes note of whether the map has given its slots to others. */
   setReplaced(replaced: boolean): void {
-    if (replaced && !this.replaced) void this.recallBlocked();
+    if (replaced && !this.replaced) void this.endpoint.recallBlocked();
     this.replaced = replaced;
     if (!replaced || this.failure === undefined) return;
     if (this.watchdog?.established) this.watchdog.checkReplaced();
@@ -219,39 +245,10 @@ export class Node implements WatchdogTarget {
     connection.finish();
   }
 
-  /** Its address may now lead to another server, which only new connections reach. */
-  reconnect(): void {
-    this.mayHaveMoved = true;
-    this.madePool?.expire();
-    this.hangUp();
-    this.connectIfMoved();
-  }
-
-  /** Reconnects if it is connected to any server but these, which the map has at its address. */
-  expect(ids: ReadonlySet<string>, haveChanged: boolean): void {
-    const isAstray = ({ open, serverId }: Node): boolean =>
-      open !== undefined && (serverId === undefined ? haveChanged : !ids.has(serverId));
-    if (isAstray(this)) void this.recallBlocked().then(() => this.reconnect());
-    else if (this.companions.some(isAstray)) this.reconnect();
-  }
-
-  /** For a connection that was made before there was a map to check its server against. */
-  async identify(): Promise<void> {
-    await this.dialling;
-    const { open } = this;
-    if (open === undefined || this.serverId !== undefined) return;
-    try {
-      const serverId = await this.context.connection.identify?.(open);
-      if (this.connection === open) this.serverId = serverId;
-    } catch (error) {
-      open.destroy(error as SlotwiseError);
-    }
-  }
-
   /** Its reads go on to the primary. */
   dropReader(): void {
-    const reader = this.readerNode;
-    this.readerNode = undefined;
+    const reader = this.madeReader;
+    this.madeReader = undefined;
     reader?.close();
     if (reader) this.context.onNodeChange(reader);
   }
@@ -265,77 +262,61 @@ export class Node implements WatchdogTarget {
     this.madePool?.expire();
     return Promise.all([
       this.open && sendDirect(this.open, loginCommand(credentials)),
-      this.readerNode?.logIn(credentials),
+      this.madeReader?.logIn(credentials),
     ]);
   }
 
   close(): void {
     this.closed = true;
-    this.readerNode?.close();
+    this.madeReader?.close();
     this.redial.stop();
     clearInterval(this.heartbeat);
     this.connection?.destroy();
     this.madePool?.close();
   }
 
-  /** What is not written now stays provably unsent, whatever becomes of the node. */
-  onSilent(): void {
+  /** What is not written during a silence stays provably unsent, whatever becomes of the node. */
+  onResponsivenessChange(): void {
     const connection = this.connection as Connection;
-    if (this.watchdog?.established && this.isReader) {
-      // It carries only reads, which the primary can serve at once.
-      connection.abandon('it is not answering');
-      return;
+    const { established, responsiveness } = this.watchdog as Watchdog;
+    if (responsiveness !== 'responsive') {
+      if (established) connection.pause();
+      this.open = undefined;
+      this.failure = connection.lost('it is not answering');
+      this.context.onNodeLost(this);
+    } else if (established) {
+      connection.resume();
+      this.failure = undefined;
+      if (!this.hangingUp) this.open = connection;
     }
-    if (this.watchdog?.established) connection.pause();
-    this.open = undefined;
-    this.failure = connection.lost('it is not answering');
-    this.context.onNodeLost(this);
     this.context.onNodeChange(this);
+    // It shows whether that was a slow command, or the round trip has grown.
+    this.ping();
   }
 
-  onHeardAgain(): void {
+  /** The primary takes over a replica's reads that cannot be what keeps it busy. The others it gets only late. */
+  whileSilent(silentMs: number): void {
+    if (this.parent === undefined) return;
     const connection = this.connection as Connection;
-    if (!this.watchdog?.established) return;
-    connection.resume();
-    this.failure = undefined;
-    if (!this.hangingUp) this.open = connection;
-    this.context.onNodeChange(this);
+    const isForPrimary = ({ written, spec, settings }: PendingCommand): boolean =>
+      !written || spec?.fast || silentMs > Math.max(SLOW_READ_MS, (settings?.timeoutMs ?? 0) / 2);
+    this.exclude();
+    connection.withdraw(isForPrimary, connection.lost('it is not answering'));
+    // A map that no longer has the replica ends the wait.
+    if (connection.owesReplies) this.context.onNodeLost(this.parent);
   }
 
-  /** The other lasting connections to its address. They go where the shared one does. */
-  private get companions(): Node[] {
-    if (this.isReader || this.carriesNoWrites) return [];
-    const pushConnections = this.context.pushConnections.get(this.label) ?? [];
-    return this.readerNode ? [this.readerNode, ...pushConnections] : [...pushConnections];
-  }
-
-  /** A server that does not know that it has been replaced keeps its blocked commands waiting. */
-  private async recallBlocked(): Promise<void> {
-    const { open, serverId, madePool: pool } = this;
-    if (!open || !pool || serverId === undefined) return;
-    pool.expire();
-    await Promise.all(pool.blocked.map((pooled) => recall(pooled, open, serverId)));
-  }
-
-  /** Ending a subscriber's connection loses messages, so the shared one finds out first whether that is needed. */
-  private connectIfMoved(): void {
-    if (this.mayHaveMoved && this.companions.length > 0) this.connect();
-  }
-
-  /** Ends the connections that reached another server than the shared one just has. */
-  private onReached(serverId: string | undefined): void {
-    const isElsewhere = (other: string | undefined): boolean =>
-      other === undefined || serverId === undefined ? this.mayHaveMoved : other !== serverId;
-    this.madePool?.retire(isElsewhere);
-    for (const { open } of this.companions.filter((node) => isElsewhere(node.serverId)))
-      open?.destroy(open.lost('its address now leads to another server'));
-    this.serverId = serverId;
-    this.mayHaveMoved = false;
+  onClogged(): void {
+    const connection = this.connection as Connection;
+    this.hangingUp = true;
+    connection.destroy(connection.lost('it was taken up with replies that nobody waited for'));
   }
 
   private onOpen(connection: Connection, serverId: string | undefined): void {
     if (connection.failure !== undefined) return;
-    this.onReached(serverId);
+    this.endpoint.onReached(serverId);
+    if (this.congestion) connection.congestion.inherit(this.congestion);
+    this.congestion = connection.congestion;
     (this.watchdog as Watchdog).established = true;
     this.open = connection;
     this.redial.onOpen();
@@ -359,7 +340,7 @@ export class Node implements WatchdogTarget {
     // The leased connections take the same path as the one that died.
     if (abandoned) this.madePool?.disconnect(error);
     this.context.onNodeChange(this, this.failure);
-    this.connectIfMoved();
+    this.endpoint.connectIfMoved();
   }
 
   private isNews(state: 'nodeUp' | 'nodeDown'): boolean {

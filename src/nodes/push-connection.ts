@@ -55,8 +55,17 @@ export class PushConnection {
   }
 
   /** Whether there is more wrong than a lost connection that has not been dialled again. */
-  get isDown(): boolean {
+  get isFailing(): boolean {
     return this.failure !== undefined && this.failure !== this.cut;
+  }
+
+  get isDown(): boolean {
+    return this.node.isDown;
+  }
+
+  /** Whether a dial has yet to work or to fail, as one to a far node does for a while. */
+  get isDialling(): boolean {
+    return this.connection === undefined && this.node.busy;
   }
 
   get working(): boolean {

@@ -1,5 +1,6 @@
 import { SilenceTimer } from '../base/stalls';
 import { sleep } from '../base/timers';
+import { allowingFor } from '../connection/congestion';
 import { type Connection, sendDirect } from '../connection/connection';
 import { errorCode } from '../protocol/reader';
 import type { Node } from './node';
@@ -16,7 +17,7 @@ const UNBLOCK_RETRY_MS = 5;
  */
 export async function unblock({ connection, clientId }: PooledConnection, node: Node): Promise<void> {
   const timer = new SilenceTimer(
-    UNBLOCK_MS,
+    allowingFor(3, node.roundTripMs, UNBLOCK_MS),
     () => connection.destroy(),
     () => connection.progress,
   );

@@ -1,6 +1,6 @@
 import { Deadline } from '../base/deadlines';
 import type { SlotwiseError } from '../base/errors';
-import { type CallSettings, callSettings, type ViewOptions } from '../base/options';
+import { type CallSettings, callSettings, type SettingChanges } from '../base/options';
 import { now } from '../base/timers';
 import type { Receiver } from '../routing/request';
 import type { Router } from '../routing/router';
@@ -22,7 +22,7 @@ export interface CallContext {
   readonly settings: CallSettings;
 }
 
-export function withOptions({ router, state, settings }: CallContext, changes: ViewOptions): CallContext {
+export function withOptions({ router, state, settings }: CallContext, changes: SettingChanges): CallContext {
   return { router, state, settings: callSettings(settings, changes) };
 }
 

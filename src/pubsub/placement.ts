@@ -45,7 +45,8 @@ export class Placement {
       for (const place of this.placesOf(topic)) unused.delete(place);
     }
     for (const [node, subscriber] of this.subscribers) {
-      if (!unused.has(subscriber)) continue;
+      // Closed now, a far node would never be heard, and would be dialled again and again.
+      if (!unused.has(subscriber) || subscriber.pushConnection.isDialling) continue;
       subscriber.pushConnection.close();
       this.subscribers.delete(node);
     }
@@ -59,7 +60,7 @@ export class Placement {
       const subscriber = this.subscribers.get(node);
       // A busy node will yet deliver what it has been asked for, so it is left only while it holds nothing.
       if (node.isExcluded && !subscriber?.topics.size) return false;
-      return shards.has(node) && !topology.isCutOff(node) && !subscriber?.pushConnection.isDown;
+      return shards.has(node) && !topology.isCutOff(node) && !subscriber?.pushConnection.isFailing;
     };
     if (homeNode && isSound(homeNode)) return homeNode;
     // A replica that has just been promoted is surely in touch with the cluster.
@@ -68,9 +69,21 @@ export class Placement {
       (node) => node && isSound(node),
     );
     const stays = homeNode && shards.has(homeNode) ? homeNode : undefined;
-    this.homeNode = choices.find((node) => !node?.failure) ?? choices[0] ?? stays ?? topology.anyPrimary();
+    const next = choices.find((node) => !node?.failure) ?? choices[0] ?? stays ?? topology.anyPrimary();
+    if (stays && next && !this.mayLeave(stays, next)) return stays;
+    this.homeNode = next;
     this.homeShard = this.homeNode?.shardId;
     return this.homeNode;
+  }
+
+  /** A silence may be the link's, and then the other nodes are no quicker. So a silent home stays until another answers. */
+  private mayLeave(home: Node, next: Node): boolean {
+    const present = this.subscribers.get(home)?.pushConnection;
+    const isSilent = present?.isFailing && (present.connection !== undefined || present.isDialling);
+    if (!isSilent) return true;
+    const { pushConnection } = this.subscriberAt(next);
+    if (!pushConnection.working) pushConnection.keepAlive();
+    return pushConnection.working;
   }
 
   private subscriberAt(node: Node): Subscriber {

@@ -37,7 +37,10 @@ export class Reconciler implements SubscriberListener {
   private handover: NodeJS.Timeout | undefined = undefined;
   private closed = false;
 
-  constructor(private readonly topology: Topology) {
+  constructor(
+    private readonly topology: Topology,
+    private readonly onConnectionChange: () => void,
+  ) {
     this.placement = new Placement(topology, this);
     topology.onChange(() => this.reconcileAll());
   }
@@ -49,6 +52,12 @@ export class Reconciler implements SubscriberListener {
 
   private get pushConnections(): PushConnection[] {
     return Array.from(this.placement.subscribers.values(), ({ pushConnection }) => pushConnection);
+  }
+
+  /** Whether a node that must confirm the topic is known to be down, or there is none. */
+  isUnavailable(topic: Topic): boolean {
+    const places = [...this.placement.placesOf(topic)];
+    return places.length === 0 || places.some(({ pushConnection }) => pushConnection.isDown);
   }
 
   /** Once any name or listener needs bytes, all messages are read as bytes. */
@@ -104,6 +113,7 @@ export class Reconciler implements SubscriberListener {
     }
     if (subscriber.pushConnection.failure) this.topology.refresh();
     this.reviewSoon('all');
+    this.onConnectionChange();
   }
 
   private tick(): void {

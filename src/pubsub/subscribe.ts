@@ -26,7 +26,7 @@ export class Subscriptions {
     router: Router,
     private readonly events: Events,
   ) {
-    this.reconciler = new Reconciler(router.topology);
+    this.reconciler = new Reconciler(router.topology, () => router.failFast.review());
     router.shutdown.atEnd(() => this.reconciler.close());
   }
 
@@ -45,7 +45,13 @@ export class Subscriptions {
     const subscription = new Subscription(listeners, this.events);
     const confirmed = new Deferred();
     const holdup = (): Holdup => this.holdup();
-    const wait = router.wait({ command: kind, endsAtClose: true, holdup }, settings, confirmed);
+    const isUnavailable = (): boolean =>
+      [...subscription.awaited].some((topic) => this.reconciler.isUnavailable(topic));
+    const wait = router.wait(
+      { command: kind, endsAtClose: true, holdup, isUnavailable },
+      settings,
+      confirmed,
+    );
     subscription.settle = (error) => (error ? wait.reject(error) : wait.resolve());
     if (!wait.settled) this.add(subscription, kind, names);
     try {

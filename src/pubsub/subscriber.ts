@@ -23,7 +23,6 @@ class Change implements PendingCommand {
   replies = 1;
   readonly buffers = false;
   readonly asking = false;
-  readonly runsInBackground = false;
   readonly settled = false;
   written = false;
 

@@ -7,7 +7,7 @@ import type { BatchWindow } from './batch-window';
 import type { Request } from './request';
 
 /** Why the client stops waiting. */
-export type Interruption = 'TIMEOUT' | 'ABORTED' | 'CLOSED';
+export type Interruption = 'TIMEOUT' | 'ABORTED' | 'CLOSED' | 'UNAVAILABLE';
 
 /** Whatever a call waits for: a `Request`, or else a `Wait`. */
 export interface Waiter extends Timed<Waiter> {
@@ -32,6 +32,8 @@ const WINDOW_SHARE = 1 / 8;
 /** Everything that calls wait for. Deadlines, signals and `close` all reach it from here, wherever it waits. */
 export class Backlog {
   readonly windowLimits: Limits;
+  /** Those that will not wait out an outage, each with the time that it first met one. */
+  readonly impatient = new Map<Waiter, number | undefined>();
   private unsettled = 0;
   /** Over all nodes. */
   private commands = 0;
@@ -106,10 +108,11 @@ export class Backlog {
   /** It has settled. With `isOwed`, its reply is still to come, and it counts against its node until `forget`. */
   release(waiter: Waiter, isOwed = false): void {
     if (waiter.backlog === undefined) return;
-    const { signal, deadline } = waiter.settings;
+    const { signal, deadline, outageMs } = waiter.settings;
     this.unsettled--;
     this.deadlines.remove(waiter);
     if (signal !== undefined) this.signals.remove(signal, waiter);
+    if (outageMs !== Infinity) this.impatient.delete(waiter);
     deadline?.count(-1);
     if (!isOwed) this.forget(waiter);
   }
@@ -140,7 +143,7 @@ export class Backlog {
   }
 
   private track(waiter: Waiter, backlog: NodeBacklog): void {
-    const { signal, deadline } = waiter.settings;
+    const { signal, deadline, outageMs } = waiter.settings;
     waiter.backlog = backlog;
     backlog.commands++;
     backlog.bytes += waiter.size;
@@ -148,6 +151,7 @@ export class Backlog {
     this.commands++;
     this.bytes += waiter.size;
     if (signal !== undefined) this.signals.add(signal, waiter);
+    if (outageMs !== Infinity) this.impatient.set(waiter, undefined);
     deadline?.count(1);
   }
 }

@@ -1,4 +1,5 @@
 import { SlotwiseError } from '../base/errors';
+import { queueMicrotask } from '../base/timers';
 import { checkReply, stripPrefix, transformReply } from '../commands/replies';
 import type { Node } from '../nodes/node';
 import { errorCode, firstUnsafeInteger, type RawReply } from '../protocol/reader';
@@ -53,6 +54,12 @@ export class Completion {
     }
     const failure = this.retries.afterLoss(request, error);
     if (failure) this.fail(request, failure);
+  }
+
+  /** It is too late to send it. It stays provably not applied until its deadline, and holds up nothing meanwhile. */
+  onShed(request: Request): void {
+    // Not from within the write, which those behind it may start again.
+    if (request.lockWaiter !== undefined) queueMicrotask(() => this.locks.leave(request));
   }
 
   interrupt(request: Request, why: Interruption): void {
@@ -131,7 +138,7 @@ export class Completion {
     const interruption = interruptionOf(request);
     if (route.kind === 'lease') route.wasRefused = refusal !== undefined;
     // A lone server's name passes to its successor, which only a new connection reaches.
-    if (this.topology.standalone && errorCode(error) === 'READONLY') node.reconnect();
+    if (this.topology.standalone && errorCode(error) === 'READONLY') node.endpoint.reconnect();
     // A server that is demoted unblocks its clients, and then hangs up on them.
     if (refusal && errorCode(error) === 'UNBLOCKED') node.pool.expire();
     if (interruption && (refusal || errorCode(error) === 'UNBLOCKED')) {

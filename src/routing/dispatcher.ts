@@ -1,5 +1,6 @@
 import type { SlotwiseError } from '../base/errors';
 import { now } from '../base/timers';
+import { allowingFor } from '../connection/congestion';
 import type { Connection } from '../connection/connection';
 import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
@@ -14,8 +15,16 @@ import { NO_SLOT, type Request, RetryState } from './request';
 import { TO_PRIMARY, TO_REPLICA } from './route';
 import { SlotQueue } from './slot-queue';
 
-/** A request that has been held up is not sent closer than this to its deadline. */
+/** A request that has been held up is not sent closer than this, and a round trip, to its deadline. */
 const LAST_RETRY_MS = 150;
+/** With this share of its time left it is sent in any case, since a slow command passes for a long round trip. */
+const LATEST_RETRY_SHARE = 3 / 4;
+
+export interface DispatcherListener {
+  onTurnedAway(request: Request, error: SlotwiseError): void;
+  /** Requests have come back, or have no node to go to. */
+  onHeldUp(): void;
+}
 
 /**
  * Picks each request's node, and keeps order. The rule: a slot's requests in flight are all on one
@@ -32,7 +41,7 @@ export class Dispatcher {
   constructor(
     private readonly topology: Topology,
     private readonly backlog: Backlog,
-    private readonly onTurnedAway: (request: Request, error: SlotwiseError) => void,
+    private readonly listener: DispatcherListener,
   ) {}
 
   /** `isNew` says that it comes straight from its caller, and not in the wake of another's end. */
@@ -40,7 +49,10 @@ export class Dispatcher {
     const { slot, route } = request;
     request.turn = this.turns++;
     request.ordered = route.keepsOrder && slot !== NO_SLOT;
-    if (!isNew && !request.spec.retryable && isAboutToExpire(request)) return;
+    if (!isNew && !request.spec.retryable && this.isAboutToExpire(request)) {
+      request.onShed();
+      return;
+    }
     const isQueued = request.ordered && this.queues.size > 0 && this.queues.has(slot);
     const owner =
       route === TO_PRIMARY && request.ordered && !isQueued ? this.topology.owners[slot] : undefined;
@@ -64,6 +76,7 @@ export class Dispatcher {
   /** Takes back a request that did not run, to send it, or its `parts`, again in its place. */
   takeBack(request: Request, failedAttempts: number, parts = [request]): void {
     const held = request.queue?.held;
+    this.listener.onHeldUp();
     const queue = this.queueFor(request);
     this.land(request);
     if (held) {
@@ -79,6 +92,7 @@ export class Dispatcher {
   /** Takes back a request that must wait for a migration or for its target. Only later ones on its keys wait with it. */
   holdBack(request: Request): void {
     const wasHeld = request.queue !== undefined;
+    this.listener.onHeldUp();
     const queue = this.queueFor(request);
     this.land(request);
     if (wasHeld) return;
@@ -124,7 +138,7 @@ export class Dispatcher {
 
   turnAway(queues: SlotQueue[], error: SlotwiseError): void {
     for (const queue of queues) {
-      for (let head = queue.head(); head; head = queue.head()) this.onTurnedAway(head, error);
+      for (let head = queue.head(); head; head = queue.head()) this.listener.onTurnedAway(head, error);
     }
   }
 
@@ -231,7 +245,7 @@ export class Dispatcher {
   private nextToSend(queue: SlotQueue): Request | undefined {
     for (let head = queue.head(); head; head = queue.head()) {
       const target = head.ordered && head.asking ? this.destination(head) : undefined;
-      if (queue.backedOff && isAboutToExpire(head)) {
+      if (queue.backedOff && this.isAboutToExpire(head)) {
         head.retry ??= new RetryState();
         head.retry.lastError ??= queue.lastError;
         queue.shift();
@@ -243,7 +257,7 @@ export class Dispatcher {
     return undefined;
   }
 
-  private destination({ retry, route, slot, settings }: Request): Node | undefined {
+  destination({ retry, route, slot, settings }: Request): Node | undefined {
     const address = retry?.askAt ?? route.address;
     if (address) return this.topology.nodeAt(address);
     if (slot === NO_SLOT) return this.topology.anyPrimary();
@@ -269,9 +283,17 @@ export class Dispatcher {
     }
     queue.sendHeadOnly = false;
     queue.backedOff = false;
+    queue.metOutage = false;
     if (!isCut && !asking && !session && queue.size === 0) this.close(queue);
     // One that has ended a connection by itself is likely to again.
     if (head.ordered && head.node && head.retry?.isolation && head.retry.lossesAlone > 0) this.setAside(head);
+  }
+
+  /** On the wire at its deadline, a request would turn a proven `'not-applied'` into `'unknown'`. So it waits for that. */
+  private isAboutToExpire({ timerList, expiresAt, settings: { timeoutMs }, slot }: Request): boolean {
+    const roundTripMs = this.topology.owners[slot]?.roundTripMs;
+    const neededMs = allowingFor(1, roundTripMs, Math.min(LAST_RETRY_MS, timeoutMs / 4));
+    return timerList !== undefined && expiresAt - now() <= Math.min(neededMs, timeoutMs * LATEST_RETRY_SHARE);
   }
 
   private close(queue: SlotQueue): void {
@@ -291,6 +313,7 @@ export class Dispatcher {
       this.topology.refresh();
     }
     node?.connect();
+    this.listener.onHeldUp();
     this.parked.park(queue, node, node !== undefined && head.slot === NO_SLOT && !head.route.address);
   }
 
@@ -299,6 +322,7 @@ export class Dispatcher {
     const retry = request.retry as RetryState;
     retry.askAt = undefined;
     retry.lastError = target.failure;
+    retry.failedTarget = target;
     target.connect();
     this.topology.refresh();
   }
@@ -308,9 +332,4 @@ export class Dispatcher {
 function leaseNeededBy({ route, session, ordered }: Request, node: Node): Priority | undefined {
   if (route.kind === 'blocking') return 'blocking';
   return session && !ordered && !session.hasLease(node) ? session.priority : undefined;
-}
-
-/** On the wire at its deadline, a request would turn a proven `'not-applied'` into `'unknown'`. So it waits for that. */
-function isAboutToExpire({ timerList, expiresAt, settings }: Request): boolean {
-  return timerList !== undefined && expiresAt - now() <= Math.min(LAST_RETRY_MS, settings.timeoutMs / 4);
 }

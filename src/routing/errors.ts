@@ -90,10 +90,13 @@ export function interrupted(request: Failed, why: Interruption, holdup: Holdup):
     TIMEOUT: `did not finish within timeoutMs (${timeoutMs})`,
     ABORTED: 'was aborted',
     CLOSED: 'was ended by close()',
+    UNAVAILABLE: 'failed fast',
   }[why];
   const effect =
     outcome === 'not-applied' ? ' It did not run.' : request.spec?.retryable ? '' : ` ${MAY_HAVE_RUN}`;
-  return new SlotwiseError(why, `${name} ${what}: it ${holdup.reason.replace(/\.$/, '')}.${effect}`, {
+  // An attempt was lost and may have run, which UNAVAILABLE must never mean.
+  const code = why === 'UNAVAILABLE' && outcome === 'unknown' ? 'CONNECTION_LOST' : why;
+  return new SlotwiseError(code, `${name} ${what}: it ${holdup.reason.replace(/\.$/, '')}.${effect}`, {
     outcome,
     command: name,
     node: holdup.node?.label,
@@ -110,6 +113,11 @@ export function holdupOf(request: Request, awaited: Node | undefined, topology: 
     return { node, reason: `was waiting for an item on ${node.label}` };
   if (node && request.written)
     return { node, reason: `was sent${forSlot(slot)} to ${node.label}, which has not answered` };
+  if (request.node?.open?.congestion.isCongested)
+    return {
+      node,
+      reason: `was held back, as ${request.node.label} is offered more than it can answer in time`,
+    };
   return slotHoldup(slot, node, topology, retry?.lastError ?? request.queue?.lastError);
 }
 

@@ -1,5 +1,5 @@
 import type { SlotwiseError } from '../base/errors';
-import type { ReadFrom } from '../base/options';
+import type { CallSettings, ReadFrom } from '../base/options';
 import { now } from '../base/timers';
 import type { CommandSpec } from '../commands';
 import type { PendingCommand } from '../connection/matcher';
@@ -75,15 +75,24 @@ export class ReadWithExists implements PendingCommand {
   readonly frame: Frame;
   replies = 2;
   readonly asking = false;
-  readonly runsInBackground = false;
+  readonly spec: CommandSpec;
+  readonly settings: CallSettings;
+  readonly receiver: object;
 
   constructor(private readonly request: Request) {
+    this.spec = request.spec;
+    this.settings = request.settings;
+    this.receiver = request.receiver;
     this.frame = new Frame(request.frame.word, request.frame.fields);
     this.frame.next = new Frame('EXISTS', request.keyList);
   }
 
   get buffers(): boolean {
     return this.request.buffers;
+  }
+
+  get expiresAt(): number {
+    return this.request.expiresAt;
   }
 
   get settled(): boolean {

@@ -62,8 +62,12 @@ export class RetryState {
   attempts = 0;
   /** What ended the last attempt. */
   lastError: Error | undefined = undefined;
+  /** Whether that was its node's word that it cannot serve now. */
+  metOutage = false;
   /** Where an `ASK` sends the next attempt. */
   askAt: Address | undefined = undefined;
+  /** Set if the next attempt goes to the slot's owner only because this node, where an `ASK` led, has failed. */
+  failedTarget: Node | undefined = undefined;
   /** Whether the last attempt followed an `ASK`. */
   wasAsked = false;
   /** Set once a server has hung up on it. */
@@ -144,10 +148,6 @@ export class Request implements PendingCommand, Waiter {
     return this.retry?.askAt !== undefined;
   }
 
-  get runsInBackground(): boolean {
-    return this.spec.runsInBackground;
-  }
-
   get fenced(): ReadonlySet<number> | undefined {
     return this.hooks?.fenced;
   }
@@ -163,6 +163,10 @@ export class Request implements PendingCommand, Waiter {
 
   onLost(error: SlotwiseError): void {
     (this.completion as Completion).onLost(this, error);
+  }
+
+  onShed(): void {
+    (this.completion as Completion).onShed(this);
   }
 
   interrupt(why: Interruption): void {

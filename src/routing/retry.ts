@@ -102,6 +102,9 @@ export class Retries {
     if (refusal.kind === 'unavailable' && refusal.mapIsSuspect) this.topology.refresh();
     const goesElsewhere =
       request.slot === NO_SLOT && !request.route.address && this.topology.anyPrimary() !== node;
+    // A demotion unblocks calls and refuses writes, and its successor then takes them.
+    const mayBeFailover = retry.attempts === 1 && ['UNBLOCKED', 'READONLY'].includes(errorCode(error));
+    retry.metOutage = refusal.kind === 'unavailable' && !goesElsewhere && !mayBeFailover;
     this.resend(request, (waitsAlone && request.ordered) || goesElsewhere ? 0 : retry.attempts);
   }
 
@@ -150,7 +153,7 @@ export class Retries {
     else {
       this.topology.repoint(slot, target);
       // Behind a load balancer, one address stands for several nodes: another socket may reach another.
-      if (target === from) from.reconnect();
+      if (target === from) from.endpoint.reconnect();
     }
     const isFirstTry = target !== from && retry.attempts <= PROMPT_ATTEMPTS;
     // An ASK that follows a backoff is the same attempt going on.
@@ -168,6 +171,8 @@ export class Retries {
     if (request.route === TO_REPLICA) request.route = ANY_ORDER;
     retry.attempts++;
     retry.lastError = lastError;
+    retry.metOutage = false;
+    retry.failedTarget = undefined;
     retry.wasAsked = retry.askAt !== undefined;
     retry.askAt = undefined;
     request.written = false;

@@ -13,6 +13,7 @@ import { BatchWindow } from './batch-window';
 import { Completion } from './completion';
 import { Dispatcher } from './dispatcher';
 import * as errors from './errors';
+import { FailFast } from './fail-fast';
 import { KeyLocks } from './key-locks';
 import { NO_SLOT, type Receiver, type Request } from './request';
 import { Retries } from './retry';
@@ -31,6 +32,7 @@ export interface RouterSettings extends TopologySettings {
 export class Router {
   readonly topology: Topology;
   readonly shutdown: Shutdown;
+  readonly failFast: FailFast;
   /** For requests whose node is not known. */
   readonly unrouted = new NodeBacklog();
   private readonly backlog: Backlog;
@@ -49,20 +51,25 @@ export class Router {
         connection,
         pool,
         events,
-        onNodeChange: (node, error) => this.dispatcher.onNodeChange(node, error),
+        onNodeChange: (node, error) => this.onNodeChange(node, error),
         onNodeLost: (node) => this.topology.onNodeLost(node),
         onPoolChange: (node, error) => this.dispatcher.onPoolChange(node, error),
       },
       {
         onSlotMoving: (slot) => this.dispatcher.hold(slot),
         onHopeless: (node, error) => this.onHopeless(node, error),
-        isWaitingFor: (node) => this.dispatcher.parked.isWaitingFor(node),
+        isWaitingFor: (node) => this.dispatcher.parked.isWaitingFor(node) || this.failFast.misses(node),
       },
     );
     const { topology, backlog, shutdown } = this;
-    this.dispatcher = new Dispatcher(topology, backlog, (request, error) =>
-      this.completion.fail(request, errors.connectionFailed(request, error)),
+    this.failFast = new FailFast(topology, backlog.impatient, (request) =>
+      this.dispatcher.destination(request),
     );
+    this.dispatcher = new Dispatcher(topology, backlog, {
+      onTurnedAway: (request, error) =>
+        this.completion.fail(request, errors.connectionFailed(request, error)),
+      onHeldUp: () => this.failFast.review(),
+    });
     const retries = new Retries(topology, this.dispatcher, backlog, events);
     this.completion = new Completion(topology, backlog, this.locks, this.dispatcher, retries, shutdown);
     topology.onChange(() => this.onMapChange());
@@ -108,11 +115,11 @@ export class Router {
 
   /** Starts a wait that the deadline, the signal and `close` reach as they do a request. It may be refused at once. */
   wait(terms: WaitTerms, settings: CallSettings, receiver: Receiver, index = 0): Wait {
-    const { slot = NO_SLOT, endsAtClose = false } = terms;
+    const { slot = NO_SLOT, endsAtClose = false, isUnavailable = () => false } = terms;
     const node = this.topology.owners[slot];
     const { holdup = () => errors.slotHoldup(slot, this.topology.owners[slot], this.topology) } = terms;
     const wait = new Wait(
-      { command: terms.command, slot, endsAtClose, holdup },
+      { command: terms.command, slot, endsAtClose, holdup, isUnavailable },
       settings,
       receiver,
       index,
@@ -121,11 +128,13 @@ export class Router {
     const error = this.whyNotAdmitted(wait, node);
     if (error) wait.reject(error);
     else this.backlog.admit(wait, node?.backlog ?? this.unrouted, now());
+    if (terms.isUnavailable) this.failFast.review();
     return wait;
   }
 
   waitForMap(command: string, settings: CallSettings, receiver: Receiver): void {
-    const wait = this.wait({ command, endsAtClose: true }, settings, receiver);
+    const isUnavailable = (): boolean => this.topology.hasNoSource;
+    const wait = this.wait({ command, endsAtClose: true, isUnavailable }, settings, receiver);
     if (this.topology.loaded) wait.resolve();
     else if (!wait.settled) this.mapWaits.add(wait);
   }
@@ -199,6 +208,7 @@ export class Router {
       this.dispatcher.dispatch(request, true);
     } else if (request.lockWaiter === undefined) locks.enter(request);
     else locks.resume(request);
+    if (request.node === undefined) this.failFast.review();
   }
 
   private onUnlocked(request: Request, isNew: boolean): void {
@@ -226,7 +236,13 @@ export class Router {
     completion.settle(placeholder);
   }
 
+  private onNodeChange(node: Node, error: SlotwiseError | undefined): void {
+    this.dispatcher.onNodeChange(node, error);
+    this.failFast.review();
+  }
+
   private onMapChange(): void {
+    this.failFast.review();
     for (const wait of this.mapWaits) wait.resolve();
     this.dispatcher.parked.wakeAll();
   }

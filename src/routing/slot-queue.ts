@@ -18,6 +18,8 @@ export class SlotQueue {
   backedOff = false;
   /** What last turned one of its requests away. */
   lastError: Error | undefined = undefined;
+  /** Whether that was the owner's word that it cannot serve now, and nothing has been sent since. */
+  metOutage = false;
   /** How many of its requests have not settled. */
   size = 0;
   /** Those that wait for a migration, and let requests on other keys go by. */
@@ -39,6 +41,7 @@ export class SlotQueue {
   takeBack(request: Request): void {
     this.returned.push(request);
     this.lastError = request.retry?.lastError;
+    this.metOutage = request.retry?.metOutage === true && !request.retry.wasAsked;
     this.own(request);
   }
 

@@ -13,6 +13,8 @@ export interface WaitTerms {
   readonly endsAtClose?: boolean;
   /** Says what it was waiting for, if that is more than its slot's node. */
   readonly holdup?: () => Holdup;
+  /** Whether what it waits for is known to be down. By default a request that it waits for speaks for it. */
+  readonly isUnavailable?: () => boolean;
 }
 
 /** A call's wait for anything but a reply: the slot map, a subscription, a shared read, the caller's own function. */
@@ -39,6 +41,10 @@ export class Wait implements Waiter, Receiver {
 
   get endsAtClose(): boolean {
     return this.terms.endsAtClose;
+  }
+
+  isUnavailable(): boolean {
+    return this.terms.isUnavailable();
   }
 
   resolve(value?: unknown): void {

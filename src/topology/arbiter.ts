@@ -46,7 +46,7 @@ export class Arbiter {
   /** For a member's map that has too little in common with ours: that one, or a liker one from another member. */
   async chooseAmongMembers(source: Node, ranges: ServedRange[]): Promise<ServedRange[]> {
     const others = this.othersThan(source).filter(({ failure }) => !failure);
-    const { maps } = await this.collectMaps(others, OBJECTION_MS);
+    const { maps } = await this.collectMaps(others, this.topology.patienceWith(others, OBJECTION_MS));
     return this.likest([ranges, ...maps]) as ServedRange[];
   }
 
@@ -85,7 +85,7 @@ export class Arbiter {
     let hasVotes = false;
     await survey(
       voters.map(this.fetch),
-      isReversal ? context.connection.connectTimeoutMs : OBJECTION_MS,
+      isReversal ? context.connection.connectTimeoutMs : this.topology.patienceWith(voters, OBJECTION_MS),
       (answer) => {
         if (Array.isArray(answer)) lead += rangeOf(slot, answer)?.primary.id === successor ? 1 : -1;
         hasVotes ||= Array.isArray(answer);
@@ -117,8 +117,9 @@ export class Arbiter {
       else collected.isAnyOccupied ||= isOccupied(answer);
       return Array.isArray(answer) && this.topology.membership.recognises(answer);
     };
+    const patienceMs = this.topology.patienceWith(nodes.slice(0, 1), PATIENCE_MS);
     const first = nodes.slice(0, 1).map(this.fetch);
-    if (!(await survey(first, PATIENCE_MS, onAnswer)))
+    if (!(await survey(first, patienceMs, onAnswer)))
       await survey([...first, ...nodes.slice(1).map(this.fetch)], limitMs, onAnswer);
     return collected;
   }

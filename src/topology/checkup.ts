@@ -57,7 +57,7 @@ export class Checkup {
     node.sendDirect('HELLO').then(
       (hello) => {
         const role = fieldsOf(hello).get('role');
-        if (role === 'replica' && this.wasPrimary) node.reconnect();
+        if (role === 'replica' && this.wasPrimary) node.endpoint.reconnect();
         this.wasPrimary ||= role === 'master';
       },
       () => {},

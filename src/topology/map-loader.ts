@@ -7,7 +7,7 @@ import { Checkup } from './checkup';
 import { isStandalone, type ServedRange } from './cluster-slots';
 import { fetchMap, noMap, withPortCheck } from './fetch-map';
 import { type PromotionListener, PromotionPoller, Reachability } from './probes';
-import { type MapSource, Refresher } from './refresher';
+import { type MapSource, PATIENCE_MS, Refresher } from './refresher';
 import type { Topology, TopologyListener } from './topology';
 
 /** Of two polls in a row, one goes to a node other than any that is cut off. */
@@ -71,6 +71,14 @@ export class MapLoader implements MapSource, PromotionListener {
     this.promotionPoller.stop();
   }
 
+  patienceWith(node: Node): number {
+    return this.topology.patienceWith([node], PATIENCE_MS);
+  }
+
+  gaveNoMap(node: Node): boolean {
+    return this.failures.has(node);
+  }
+
   /** Why a node has given no map. */
   failureOf(node: Node): SlotwiseError {
     return this.failures.get(node) ?? noMap(node, 'has not answered');
@@ -104,7 +112,7 @@ export class MapLoader implements MapSource, PromotionListener {
         // By then a connection that was made only for the map has been closed.
         else setImmediate(() => this.checkup.askState(isNews || this.isTroubled() ? undefined : node));
       } else if (!(await this.arbitrate(node, ranges, this.mayBeMember(node)))) {
-        node.reconnect();
+        node.endpoint.reconnect();
         throw noMap(node, 'is not a node of this cluster');
       }
       this.failures.delete(node);

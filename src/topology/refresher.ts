@@ -6,6 +6,8 @@ export interface MapSource {
   candidates(): Node[];
   /** Asks one node for the map and applies it, or rejects with why not. */
   load(node: Node): Promise<void>;
+  /** How long a node may take before the next is asked as well. */
+  patienceWith(node: Node): number;
   /** The longest time from one refresh to the next. */
   readonly intervalMs: number;
   /** A refresh is over. Returns whether another is needed soon. */
@@ -14,7 +16,7 @@ export interface MapSource {
 
 const SHORTEST_GAP_MS = 250;
 const GAP_JITTER_MS = 15;
-/** How long a node may take before the next is asked as well, so that a silent one delays little. */
+/** How long a node nearby may take before the next is asked as well, so that a silent one delays little. */
 export const PATIENCE_MS = 200;
 const NODES_IN_ONE_REFRESH = 8;
 
@@ -78,7 +80,7 @@ export class Refresher {
       if (loaded || this.stopped) return;
       await new Promise<void>((resolve) => {
         moveOn = resolve;
-        this.timer = setTimeout(resolve, PATIENCE_MS);
+        this.timer = setTimeout(resolve, this.source.patienceWith(node));
         this.asked.add(node);
         const onLoaded = (): void => {
           loaded = true;

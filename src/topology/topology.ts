@@ -1,5 +1,6 @@
 import { type Address, formatAddress, type MapAddress, mapped } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
+import { allowingFor } from '../connection/congestion';
 import { Counters } from '../nodes/counters';
 import { Node, type NodeContext } from '../nodes/node';
 import { SLOT_COUNT } from '../protocol/slot';
@@ -111,6 +112,22 @@ export class Topology {
     return this.seeds.map((seed) => this.loader.failureOf(seed));
   }
 
+  /** Whether every seed has been asked for the map, and none had one to give. */
+  get hasNoSource(): boolean {
+    return this.seeds.every((seed) => this.loader.gaveNoMap(seed));
+  }
+
+  /** How long these nodes may take to connect and answer, where `nearbyMs` would do for ones nearby. */
+  patienceWith(nodes: readonly Node[], nearbyMs: number): number {
+    const known = [...this.nodes.values()].flatMap(({ roundTripMs }) => roundTripMs ?? []);
+    const nearestMs = known.reduce((least, ms) => Math.min(least, ms), known[0] ?? 0);
+    return nodes.reduce(
+      (most, { roundTripMs = nearestMs, open }) =>
+        Math.max(most, allowingFor(open ? 2 : 5, roundTripMs, nearbyMs)),
+      nearbyMs,
+    );
+  }
+
   /** The address to dial for one that a server announced. Throws if `mapAddress` fails. */
   reach(announced: Address): Address {
     const { mapAddress } = this.settings;
@@ -169,7 +186,7 @@ export class Topology {
     try {
       const owner = this.nodeAt(this.reach(announced));
       this.repoint(slot, owner);
-      if (owner.label === formatAddress(from)) owner.reconnect();
+      if (owner.label === formatAddress(from)) owner.endpoint.reconnect();
     } catch {
       this.refresh();
     }
@@ -238,8 +255,8 @@ export class Topology {
     const ids = this.membership.idsAt(node);
     if (ids === undefined || this.standalone) return;
     const former = before.idsAt(node);
-    if (former === undefined) void node.identify();
-    else node.expect(ids, ![...former].some((id) => ids.has(id)));
+    if (former === undefined) void node.endpoint.identify();
+    else node.endpoint.expect(ids, ![...former].some((id) => ids.has(id)));
   }
 
   /** Finds or makes the node for each member of a map. One with no address keeps the node that it had. */

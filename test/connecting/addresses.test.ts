@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { type StartOptions, startCluster, type TestCluster, type TestNode } from '../../src/testing';
+import type { TestCluster, TestNode } from '../../src/testing';
 import { failureOf, record, until } from '../support/observe';
-import { connect, holdSlotOf, numbered, open, shareCluster } from '../support/real-cluster';
+import { connect, holdSlotOf, numbered, open, ownCluster, shareCluster } from '../support/real-cluster';
 import { startScripted } from '../support/scripted-cluster';
 import { HAS_IPV6, resolveNames, serve, succeeds, Tunnel, tunnelsTo } from './network';
 
@@ -12,12 +12,6 @@ shareCluster((started) => {
 
 const KEYS = numbered('spread', 20);
 const NOTHING = KEYS.map(() => null);
-
-async function ownCluster(options: StartOptions) {
-  const own = await startCluster(options);
-  onTestFinished(() => own.stop());
-  return own;
-}
 
 /** Reads a key through an `ASK` and then a `MOVED`, and gives the addresses that they led to. */
 async function followAMove(on: TestCluster, redis: ReturnType<typeof open>, key: string) {

@@ -37,6 +37,7 @@ test('a handshake that is never answered is dialled again, and no call was writt
   expect(cluster.log.filter(({ connection }) => connection === unanswered).map(({ name }) => name)).toEqual([
     'PING',
     'CLIENT',
+    'CLIENT',
   ]);
 });
 

@@ -4,8 +4,7 @@ import type { TestNode } from '../../src/testing';
 import { serve, Tunnel } from '../connecting/network';
 import { hasShardedChannels, inbox } from '../pubsub/listening';
 import { until } from '../support/observe';
-import { connectionsNamed, failOverAndResume, open } from '../support/real-cluster';
-import { ownCluster } from './partition';
+import { connectionsNamed, failOverAndResume, open, ownCluster } from '../support/real-cluster';
 
 type Server = Pick<TestNode, 'call'>;
 

@@ -4,8 +4,7 @@ import { expect, test } from 'vitest';
 import type { View } from '../../src';
 import type { TestNode } from '../../src/testing';
 import { until } from '../support/observe';
-import { open, timesRun } from '../support/real-cluster';
-import { ownCluster } from './partition';
+import { open, ownCluster, timesRun } from '../support/real-cluster';
 
 const read = (redis: View, hasReadOnlyScripts: boolean) =>
   Promise.all([

@@ -3,8 +3,8 @@ import type { ClusterOptions } from '../../src';
 import type { TestCluster, TestNode } from '../../src/testing';
 import { hasShardedChannels, inbox } from '../pubsub/listening';
 import { record, until } from '../support/observe';
-import { connectionsNamed, infoCount, open } from '../support/real-cluster';
-import { ownCluster, promotionOf, timeUntil } from './partition';
+import { connectionsNamed, infoCount, open, ownCluster } from '../support/real-cluster';
+import { promotionOf, timeUntil } from './partition';
 
 const PROMISED_MS = 2000;
 const LEAST_RIGHTS = ['-cluster', '+cluster|slots', '-role'];

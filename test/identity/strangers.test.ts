@@ -3,8 +3,7 @@ import type { TestCluster, TestNode } from '../../src/testing';
 import { serve, Tunnel, tunnelsTo } from '../connecting/network';
 import { inbox, subscribersAt } from '../pubsub/listening';
 import { failureOf, kindsOf, record, until } from '../support/observe';
-import { infoCount, numbered, open, shareCluster } from '../support/real-cluster';
-import { ownCluster } from './partition';
+import { infoCount, numbered, open, ownCluster, shareCluster } from '../support/real-cluster';
 
 let ours: TestCluster;
 let theirs: TestCluster;

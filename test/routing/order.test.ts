@@ -18,7 +18,7 @@ class Model {
   readonly dispatcher = new Dispatcher(
     { owners: this.owners, loaded: true, nodeAt: ({ index }) => this.nodes[index], refresh() {} },
     undefined,
-    () => expect.unreachable(),
+    { onTurnedAway: () => expect.unreachable(), onHeldUp() {} },
   );
   owner = this.nodes[0];
   target = undefined;

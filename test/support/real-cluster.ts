@@ -12,6 +12,13 @@ export function shareCluster(receive: (cluster: TestCluster) => void, options?: 
   afterAll(() => cluster?.stop());
 }
 
+/** A cluster that stops when the test ends. */
+export async function ownCluster(options: StartOptions): Promise<TestCluster> {
+  const cluster = await startCluster(options);
+  onTestFinished(() => cluster.stop());
+  return cluster;
+}
+
 /** A client that is closed when the test ends. */
 export function open(seeds: Seeds, options?: ClusterOptions) {
   const redis = new Cluster(seeds, { timeoutMs: 10_000, ...options });

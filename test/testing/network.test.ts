@@ -4,8 +4,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Link } from '../../src/connection/link';
 import { keySlot } from '../../src/protocol/slot';
-import { type StartOptions, startCluster, type TestCluster, type TestNode } from '../../src/testing';
+import { startCluster, type TestCluster, type TestNode } from '../../src/testing';
 import { until } from '../support/observe';
+import { ownCluster } from '../support/real-cluster';
 
 let cluster: TestCluster;
 let node: TestNode;
@@ -42,12 +43,6 @@ async function partition(...args: Parameters<TestCluster['partition']>) {
   const made = await cluster.partition(...args);
   onTestFinished(made.heal);
   return made;
-}
-
-async function ownCluster(options: StartOptions): Promise<TestCluster> {
-  const own = await startCluster(options);
-  onTestFinished(() => own.stop());
-  return own;
 }
 
 const isSilent = (reply: Promise<unknown>) => Promise.race([reply.then(() => false), sleep(200, true)]);

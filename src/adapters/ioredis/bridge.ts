@@ -10,7 +10,7 @@ import type { DefinedScript } from '../../operations/scripts/defined';
 import type { Field } from '../../protocol/encode';
 import type { Issued } from './commander';
 import { ConnectionName } from './connection-name';
-import { type ClusterOptions, type StartupNodes, toCoreOptions, toSeeds } from './options';
+import { type ClusterOptions, type StartupNodes, toCoreOptions, toOutageMs, toSeeds } from './options';
 import { connectionClosed, toError, toReply, withPrefix } from './translate';
 
 /** The core for one period between `connect` and the end, and the translation of calls to it. */
@@ -22,10 +22,11 @@ export class Bridge {
   private readonly name: ConnectionName;
 
   constructor(nodes: StartupNodes, options: ClusterOptions) {
-    this.core = openCore(toSeeds(nodes, options), toCoreOptions(nodes, options), {
+    const core = openCore(toSeeds(nodes, options), toCoreOptions(nodes, options), {
       // As in ioredis, a password for a server that has none is no error.
       toleratesLoginError: ({ message }) => message.includes('called without any password configured'),
     });
+    this.core = { ...core, context: withOptions(core.context, { outageMs: toOutageMs(options) }) };
     this.keyPrefix = options.keyPrefix ?? '';
     this.stringNumbers = this.core.context.settings.bigints;
     this.binary = withOptions(this.core.context, { buffers: true });

@@ -40,7 +40,7 @@ export interface RedisOptions {
   connectTimeout?: number | undefined;
   disconnectTimeout?: number | undefined;
   commandTimeout?: number | undefined;
-  /** `null` means that calls have no deadline. */
+  /** With a number, calls give up on a node that is down as soon as in ioredis. `null` means no deadline. */
   maxRetriesPerRequest?: number | null | undefined;
   keyPrefix?: string | undefined;
   stringNumbers?: boolean | undefined;
@@ -66,6 +66,7 @@ export interface ClusterOptions {
 }
 
 const DEFAULT_NODE = { host: '127.0.0.1', port: 6379 };
+const FIRST_RETRY_MS = 50;
 const READ_FROM: Record<string, ReadFrom> = { master: 'primary', slave: 'replica', all: 'nearest' };
 
 /** Settings that would change what the program does, and that have no counterpart. */
@@ -121,6 +122,21 @@ export function toCoreOptions(nodes: StartupNodes, options: ClusterOptions): Cor
           (typeof natMap === 'function' ? natMap(`${host}:${port}`) : natMap[`${host}:${port}`]) ?? undefined
       : undefined,
   };
+}
+
+/** How long ioredis would keep a call for a node that is down, if the options say. */
+export function toOutageMs(options: ClusterOptions): number | undefined {
+  const {
+    enableOfflineQueue = true,
+    redisOptions,
+    maxRedirections = 16,
+    retryDelayOnFailover = 100,
+  } = options;
+  const retries = redisOptions?.maxRetriesPerRequest ?? options.maxRetriesPerRequest;
+  if (!enableOfflineQueue) return 0;
+  if (typeof retries !== 'number' || !(retries >= 0)) return undefined;
+  // Its delays between dials double, and its Cluster gives up after so many tries whatever they are.
+  return Math.min(FIRST_RETRY_MS * (2 ** retries - 1), maxRedirections * retryDelayOnFailover);
 }
 
 /** The usual one hands the name back, so that TLS checks the name and not its address. That is what happens anyway. */

@@ -4,6 +4,7 @@ import type { ViewOptions } from '../../base/options';
 import { SilenceTimer } from '../../base/stalls';
 import { sleep } from '../../base/timers';
 import { type CommandSpec, lookup } from '../../commands';
+import { allowingFor } from '../../connection/congestion';
 import { sendDirect } from '../../connection/connection';
 import type { Lease } from '../../nodes/lease';
 import { type Field, Frame, toFields } from '../../protocol/encode';
@@ -162,7 +163,8 @@ class Attempt implements Committer {
     const { lease } = this;
     if (outcome === 'applied') lease.end(true);
     else if (isFirst && lease.pooled) {
-      const timer = new SilenceTimer(UNWATCH_MS, () => lease.end(false));
+      const limitMs = allowingFor(2, lease.node.roundTripMs, UNWATCH_MS);
+      const timer = new SilenceTimer(limitMs, () => lease.end(false));
       sendDirect(lease.pooled.connection, ['UNWATCH'])
         .then(
           () => lease.end(true),
