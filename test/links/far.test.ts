@@ -40,6 +40,13 @@ test.each([450, 1000])(
   },
 );
 
+test('whole-cluster commands answer over a far link, long before their deadline', async () => {
+  const redis = await connect(cluster, { password: 'secret', timeoutMs: 600_000 });
+  await redis.flushall();
+  await shapeAll({ roundTripMs: 400 });
+  expect(await redis.pipeline().set('only', 1).dbsize().exec()).toEqual(['OK', 1]);
+});
+
 test('a link that becomes far costs a subscriber no gap', async () => {
   const redis = await connect(cluster, { password: 'secret' });
   const [heard, gaps] = [[], []];

@@ -97,14 +97,15 @@ async function sendToAll(
   };
   try {
     nodesInMap(context, audience).forEach(send);
-    for (;;) {
-      const nodes = await unlessSlow(currentNodes(context, audience, spec.name), deadline).catch(
+    for (let misses = 0; ; ) {
+      const nodes = await unlessSlow(currentNodes(context, audience, spec.name), context, misses).catch(
         (error: SlotwiseError) => {
           throw asked.size > 0 && !spec.retryable ? Object.assign(error, { outcome: 'unknown' }) : error;
         },
       );
-      const answers = nodes && (await unlessSlow(Promise.allSettled(nodes.map(send)), deadline));
+      const answers = nodes && (await unlessSlow(Promise.allSettled(nodes.map(send)), context));
       if (answers) return answers;
+      misses = nodes ? 0 : misses + 1;
     }
   } finally {
     context.router.cancel(deadline);

@@ -1,13 +1,12 @@
 import { isIP } from 'node:net';
 import { type Address, isPort } from '../../base/address';
-import type { Deadline } from '../../base/deadlines';
 import type { SlotwiseError } from '../../base/errors';
 import { clearTimeout, setTimeout } from '../../base/timers';
 import { type CommandSpec, lookup, resolve } from '../../commands';
 import { Frame } from '../../protocol/encode';
 import type { RawReply } from '../../protocol/reader';
 import { type NodeEntry, NodeList } from '../../topology/cluster-nodes';
-import type { CallContext } from '../context';
+import type { CallContext, withDeadline } from '../context';
 import { sendToNode } from '../node-call';
 
 /** How long an answer may take before the cluster is asked again who its nodes are. */
@@ -55,15 +54,21 @@ export function addressOf(
   return topology.reach({ host, port: address.port });
 }
 
-/** The answer, or nothing if it is slow and there is still time to look at the cluster again. */
+/**
+ * The answer, or nothing if it is slow and there is still time to look at the cluster again. It is waited for twice as
+ * long for each of the earlier `misses`, or one that always takes a while would never be had.
+ */
 export async function unlessSlow<T extends object>(
   answer: Promise<T>,
-  deadline: Deadline,
+  { router: { topology }, deadline }: ReturnType<typeof withDeadline>,
+  misses = 0,
 ): Promise<T | undefined> {
-  if (deadline.leftMs() < 2 * RECHECK_MS) return answer;
+  const source = topology.anyPrimary();
+  const waitMs = topology.patienceWith(source ? [source] : [], RECHECK_MS) * 2 ** misses;
+  if (deadline.leftMs() < 2 * waitMs) return answer;
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<undefined>((resolve) => {
-    timer = setTimeout(() => resolve(undefined), RECHECK_MS).unref();
+    timer = setTimeout(() => resolve(undefined), waitMs).unref();
   });
   // A timer left running would keep the answer in memory.
   return Promise.race([answer, late]).finally(() => clearTimeout(timer));

@@ -152,9 +152,9 @@ export class NodeScan {
     try {
       const answer = send(context);
       for (;;) {
-        const result = await unlessSlow(answer, deadline);
+        const result = await unlessSlow(answer, context);
         if (result) return result;
-        const list = await unlessSlow(fetchNodeList(context, NAME) as Promise<NodeList>, deadline);
+        const list = await unlessSlow(fetchNodeList(context, NAME) as Promise<NodeList>, context);
         const entry = list?.entry(this.id);
         if (
           list &&
