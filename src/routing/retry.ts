@@ -197,6 +197,7 @@ export class Retries {
 
   private resend(request: Request, failedAttempts: number): void {
     const { route } = request;
+    if (route.kind === 'session' && !route.keepsOrder) route.session.giveBack(request.node as Node);
     if (route.kind === 'blocking') this.backlog.moveDeadline(request, route.retryDeadline(now()));
     // Trouble on a migration's target is no reason for the keys that are still on the source to wait.
     if (failedAttempts > 0 && request.ordered && request.retry?.wasAsked) this.dispatcher.holdBack(request);

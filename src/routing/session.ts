@@ -51,6 +51,12 @@ export class Session {
     if (!spec.retryable) this.written.add(lease);
   }
 
+  /** The request that took this node's lease is to wait again. Kept meanwhile, the lease could be the room that it waits for. */
+  giveBack(node: Node): void {
+    this.leases.get(node)?.end(true);
+    this.leases.delete(node);
+  }
+
   /** Gives back every connection but `kept`. */
   release(kept?: Lease): void {
     for (const lease of this.leases.values()) if (lease !== kept) lease.end(true);

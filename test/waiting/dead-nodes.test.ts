@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { keySlot } from '../../src';
 import { startCluster } from '../../src/testing';
-import { failureOf, until } from '../support/observe';
-import { connect, endsOfAMove, numbered } from '../support/real-cluster';
+import { failureOf, record, until } from '../support/observe';
+import { connect, endsOfAMove, numbered, ownCluster } from '../support/real-cluster';
 
 test('calls that wait for a lease go to the successor of a killed primary', async () => {
   await using cluster = await startCluster({ replicas: 1, nodeTimeoutMs: 1000 });
@@ -38,4 +38,18 @@ test("a migration's dead target holds up only the keys that have moved", async (
     outcome: 'not-applied',
     message: expect.stringContaining(target.address),
   });
+});
+
+test('a watch that is refused gives its lease back, so that a connection which then dies leaves it room', async () => {
+  const cluster = await ownCluster({ primaries: 1 });
+  const [node] = cluster.nodes;
+  const redis = await connect(cluster, { pool: { max: 1 } });
+  const retries = record(redis, 'retry');
+  await node.call('CLUSTER', 'DELSLOTS', 0);
+  await until(async () => String(await node.call('CLUSTER', 'INFO')).includes('cluster_state:fail'));
+  const watched = redis.watch('k', (tx) => tx.multi().incr('k').exec());
+  await until(() => retries.length > 5);
+  await node.call('CLIENT', 'KILL', 'USER', 'default');
+  await node.call('CLUSTER', 'ADDSLOTS', 0);
+  expect(await watched).toEqual([1]);
 });
