@@ -88,6 +88,7 @@ export type TroubleKind =
   | 'cut'
   | 'silenced'
   | 'failover'
+  | 'paused'
   | 'full'
   | 'congested'
   // Observed of a node.

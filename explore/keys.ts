@@ -44,9 +44,15 @@ export const tokensIn = (text: string): string[] => text.match(TOKEN) ?? [];
 /** What each log holds at the start, so that a miss is never right. */
 export const FIRST_TOKEN = tokenOf('first', 0);
 
-/** Keeps a server busy for `ARGV[1]` milliseconds, and shows `ARGV[2]` to its monitor. */
+/**
+ * Keeps a server busy for about `ARGV[1]` milliseconds, and shows `ARGV[2]` to its monitor. It counts its work
+ * as well as the time, because newer servers stop the clock during a script.
+ */
 export const SLOW_SCRIPT = `
 local function now() local time = redis.call('TIME') return time[1] * 1000 + time[2] / 1000 end
 local finish = now() + ARGV[1]
-while now() < finish do for _ = 1, 1000000 do end end
+for _ = 1, ARGV[1] do
+  for _ = 1, 300000 do end
+  if now() >= finish then break end
+end
 return redis.call('ECHO', ARGV[2])`;

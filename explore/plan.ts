@@ -3,7 +3,7 @@ import { SERVERS } from '../scripts/servers.mjs';
 import { TAGS } from './keys';
 import { Random } from './random';
 
-const HABITS = { mixed: 3, scripts: 2, 'exactly-once': 2, cached: 3, replicas: 2, subscriber: 2, leases: 2 };
+const HABITS = ['mixed', 'scripts', 'exactly-once', 'cached', 'replicas', 'subscriber', 'leases'] as const;
 
 const SERVER_FAULTS = {
   migration: 7,
@@ -19,25 +19,25 @@ const SERVER_FAULTS = {
   busy: 3,
   pause: 1,
   full: 1,
-  'empty replica': 2,
+  'empty replica': 3,
   'reused seed': 2,
   'reused address': 1,
 };
 
 /** These befall one client, or are its own doing. */
 const CLIENT_FAULTS = {
-  stop: 3,
-  spin: 3,
-  reopen: 3,
+  stop: 2,
+  spin: 4,
+  reopen: 2,
   crowd: 3,
-  aborts: 1,
+  aborts: 2,
   burst: 2,
   upload: 2,
   'huge reply': 2,
   'slow read': 2,
 };
 
-export type Habit = keyof typeof HABITS | 'neighbour';
+export type Habit = (typeof HABITS)[number] | 'neighbour';
 export type ServerFault = keyof typeof SERVER_FAULTS;
 export type ClientFault = keyof typeof CLIENT_FAULTS;
 
@@ -69,6 +69,8 @@ export interface Plan {
   readonly server: string;
   readonly roundTripMs: number;
   readonly fullCoverage: boolean;
+  /** Clients reach each shard at one address, which passes to whichever node is its primary. */
+  readonly viaEndpoints: boolean;
   readonly clients: ClientPlan[];
   readonly faults: Fault[];
 }
@@ -80,15 +82,15 @@ export const THIN_LINK = { uploadBytesPerSecond: 250_000, downloadBytesPerSecond
 const ONSET_MS = 4000;
 const ROUND_MS = 12_000;
 /** From a blip to well past a promotion. */
-const LENGTHS_MS = [300, 1500, 3000, 4500, 7500];
+const LENGTHS_MS = [300, 1500, 3000, 5000, 8000, 8000];
 /** These keep a core busy. */
-const LONGEST_MS: Partial<Record<Fault['kind'], number>> = { busy: 3000, spin: 1500, 'slow read': 1500 };
+const LONGEST_MS: Partial<Record<Fault['kind'], number>> = { busy: 3000, 'slow read': 1200 };
 
-function drawClient(random: Random, id: string, focus: string): ClientPlan {
+function drawClient(random: Random, id: string, habit: Habit, focus: string): ClientPlan {
   return {
     id,
-    habit: random.weighted(HABITS),
-    tags: random.oneIn(3) ? [focus] : TAGS,
+    habit,
+    tags: random.below(5) < 2 ? [focus] : TAGS,
     startMs: random.oneIn(5) ? 1 + random.below(ONSET_MS) : 0,
     timeoutMs: random.pick([4000, 10_000, 30_000, 30_000]),
     failFast: random.oneIn(5),
@@ -96,16 +98,15 @@ function drawClient(random: Random, id: string, focus: string): ClientPlan {
   };
 }
 
-function drawFault(random: Random, fromMs: number, focus: string, clients: ClientPlan[]): Omit<Fault, 'id'> {
-  const kind = random.weighted({ ...SERVER_FAULTS, ...CLIENT_FAULTS });
-  const client = random.pick(clients).id;
+function drawFault(random: Random, fromMs: number, focus: string, client?: ClientPlan): Omit<Fault, 'id'> {
+  const kind = random.weighted<Fault['kind']>(client ? CLIENT_FAULTS : SERVER_FAULTS);
   return {
     kind,
     atMs: fromMs + random.below(ONSET_MS),
     forMs: Math.min(random.pick(LENGTHS_MS), LONGEST_MS[kind] ?? Infinity),
-    tag: random.oneIn(4) ? random.pick(TAGS) : focus,
+    tag: random.oneIn(5) ? random.pick(TAGS) : focus,
     node: random.weighted({ primary: 6, target: 3, replica: 1 }),
-    ...(kind in CLIENT_FAULTS && { client }),
+    ...(client && { client: client.id }),
   };
 }
 
@@ -116,10 +117,15 @@ export function drawPlan(seed: number, rounds = 1): Plan {
   const roundTripMs = random.pick([0, 0, 0, 0, 0, 20, 200, 500]);
   const fullCoverage = random.oneIn(5);
   const focus = random.pick(TAGS);
-  const drawn = Array.from({ length: 3 + random.below(2) }, (_, i) => drawClient(random, `c${i + 1}`, focus));
-  const faults = Array.from({ length: rounds }, (_, round) =>
-    Array.from({ length: 3 + random.below(4) }, () => drawFault(random, round * ROUND_MS, focus, drawn)),
-  )
+  const habits: Habit[] = [...HABITS];
+  const drawn = ['c1', 'c2', 'c3', 'c4'].map((id) => drawClient(random, id, random.take(habits), focus));
+  const faults = Array.from({ length: rounds }, (_, round) => {
+    const draw = (client?: ClientPlan) => drawFault(random, round * ROUND_MS, focus, client);
+    return [
+      ...Array.from({ length: 1 + random.below(4) }, () => draw()),
+      ...drawn.filter(() => random.oneIn(2)).map(draw),
+    ];
+  })
     .flat()
     .sort((a, b) => a.atMs - b.atMs)
     .map((fault, i) => ({ id: `f${i + 1}`, ...fault }));
@@ -132,7 +138,8 @@ export function drawPlan(seed: number, rounds = 1): Plan {
     failFast: false,
     host: 'plain',
   };
-  return { seed, server, roundTripMs, fullCoverage, clients: [neighbour, ...drawn], faults };
+  const viaEndpoints = random.oneIn(6);
+  return { seed, server, roundTripMs, fullCoverage, viaEndpoints, clients: [neighbour, ...drawn], faults };
 }
 
 export const partsOf = ({ faults, clients }: Plan): string[] => [...faults, ...clients].map(({ id }) => id);

@@ -1,5 +1,6 @@
 // One run: from a plan to its history.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { formatAddress } from '../src/base/address';
 import { allowanceFor } from './checks/allowance';
 import { ClientProcess } from './client-process';
 import { SERVER_FAULTS } from './cluster/faults';
@@ -19,16 +20,18 @@ export async function play(plan: Plan, programs: Programs, server: string | unde
   await using stage = await Stage.start(plan, server);
   const seeds = stage.lastingSeeds;
   const isRedis6 = stage.cluster.server.version.startsWith('6.');
+  const endpoints = Object.fromEntries(Array.from(stage.endpoints, ([port, { address }]) => [port, address]));
   const { seed, roundTripMs } = plan;
   const clients = new Map(
     plan.clients.map((client) => {
-      const firstSeeds = client.startMs === 0 ? [stage.seed.address] : seeds;
+      const firstSeeds = client.startMs === 0 ? [formatAddress(stage.seed.address)] : seeds;
       const assignment = {
         plan: client,
         build: programs.build,
         seed,
         firstSeeds,
         seeds,
+        endpoints,
         roundTripMs,
         isRedis6,
       };

@@ -24,6 +24,11 @@ export class Random {
     return items[this.below(items.length)] as Item;
   }
 
+  /** Picks an item, and takes it out of the array. */
+  take<Item>(items: Item[]): Item {
+    return items.splice(this.below(items.length), 1)[0] as Item;
+  }
+
   /** A name, each as often as its weight. */
   weighted<Name extends string>(weights: Partial<Record<Name, number>>): Name {
     const entries = Object.entries(weights) as [Name, number][];

@@ -5,24 +5,31 @@ const EXAMPLES = 2;
 
 const seconds = (ms: number): string => `${(ms / 1000).toFixed(1)} s`;
 
+const line = (...traits: (string | false)[]): string => `  ${traits.filter(Boolean).join(', ')}`;
+
 function describeClient({ id, habit, tags, startMs, timeoutMs, failFast, host }: ClientPlan): string {
-  const traits = [
-    habit,
+  return line(
+    `${id}  ${habit}`,
     tags.length === 1 ? `only {${tags[0]}}` : 'all tags',
     startMs > 0 ? `cold at ${seconds(startMs)}` : 'warm',
     `timeoutMs ${timeoutMs}`,
     failFast && 'failFast',
     host !== 'plain' && host,
-  ];
-  return `  ${id}  ${traits.filter(Boolean).join(', ')}`;
+  );
 }
 
 function describeFault({ id, kind, atMs, forMs, tag, node, client }: Fault): string {
   return `  ${id}  at ${seconds(atMs)} for ${seconds(forMs)}: ${kind}, ${client ?? node} on {${tag}}`;
 }
 
-export function describePlan({ server, roundTripMs, fullCoverage, clients, faults }: Plan): string {
-  const setting = `  ${server}, round trip ${roundTripMs} ms, full coverage ${fullCoverage ? '' : 'not '}required`;
+export function describePlan(plan: Plan): string {
+  const { server, roundTripMs, fullCoverage, viaEndpoints, clients, faults } = plan;
+  const setting = line(
+    server,
+    `round trip ${roundTripMs} ms`,
+    fullCoverage && 'full coverage required',
+    viaEndpoints && 'one address for each shard',
+  );
   return [setting, ...clients.map(describeClient), ...faults.map(describeFault)].join('\n');
 }
 

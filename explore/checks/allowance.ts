@@ -6,7 +6,8 @@ export interface Allowance {
   readonly callMs: number;
   /** To be back at work once a trouble has ended. */
   readonly recoveryMs: number;
-  /** To stop serving from memory a value that has changed. */
+  /** To stop serving from memory a value that has changed: if told of it, and if its node has fallen silent. */
+  readonly invalidationMs: number;
   readonly staleMs: number;
   /** To settle a call after its deadline or its signal. */
   readonly lateMs: number;
@@ -16,6 +17,7 @@ export function allowanceFor({ roundTripMs }: Pick<Plan, 'roundTripMs'>): Allowa
   return {
     callMs: 1200 + 8 * roundTripMs,
     recoveryMs: 2500 + 8 * roundTripMs,
+    invalidationMs: 500 + 2 * roundTripMs,
     staleMs: 1200 + 4 * roundTripMs,
     lateMs: 400,
   };

@@ -1,11 +1,12 @@
 // Every error, and every connection that was given up, needs a cause.
 import type { Breach, Call, Span } from '../history';
-import { TAGS } from '../keys';
 import { breachBy } from './breach';
 import { anyTouches, around, widen } from './spans';
 import { ofKind, type Timeline } from './timeline';
 
-const DIALS = { most: 25, withinMs: 2000 };
+/** A cached read joins an earlier miss that has this much of its time left, and ends with it. */
+const SHARED_MISS = 0.95;
+const DIALS = { inCalm: 30, inTrouble: 80, withinMs: 2000 };
 
 /** A reply over the server's limit ends the shared connection that it is first asked for on, and no other. */
 function hangUpsOf(timeline: Timeline, client: string): Span[] {
@@ -21,13 +22,10 @@ function hangUpsOf(timeline: Timeline, client: string): Span[] {
 
 function hasCause(timeline: Timeline, call: Call): boolean {
   const { error, start, end = start, timeoutMs, client } = call;
-  const span = timeline.spanOf(call);
+  const span = timeline.withStalls(client, timeline.spanOf(call));
   const recently = widen(span, timeline.allowance.recoveryMs, 0);
   const ofNodes = timeline.nodesFor(call).flatMap((node) => timeline.troublesOn(node));
-  const breaks = [
-    ...timeline.nodesFor(call).flatMap((node) => timeline.breaksOf(node)),
-    ...hangUpsOf(timeline, client),
-  ];
+  const breaks = [...timeline.breaksFor(call), ...hangUpsOf(timeline, client)];
   const isOverloaded = anyTouches(ofKind(ofNodes, 'congested'), recently);
   // The server ends a blocked command's wait when asked, and says whether it had handed over an item.
   const isNeedlessDoubt =
@@ -37,7 +35,7 @@ function hasCause(timeline: Timeline, call: Call): boolean {
 
   switch (error?.code) {
     case 'TIMEOUT':
-      return end - start >= timeoutMs - 2 || isOverloaded;
+      return end - start >= timeoutMs * (call.source === 'cache' ? SHARED_MISS : 1) - 2 || isOverloaded;
     case 'ABORTED':
       return call.abortedAt !== undefined && !isNeedlessDoubt;
     case 'CLOSED':
@@ -75,34 +73,33 @@ export function* checkConnections(timeline: Timeline): Iterable<Breach> {
     const changes = ofKind(timeline.troublesOn(node), 'isolated', 'failover').map((it) =>
       widen(it, 0, recoveryMs),
     );
-    const stall = timeline
-      .stallsOf(client)
-      .find((it) => anyTouches([it], around(at, timeline.allowance.lateMs)));
     const causes = [...timeline.breaksOf(node), ...changes, ...hangUpsOf(timeline, client)];
-    if (!anyTouches(causes, { from: Math.min(at, stall?.from ?? at), until: at }))
+    if (!anyTouches(causes, timeline.withStalls(client, around(at, 0))))
       yield { promise: 10, check: 'a healthy connection was closed', at, detail: `${client}: ${reason}` };
   }
 }
 
-/** While nothing is wrong, a client uses the connections that it has. */
+/** A client uses the connections that it has, and paces its dials when it loses them. */
 export function* checkDials(timeline: Timeline): Iterable<Breach> {
-  const { plan, calls } = timeline.history;
-  const { recoveryMs } = timeline.allowance;
-  const troubles = [...timeline.troubles, ...TAGS.flatMap((tag) => timeline.troublesOf(tag))];
+  const { plan, calls, shards } = timeline.history;
+  const { recoveryMs, callMs } = timeline.allowance;
   for (const { id } of plan.clients) {
-    const dials = timeline.eventsOf('dial', id);
+    const dials = timeline.eventsOf('dial', id).map(({ at }) => at);
     const own = calls.filter(
       ({ client, work }) => client === id && (work === 'huge reply' || work === 'close'),
     );
-    const causes = [...troubles, ...own.map((call) => timeline.spanOf(call))].map((it) =>
-      widen(it, 0, recoveryMs),
-    );
-    const storm = dials.find(({ at }, i) => {
-      const until = dials[i + DIALS.most]?.at ?? Infinity;
-      const isStarting = at - (dials[0]?.at ?? 0) < timeline.allowance.callMs / 2;
-      return until - at < DIALS.withinMs && !isStarting && !anyTouches(causes, { from: at, until });
+    const causes = [
+      ...shards.flat().flatMap((node) => timeline.breaksOf(node)),
+      ...[
+        ...ofKind(timeline.troubles, 'isolated', 'failover'),
+        ...own.map((call) => timeline.spanOf(call)),
+      ].map((span) => widen(span, 0, recoveryMs)),
+      around(dials[0] ?? 0, callMs),
+    ];
+    const at = dials.find((from, i) => {
+      const most = anyTouches(causes, around(from, 0, DIALS.withinMs)) ? DIALS.inTrouble : DIALS.inCalm;
+      return (dials[i + most] ?? Infinity) - from < DIALS.withinMs;
     });
-    const detail = `${id} dialled over ${DIALS.most} times in ${DIALS.withinMs} ms`;
-    if (storm) yield { promise: 10, check: 'a storm of dials', at: storm.at, detail };
+    if (at !== undefined) yield { promise: 10, check: 'a storm of dials', at, detail: `by ${id}` };
   }
 }

@@ -2,11 +2,12 @@ import type { Breach, History } from '../history';
 import type { Check } from './breach';
 import { checkConnections, checkDials, checkErrors } from './errors';
 import { checkMessages } from './messages';
+import { checkOrder } from './order';
 import { checkMemory, checkNuisances } from './process';
 import { checkReads, checkReplies, checkSlowReads } from './reads';
 import { Timeline } from './timeline';
 import { checkDeadlines, checkOverload, checkService } from './waiting';
-import { checkLogs, checkOrder, checkOutcomes, checkQueues } from './writes';
+import { checkLogs, checkOutcomes, checkQueues } from './writes';
 
 /** The gravest come first. */
 const CHECKS: Check[] = [

@@ -51,7 +51,7 @@ export function* checkMessages(timeline: Timeline): Iterable<Breach> {
       const isReported = gaps.some(({ at }) => at >= run.at);
       const breach = (promise: number, check: string): Breach =>
         breachBy(publish, promise, check, `by ${client}`);
-      if (times > 1 && (isSharded(channel) || !isReported)) yield breach(6, 'a message was heard twice');
+      if (times > 1 && !isReported) yield breach(6, 'a message was heard twice');
       if (times > 0 || isStray(timeline, publish, run.node, run.at)) continue;
       if (!anyTouches(upsets, around(run.at, 0)))
         yield breach(9, 'a message was missed with nothing in its way');

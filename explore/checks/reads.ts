@@ -1,9 +1,9 @@
 import type { Breach, Call } from '../history';
 import { tagOf } from '../keys';
 import { breachBy, hasResolved } from './breach';
+import { becameAvailable } from './order';
 import { anyTouches, around } from './spans';
 import { ofKind, type Timeline } from './timeline';
-import { becameAvailable } from './writes';
 
 /** Clocks are read in whole milliseconds. */
 const CLOCK_MS = 2;
@@ -46,7 +46,10 @@ function* checkFreshness(timeline: Timeline, read: Call, missed: Call[]): Iterab
   const { client, source, start, key = '' } = read;
   const span = timeline.spanOf(read);
   const isCached = source === 'cache' && read.keys === undefined;
-  const since = start - (isCached ? timeline.allowance.staleMs : CLOCK_MS);
+  const { staleMs, invalidationMs } = timeline.allowance;
+  const upsets = [...timeline.troublesOf(tagOf(key)), ...timeline.breaksFor(read)];
+  const cachedMs = anyTouches(upsets, around(start, staleMs, 0)) ? staleMs : invalidationMs;
+  const since = start - (isCached ? cachedMs : CLOCK_MS);
   const ranAt = ({ token }: Call): number => timeline.runsOf(token).at(-1)?.at ?? Infinity;
   const isOwn = (write: Call): boolean =>
     write.client === client &&

@@ -25,13 +25,17 @@ export const touching = <Found extends Span>(spans: Found[], span: Span): Found[
 export const anyTouches = (spans: Span[], span: Span): boolean =>
   spans.some((other) => overlaps(other, span));
 
-/** The length of the longest part of `span` that none of `covers` touches. */
-export function longestGap(span: Span, covers: Span[]): number {
-  let longest = 0;
+export const lengthOf = ({ from, until }: Span): number => until - from;
+
+/** The longest part of `span` that none of `covers` touches. */
+export function longestGap(span: Span, covers: Span[]): Span {
+  let longest = around(span.from, 0);
   let reached = span.from;
-  for (const { from, until } of touching(covers, span).sort((a, b) => a.from - b.from)) {
-    longest = Math.max(longest, from - reached);
+  for (const { from, until } of [...touching(covers, span), around(span.until, 0)].sort(
+    (a, b) => a.from - b.from,
+  )) {
+    if (from - reached > lengthOf(longest)) longest = { from: reached, until: from };
     reached = Math.max(reached, until);
   }
-  return Math.max(longest, span.until - reached);
+  return longest;
 }

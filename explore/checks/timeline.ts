@@ -2,7 +2,7 @@
 import type { Call, ClientEvent, Execution, History, Span, Trouble, TroubleKind } from '../history';
 import { FIRST_TOKEN, keysOf, logsOf, TAGS, tagOf } from '../keys';
 import { type Allowance, allowanceFor } from './allowance';
-import { anyTouches, around, clip, overlaps, touching, widen } from './spans';
+import { anyTouches, around, clip, lengthOf, overlaps, touching, widen } from './spans';
 
 /** These end connections, or justify a client in ending them. A slow or busy node does not. */
 const BREAKING: TroubleKind[] = ['killed', 'frozen', 'unreachable', 'cut', 'silenced', 'replaced', 'starved'];
@@ -59,6 +59,15 @@ export class Timeline {
     return this.eventsOf('stall', client).map(({ from, at }) => ({ from, until: at }));
   }
 
+  /** The span, with the stalls that border on it: a client learns only afterwards of what happened in those. */
+  withStalls(client: string, span: Span): Span {
+    const spans = [span, ...touching(this.stallsOf(client), widen(span, this.allowance.lateMs))];
+    return {
+      from: Math.min(...spans.map(({ from }) => from)),
+      until: Math.max(...spans.map(({ until }) => until)),
+    };
+  }
+
   /** What befell the tag's slot, and each node while it was the slot's primary. */
   troublesOf(tag: string): Trouble[] {
     return this.byTag.get(tag) ?? [];
@@ -91,14 +100,25 @@ export class Timeline {
   /** The times at which a client may find that a connection to the node is lost. */
   breaksOf(node: string): Span[] {
     // A connection that went silent is found out only when it is next used.
-    return ofKind(this.troublesOn(node), ...BREAKING).map((trouble) =>
-      widen(trouble, LAG_MS, trouble.kind === 'silenced' ? Infinity : this.allowance.recoveryMs),
-    );
+    const isBrief = (it: Trouble): boolean => it.kind === 'starved' && lengthOf(it) < LAG_MS;
+    return ofKind(this.troublesOn(node), ...BREAKING)
+      .filter((trouble) => !isBrief(trouble))
+      .map((trouble) =>
+        widen(trouble, LAG_MS, trouble.kind === 'silenced' ? Infinity : this.allowance.recoveryMs),
+      );
+  }
+
+  breaksFor(call: Call): Span[] {
+    return this.nodesFor(call).flatMap((node) => this.breaksOf(node));
   }
 
   /** The nodes that a call may have been sent to. */
   nodesFor(call: Call): string[] {
-    const recently = widen(this.spanOf(call), STALE_MAP_MS + this.allowance.recoveryMs, LAG_MS);
+    const recently = widen(
+      this.withStalls(call.client, this.spanOf(call)),
+      STALE_MAP_MS + this.allowance.recoveryMs,
+      LAG_MS,
+    );
     const isEverywhere = call.needs?.some((need) => need.endsWith('primary'));
     const tags = isEverywhere ? TAGS : keysWaitedFor(call).map(tagOf);
     const ofTags = <Item extends Span & { tag?: string }>(items: Item[]): Item[] =>
@@ -183,7 +203,11 @@ export class Timeline {
 function replacements({ tenures, troubles, shards }: History): Trouble[] {
   return tenures.flatMap(({ tag, node, until }) => {
     const heir = tenures.find((next) => next.tag === tag && next.from >= until)?.node ?? '';
-    const moment = around(until, LAG_MS, 0);
+    // An heir that is slow to answer tells the observer late.
+    const silences = touching(ofKind(troubles, 'slow'), around(until, LAG_MS, 0)).filter(({ nodes }) =>
+      nodes.includes(heir),
+    );
+    const moment = { from: Math.min(until - LAG_MS, ...silences.map(({ from }) => from)), until };
     const own = troubles.filter(({ nodes }) => nodes.includes(node));
     const isPlanned =
       anyTouches(ofKind(own, 'failover'), moment) &&

@@ -3,14 +3,15 @@ import type { Breach, Call, Span } from '../history';
 import { BLOB_BYTES, tagOf } from '../keys';
 import { THIN_LINK } from '../plan';
 import { breachBy, hasResolved } from './breach';
-import { anyTouches, longestGap, touching, widen } from './spans';
+import { anyTouches, around, lengthOf, longestGap, overlaps, widen } from './spans';
 import { keysWaitedFor, ofKind, type Timeline } from './timeline';
 
 /** How long a client may wait for the answer to an unblock, or for a reply that is arriving after a stall. */
 const GRACE_MS = 1000;
 /** The goal is half. Other clients share the link. */
 const LEAST_SHARE = 0.35;
-const SHORTEST_BURST_MS = 2500;
+/** A client has this long to find that it is overloaded, and is then judged over at least as long. */
+const SETTLING_MS = 1400;
 
 /** A block of 0 is for ever. */
 const blockOf = ({ blockMs }: Call): number => (blockMs === 0 ? Infinity : (blockMs ?? 0));
@@ -18,7 +19,8 @@ const blockOf = ({ blockMs }: Call): number => (blockMs === 0 ? Infinity : (bloc
 export function* checkDeadlines(timeline: Timeline): Iterable<Breach> {
   const { lateMs } = timeline.allowance;
   for (const call of timeline.history.calls) {
-    const { start, timeoutMs, abortedAt = Infinity, blockMs } = call;
+    const { start, end, timeoutMs, abortedAt = Infinity, blockMs } = call;
+    if (end === undefined) yield breachBy(call, 3, 'a call outlasted close()');
     const due = Math.min(start + timeoutMs + blockOf(call), abortedAt);
     const overdue = { from: due, until: timeline.spanOf(call).until };
     const allowedMs =
@@ -28,7 +30,7 @@ export function* checkDeadlines(timeline: Timeline): Iterable<Breach> {
     const stalls = timeline
       .stallsOf(call.client)
       .map((it) => widen(it, 0, Math.min(GRACE_MS, it.until - it.from)));
-    if (longestGap(overdue, stalls) > allowedMs)
+    if (lengthOf(longestGap(overdue, stalls)) > allowedMs)
       yield breachBy(call, 3, 'a call outlasted its deadline', `due after ${due - start} ms`);
   }
 }
@@ -61,10 +63,10 @@ export function* checkService(timeline: Timeline): Iterable<Breach> {
     const obstacles = timeline
       .obstaclesTo(call)
       .filter(({ kind }) => kind !== 'congested' || call.work !== 'upload');
-    const breaks = timeline.nodesFor(call).flatMap((node) => timeline.breaksOf(node));
+    const breaks = timeline.breaksFor(call);
     const isBystander = !anyTouches([...obstacles, ...breaks], widen(span, recoveryMs, 0));
     const excuses = [...obstacles, ...timeline.stallsOf(call.client), ...queueingOf(timeline, call)];
-    const idleMs = longestGap(span, excuses) - blockOf(call);
+    const idleMs = lengthOf(longestGap(span, excuses)) - blockOf(call);
     const detail = `${idleMs} ms with nothing in its way`;
     if (isBystander && idleMs > callMs)
       yield breachBy(call, 6, 'a call to a healthy shard was held up', detail);
@@ -73,35 +75,28 @@ export function* checkService(timeline: Timeline): Iterable<Breach> {
   }
 }
 
-/** In the second half of a burst that nothing else disturbs, a good part of what the link carries is served. */
+/** While nothing else disturbs a burst, a good part of what the link carries is served. */
 export function* checkOverload(timeline: Timeline): Iterable<Breach> {
-  const congestions = ofKind(timeline.troubles, 'congested');
-  for (const burst of congestions.filter(({ from, until }) => until - from >= SHORTEST_BURST_MS)) {
-    const calls = timeline.history.calls.filter(
-      ({ work, start, key = '' }) =>
-        work === 'burst' &&
-        start >= (burst.from + burst.until) / 2 &&
-        start <= burst.until &&
-        anyTouches(ofKind(timeline.troublesOf(tagOf(key)), 'congested'), burst),
-    );
-    const [first] = calls;
-    if (!first || touching(congestions, widen(burst, timeline.allowance.recoveryMs, 0)).length > 1) continue;
+  const { calls, plan } = timeline.history;
+  for (const burst of ofKind(timeline.troubles, 'congested')) {
+    const offered = calls.filter(({ work, start }) => work === 'burst' && overlaps(burst, around(start, 0)));
+    const [first] = offered;
+    if (!first) continue;
     const others = [
       ...timeline.troublesOf(tagOf(first.key ?? '')).filter(({ kind }) => kind !== 'congested'),
-      ...timeline.nodesFor(first).flatMap((node) => timeline.breaksOf(node)),
+      ...timeline.breaksFor(first),
       ...timeline.stallsOf(first.client),
-      ...timeline.history.calls
+      ...calls
         .filter(({ work }) => work === 'huge reply' || work === 'close')
         .map((it) => timeline.spanOf(it)),
-    ];
-    const carried = (((burst.until - burst.from) / 2000) * THIN_LINK.downloadBytesPerSecond) / BLOB_BYTES;
-    const served = calls.filter(hasResolved).length;
-    if (served < LEAST_SHARE * carried && !anyTouches(others, widen(burst, timeline.allowance.callMs)))
-      yield breachBy(
-        first,
-        7,
-        'overload starved the callers',
-        `${served} served of the ${Math.round(carried)} that fit`,
-      );
+      around(first.start, 0),
+    ].map((span) => widen(span, first.timeoutMs, SETTLING_MS + 4 * plan.roundTripMs));
+    const calm = longestGap({ from: first.start, until: (offered.at(-1) as Call).start }, others);
+    const carried = Math.round(((lengthOf(calm) / 1000) * THIN_LINK.downloadBytesPerSecond) / BLOB_BYTES);
+    const served = offered.filter(
+      (call) => hasResolved(call) && overlaps(calm, around(call.start, 0)),
+    ).length;
+    if (lengthOf(calm) >= SETTLING_MS && served < LEAST_SHARE * carried)
+      yield breachBy(first, 7, 'overload starved the callers', `${served} served of the ${carried} that fit`);
   }
 }

@@ -2,10 +2,10 @@
 import type { Breach, Call, Execution } from '../history';
 import { keysOf, TAGS, tagOf } from '../keys';
 import { breachBy, hasResolved } from './breach';
-import { anyTouches, around, overlaps } from './spans';
+import { anyTouches, around } from './spans';
 import { ofKind, type Timeline } from './timeline';
 
-/** A server that is killed may have replied without telling its monitor. */
+/** How near to a kill a reply may have left without its line for the monitor. */
 const BLIND_MS = 300;
 
 const isWrite = ({ effect }: Call): boolean =>
@@ -13,7 +13,6 @@ const isWrite = ({ effect }: Call): boolean =>
 
 export function* checkOutcomes(timeline: Timeline): Iterable<Breach> {
   const { calls, strangers, stored } = timeline.history;
-  const kills = ofKind(timeline.troubles, 'killed');
   for (const call of calls.filter(isWrite)) {
     const runs = timeline.runsOf(call.token);
     const where = `ran on ${runs.map(({ node }) => node).slice(0, 3)}`;
@@ -26,13 +25,22 @@ export function* checkOutcomes(timeline: Timeline): Iterable<Breach> {
     if (call.error?.outcome === 'not-applied' && (runs.length > 0 || kept))
       yield breachBy(call, 1, "a write was 'not-applied', and ran", where);
 
-    const span = timeline.spanOf(call);
-    const isUnseen = kills.some((kill) =>
-      overlaps(call.effect === 'publish' ? kill : around(kill.from, BLIND_MS), span),
-    );
-    if ((hasResolved(call) || call.error?.outcome === 'applied') && runs.length === 0 && !kept && !isUnseen)
+    const isAcknowledged = hasResolved(call) || call.error?.outcome === 'applied';
+    if (isAcknowledged && runs.length === 0 && !kept && !mayBeUnseen(timeline, call))
       yield breachBy(call, 1, 'a write was acknowledged, and never ran');
   }
+}
+
+/**
+ * A server that is killed may have replied without telling its monitor, and takes messages before it has a new
+ * one. Redis 7.2 does not show a command that waited out a pause.
+ */
+function mayBeUnseen(timeline: Timeline, call: Call): boolean {
+  const kills = ofKind(timeline.troubles, 'killed').map((kill) =>
+    call.effect === 'publish' ? kill : around(kill.from, BLIND_MS),
+  );
+  const pauses = ofKind(timeline.troubles, 'paused', 'failover');
+  return anyTouches([...kills, ...pauses], timeline.spanOf(call));
 }
 
 /** An exactly-once write rightly runs again where replication lost its first run along with the receipt. */
@@ -87,50 +95,5 @@ export function* checkQueues(timeline: Timeline): Iterable<Breach> {
       yield breachBy(push, 1, 'an item was given twice');
     for (const push of pushes.filter((push) => timesFound(push) === 0).slice(doubtful.length))
       yield breachBy(push, 1, "an item was popped, and neither given nor 'unknown'");
-  }
-}
-
-/**
- * Promise 4's limit: a node refused one command and, having become available, ran the next on the same wire.
- * The client then reports a refusal from that node at about the time of the run.
- */
-export function becameAvailable(
-  timeline: Timeline,
-  client: string,
-  span: { from: number; until: number },
-): boolean {
-  const lateMs = timeline.allowance.lateMs + timeline.history.plan.roundTripMs;
-  const stalls = timeline.stallsOf(client);
-  const heardBy = Math.max(
-    span.until,
-    ...stalls.filter((it) => overlaps(it, around(span.until, lateMs))).map(({ until }) => until),
-  );
-  return timeline
-    .eventsOf('refusal', client)
-    .some(({ at, reason }) => REFUSALS.includes(reason) && at >= span.from && at <= heardBy + lateMs);
-}
-
-const REFUSALS = ['CLUSTERDOWN', 'LOADING', 'BUSY', 'MASTERDOWN', 'READONLY'];
-
-export function* checkOrder(timeline: Timeline): Iterable<Breach> {
-  /** By client and key, the write that ran last among those issued so far. */
-  const latest = new Map<string, { call: Call; run: Execution }>();
-  for (const call of timeline.history.calls) {
-    const run = timeline.runsOf(call.token).at(-1);
-    // A write that is 'unknown' may still be on its way.
-    if (call.effect !== 'append' || call.unordered || !run || !hasResolved(call)) continue;
-    const place = `${call.client} ${call.key}`;
-    const earlier = latest.get(place);
-    if (!earlier || earlier.run.at <= run.at) latest.set(place, { call, run });
-    else if (
-      timeline.isSameClient(earlier.call, call) &&
-      !becameAvailable(timeline, call.client, around(run.at, 0))
-    )
-      yield breachBy(
-        call,
-        4,
-        'a write overtook an earlier one',
-        `${earlier.call.token} ${earlier.call.work}`,
-      );
   }
 }

@@ -24,8 +24,6 @@ export interface TurnOptions extends Partial<Pick<Terms, 'timeoutMs' | 'source' 
 /** One client, and the paced callers that use it. */
 export class Caller {
   readonly random: Random;
-  /** Runs just after a call's signal has fired. */
-  onAbort = (): void => {};
   private readonly ways: Ways;
   private readonly working = new Map<string, number>();
   private pacer: NodeJS.Timeout | undefined;
@@ -88,6 +86,7 @@ export class Caller {
     return {
       ...{ random, terms, isRedis6 },
       redis: client.redis.with(view),
+      signal: view.signal,
       keys: keysOf(tag),
       anyKeys: () => keysOf(random.pick(plan.tags)),
       call: (intent, make) => this.recorder.call({ work, ...intent }, terms, make),
@@ -120,7 +119,11 @@ export class Caller {
   private open(seeds: string[]): void {
     const { recorder, ways, assignment } = this;
     const pool = { ...POOL, max: ways.poolSize ?? POOL.max };
-    const redis = new this.Client<false, false>(seeds, { pool, cacheLimits: CACHE_LIMITS });
+    const redis = new this.Client<false, false>(seeds, {
+      pool,
+      cacheLimits: CACHE_LIMITS,
+      mapAddress: (address) => assignment.endpoints[address.port] ?? address,
+    });
     // A build from before `health` refuses `failFast` too.
     this.client = { redis, failsFast: assignment.plan.failFast && 'health' in redis };
     redis.on('nodeDown', ({ node, error }) =>
@@ -138,7 +141,6 @@ export class Caller {
     setTimeout(() => {
       terms.abortedAt = now();
       controller.abort();
-      this.onAbort();
     }, afterMs);
     return controller.signal;
   }

@@ -11,7 +11,15 @@ export interface Ways extends Pick<Terms, 'source' | 'exactlyOnce'> {
 }
 
 const READS = { read: 8, constant: 2, hash: 1, mget: 1, 'read pair': 4 };
-const WRITES = { append: 4, sequence: 3, pipeline: 2, transaction: 2, 'write pair': 1, push: 1 };
+const WRITES = {
+  append: 4,
+  sequence: 3,
+  pipeline: 2,
+  transaction: 1,
+  'transaction that deletes': 2,
+  'write pair': 1,
+  push: 1,
+};
 const SCRIPTS = {
   script: 3,
   'script that deletes': 3,

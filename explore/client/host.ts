@@ -12,11 +12,11 @@ const LONG_TURN_MS = 1000;
 const COLLECTIONS = 20;
 
 const cpuMs = (): number => process.cpuUsage().user / 1000;
-let cpuAtLastBeat = cpuMs();
 
+/** A loop that holds the event loop as a busy one does, and leaves the core to the servers. */
 export function spin(ms: number): void {
-  for (const end = now() + ms; now() < end; );
-  cpuAtLastBeat = cpuMs();
+  const cell = new Int32Array(new SharedArrayBuffer(4));
+  for (const end = now() + ms; now() < end; ) Atomics.wait(cell, 0, 0, 1);
 }
 
 export const HOSTS: Record<ClientPlan['host'], () => void> = {
@@ -45,6 +45,7 @@ export function watchProcess(recorder: Recorder): NodeJS.Timeout {
       return Reflect.apply(connect, socket, args);
     },
   });
+  let cpuAtLastBeat = cpuMs();
   return startHeartbeat((from) => {
     if (from) recorder.note({ type: 'stall', from });
     // Time on the CPU, unlike time on the clock, does not grow when the machine is loaded.

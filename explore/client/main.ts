@@ -38,6 +38,7 @@ async function carryOut(order: Order): Promise<unknown> {
   }
 }
 
+process.on('beforeExit', () => recorder.flush());
 process.on('disconnect', () => process.exit());
 process.on('message', async ({ number, order }: { number: number; order: Order }) => {
   await carryOut(order);

@@ -1,4 +1,5 @@
 // What a client does out of the ordinary, when the schedule says so.
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../history';
 import { BLOB_BYTES, SLOW_SCRIPT } from '../keys';
@@ -6,9 +7,10 @@ import { type Fault, THIN_LINK } from '../plan';
 import type { Caller } from './caller';
 import { spin } from './host';
 import type { Surge } from './terms';
-import { expectReply } from './turn';
+import { expectReply, type Turn } from './turn';
 import { pop, replicate, WORKS, watch } from './works';
 
+const STEPS_AT_ONCE = 10;
 const CROWD = 24;
 const THINK_MS = 200;
 const OVERLOAD = 5;
@@ -24,22 +26,28 @@ async function repeatFor(ms: number, work: () => Promise<unknown>): Promise<void
   for (const end = now() + ms; now() < end; ) await work();
 }
 
+function steps(caller: Caller): void {
+  for (let i = 0; i < STEPS_AT_ONCE; i++) caller.step();
+}
+
+/** A pop that no item will ever end. */
+const block = (turn: Turn): Promise<void> => pop(turn, turn.keys.scratch, 0);
+
 export const SURGES: Record<Surge, (caller: Caller, fault: Fault) => Promise<unknown>> = {
-  /** The event loop is blocked at an awkward moment: with calls on the wire, one of them just aborted. */
+  /** The event loop is blocked just after an abort, and calls follow before it has read anything. */
   async spin(caller, { tag, forMs }) {
-    void WORKS.push(caller.turn('push', tag));
-    void pop(caller.turn('pop', tag, { abortAfterMs: 0 }));
-    await new Promise<void>((resolve) => {
-      caller.onAbort = resolve;
-    });
+    const abortAfterMs = 100 + 3 * caller.assignment.roundTripMs;
+    const turn = caller.turn('pop', tag, { abortAfterMs });
+    void block(turn);
+    await once(turn.signal as AbortSignal, 'abort');
     spin(forMs);
-    caller.step();
+    steps(caller);
   },
 
   /** Some of the calls would wait for ever. */
   async reopen(caller, { tag }) {
-    for (let i = 0; i < 3; i++) caller.step();
-    void pop(caller.turn('pop', tag), 0);
+    steps(caller);
+    void block(caller.turn('pop', tag));
     void replicate(caller.turn('wait', tag), 2, 0);
     await caller.reopen();
   },
@@ -52,7 +60,9 @@ export const SURGES: Record<Surge, (caller: Caller, fault: Fault) => Promise<unk
   },
 
   async aborts(caller, { tag, forMs }) {
-    void repeatFor(forMs, () => Promise.all([pop(caller.turn('pop', tag, { abortAfterMs: 10 })), sleep(20)]));
+    void repeatFor(forMs, () =>
+      Promise.all([block(caller.turn('pop', tag, { abortAfterMs: 10 })), sleep(20)]),
+    );
     await sleep(forMs);
   },
 
@@ -84,7 +94,11 @@ export const SURGES: Record<Surge, (caller: Caller, fault: Fault) => Promise<unk
   },
 
   async 'slow read'(caller, { tag, forMs }) {
-    const { redis, keys, call, isRedis6 } = caller.turn('slow read', tag, { ...PATIENT, source: 'replica' });
+    const turn = caller.turn('slow read', tag, { ...PATIENT, source: 'replica' });
+    const { redis, keys, call, isRedis6 } = turn;
+    // This has the client connect to the replica.
+    await WORKS.constant(turn);
+    await sleep(THINK_MS + 3 * caller.assignment.roundTripMs);
     const view = redis.with({ exactlyOnce: false });
     void call({ key: keys.constant, effect: 'echo', needs: ['whole slot'], blockMs: forMs }, async (token) =>
       expectReply(

@@ -1,4 +1,5 @@
 // What the explorer and a client's process say to each other.
+import type { Address } from '../../src/base/address';
 import type { Call, ClientEvent } from '../history';
 import type { ClientFault, ClientPlan, Fault } from '../plan';
 
@@ -10,6 +11,8 @@ export interface Assignment {
   readonly firstSeeds: string[];
   /** For a client that is opened again, by when the first seeds may lead elsewhere. */
   readonly seeds: string[];
+  /** By a node's port, the address to reach it at, if not its own. */
+  readonly endpoints: Record<number, Address>;
   readonly roundTripMs: number;
   /** Redis 6.2 has neither sharded channels nor read-only scripts. */
   readonly isRedis6: boolean;

@@ -11,6 +11,7 @@ export interface Turn {
   readonly keys: Keys;
   readonly random: Random;
   readonly terms: Terms;
+  readonly signal: AbortSignal | undefined;
   readonly isRedis6: boolean;
   /** The keys of any of the client's tags. */
   anyKeys(): Keys;

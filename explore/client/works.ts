@@ -87,7 +87,7 @@ export function watch({ redis, keys, call }: Turn, thinkMs = 0): Promise<void> {
   );
 }
 
-export function pop({ redis, keys: { queue: key }, call }: Turn, blockMs = BLOCK_MS): Promise<void> {
+export function pop({ redis, call }: Turn, key: string, blockMs: number): Promise<void> {
   return call({ key, effect: 'pop', needs: ['whole slot', 'lease'], unordered: true, blockMs }, async () => {
     const popped = await redis.with({ exactlyOnce: false }).blpop(key, blockMs / 1000);
     if (popped !== null) expectReply(popped[0], key);
@@ -165,6 +165,11 @@ export const WORKS = {
     );
   },
 
+  'transaction that deletes': ({ redis, keys: { ring: key }, call }) =>
+    call({ key, needs: ['whole slot'] }, async () =>
+      expectReply(await redis.multi().del(key).rpush(key, 'item').exec(), [1, 1]),
+    ),
+
   script(turn) {
     const key = scriptLog(turn);
     const intent = { key, effect: 'append', needs: ['whole slot'] } satisfies Partial<Intent>;
@@ -201,7 +206,7 @@ export const WORKS = {
 
   push: ({ redis, keys: { queue: key }, call }) =>
     call({ key, effect: 'push' }, (token) => redis.rpush(key, token)),
-  pop: (turn) => pop(turn),
+  pop: (turn) => pop(turn, turn.keys.queue, BLOCK_MS),
   watch: (turn) => watch(turn),
   wait: (turn) => replicate(turn, 1, BLOCK_MS),
 

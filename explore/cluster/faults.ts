@@ -99,9 +99,10 @@ export const SERVER_FAULTS: Record<ServerFault, Inflict> = {
       }),
     ),
 
-  async pause(_, { forMs }, node) {
-    if (await succeeds(node.call('CLIENT', 'PAUSE', forMs, 'WRITE'))) await sleep(forMs);
-  },
+  pause: (stage, { forMs }, node) =>
+    stage.during('paused', [node], () =>
+      succeeds(node.call('CLIENT', 'PAUSE', forMs, 'WRITE').then(() => sleep(forMs))),
+    ),
 
   full: (stage, { forMs }, node) =>
     stage.exclusively('full', () =>
@@ -122,14 +123,14 @@ export const SERVER_FAULTS: Record<ServerFault, Inflict> = {
   // The clients' connections through the seed end, as they would when its server is taken away.
   'reused seed': (stage) =>
     stage.during('cut', stage.cluster.nodes.slice(0, 1), async () => {
-      stage.seed.retarget(strangerOf(stage));
+      stage.behindSeed = strangerOf(stage);
       stage.seed.hangUp();
     }),
 
   'reused address': (stage, { forMs }, node) =>
     kill(stage, node, async () => {
       const isSeed = stage.lastingSeeds.includes(node.address);
-      using _ = isSeed ? undefined : await Forwarder.to(strangerOf(stage), node.port);
+      using _ = isSeed ? undefined : await Forwarder.to(() => strangerOf(stage), node.port);
       await sleep(forMs);
     }),
 };

@@ -7,21 +7,18 @@ export class Forwarder {
   private readonly sockets = new Set<Socket>();
   private readonly listener = createServer({ noDelay: true }, (client) => this.accept(client));
 
-  private constructor(private target: Address) {}
+  private constructor(private readonly target: () => Address) {}
 
-  static async to(target: Address, port = 0): Promise<Forwarder> {
+  /** `target` is asked for each new connection. Open ones stay where they are. */
+  static async to(target: () => Address, port = 0): Promise<Forwarder> {
     const forwarder = new Forwarder(target);
-    await once(forwarder.listener.listen(port, target.host), 'listening');
+    await once(forwarder.listener.listen(port, target().host), 'listening');
     return forwarder;
   }
 
-  get address(): string {
-    return `${this.target.host}:${(this.listener.address() as AddressInfo).port}`;
-  }
-
-  /** Open connections stay where they are. */
-  retarget(target: Address): void {
-    this.target = target;
+  get address(): Address {
+    const { address: host, port } = this.listener.address() as AddressInfo;
+    return { host, port };
   }
 
   hangUp(): void {
@@ -34,7 +31,8 @@ export class Forwarder {
   }
 
   private accept(client: Socket): void {
-    const server = connect({ host: this.target.host, port: this.target.port, noDelay: true });
+    const { host, port } = this.target();
+    const server = connect({ host, port, noDelay: true });
     client.pipe(server).pipe(client);
     client.on('close', () => server.destroy());
     server.on('close', () => client.end());

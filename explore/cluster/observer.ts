@@ -110,7 +110,10 @@ export class Observer {
 
   private agrees(node: string, tag: string): boolean {
     const owner = this.servers.get(this.ownerOf(tag) ?? '');
-    return this.reports.get(node)?.nodeList.ownerOf(keySlot(tag))?.id === owner?.id;
+    const nodeList = this.reports.get(node)?.nodeList;
+    const slot = keySlot(tag);
+    // A node that is importing a slot takes no notice of who else claims it.
+    return nodeList?.ownerOf(slot)?.id === owner?.id || nodeList?.self.importing.has(slot) === true;
   }
 
   /** Adds a trouble, or lengthens the one that it goes on from. */

@@ -33,6 +33,9 @@ export class Stage {
   observer!: Observer;
   /** The only seed of the clients that start warm. */
   seed!: Forwarder;
+  behindSeed!: TestNode;
+  /** By each node's port, its shard's one address, if the plan has those. */
+  readonly endpoints = new Map<number, Forwarder>();
   private readonly ports = new Map<TestNode, number>();
   private readonly monitors = new Map<TestNode, Socket>();
   private readonly taken = new Set<unknown>();
@@ -148,11 +151,11 @@ export class Stage {
 
   async [Symbol.asyncDispose](): Promise<void> {
     this.observer?.stop();
-    this.seed?.[Symbol.dispose]();
+    for (const forwarder of [this.seed, ...this.endpoints.values()]) forwarder?.[Symbol.dispose]();
     await Promise.all([this.cluster.stop(), this.strangers?.stop()]);
   }
 
-  private async prepare({ roundTripMs }: Plan): Promise<void> {
+  private async prepare({ roundTripMs, viaEndpoints }: Plan): Promise<void> {
     const { cluster } = this;
     for (const node of [...cluster.nodes, ...(this.strangers?.nodes ?? [])]) {
       this.ports.set(node, Number(((await node.call('CONFIG', 'GET', 'port')) as string[])[1]));
@@ -162,9 +165,14 @@ export class Stage {
       this.shards.push([primary, ...(await cluster.replicasOf(primary))]);
     await Promise.all(TAGS.map(async (tag) => fill(await cluster.ownerOf(tag), tag)));
     if (roundTripMs > 0) for (const node of cluster.nodes) await cluster.shapeLink(node, { roundTripMs });
-    this.seed = await Forwarder.to(cluster.nodes[0] as TestNode);
+    this.behindSeed = cluster.nodes[0] as TestNode;
+    this.seed = await Forwarder.to(() => this.behindSeed);
     this.observer = new Observer(new Map(cluster.nodes.map((node) => [node.address, this.connect(node)])));
     await this.recover();
+    for (const shard of viaEndpoints ? this.shards : []) {
+      const endpoint = await Forwarder.to(() => this.rolesIn(shard).primary);
+      for (const { port } of shard) this.endpoints.set(port, endpoint);
+    }
   }
 }
 

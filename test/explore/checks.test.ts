@@ -93,6 +93,7 @@ const CASES: [check: string, breach: Tell, excuse?: Tell][] = [
     (it) => it.call(10_000, { effect: 'pop', abortedAt: 10_001, ...failure('ABORTED', 'unknown') }),
     killed,
   ],
+  ['a call outlasted close()', (it) => it.call(59_900, { end: undefined })],
   [
     'a call outlasted its deadline',
     (it) => it.call(10_000, { timeoutMs: 100, end: 11_000 }),

@@ -5,7 +5,7 @@ import { play } from '../../explore/play';
 import { compile, type Programs } from '../../explore/programs';
 import { describeBreaches } from '../../explore/report';
 
-const SEEDS = [1, 201];
+const SEEDS = [8, 22];
 
 let programs: Programs;
 beforeAll(async () => {
