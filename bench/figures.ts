@@ -1,6 +1,6 @@
 import { builtInNames, type ClientName, peerNames } from './clients';
 import type { Round } from './driver';
-import { fieldOf } from './workloads';
+import { fieldOf, racerOf, workloadOf } from './workloads';
 
 export interface MeasuredRound extends Round {
   readonly serverCpuUs: number;
@@ -61,21 +61,28 @@ export function ratio({ figures }: Result, of: ClientName, to: ClientName | unde
   return top && bottom && top.perSecond / bottom.perSecond;
 }
 
-/** slotwise's throughput over the best peer's. */
-export const lead = (result: Result): number | undefined => ratio(result, 'slotwise', bestPeer(result));
+/** The figures of the slotwise client that races the peers. */
+export const racerFigures = ({ workload, figures }: Result): Figures | undefined =>
+  figures[racerOf(workload)];
+
+/** Its throughput over the best peer's. */
+export const lead = (result: Result): number | undefined =>
+  ratio(result, racerOf(result.workload), bestPeer(result));
 
 /** The same, but only if every peer was measured: the missing one may have been the best. */
 export function provenLead(result: Result): number | undefined {
+  const { hasBuiltIn } = workloadOf(result.workload);
   const rivals = fieldOf(result.workload).filter(
-    (name) => peerNames.includes(name) && !builtInNames.includes(name),
+    (name) => peerNames.includes(name) && !(hasBuiltIn && builtInNames.includes(name)),
   );
   return rivals.every((name) => result.figures[name]) ? lead(result) : undefined;
 }
 
 /** How many times slotwise's client CPU the thriftiest peer spends. It hardly depends on what limits the rate. */
-export function cpuLead({ figures }: Result): number | undefined {
-  const peers = peerNames.flatMap((name) => figures[name]?.clientCpuUs ?? []);
-  return figures.slotwise && peers.length > 0 ? Math.min(...peers) / figures.slotwise.clientCpuUs : undefined;
+export function cpuLead(result: Result): number | undefined {
+  const ours = racerFigures(result);
+  const peers = peerNames.flatMap((name) => result.figures[name]?.clientCpuUs ?? []);
+  return ours && peers.length > 0 ? Math.min(...peers) / ours.clientCpuUs : undefined;
 }
 
 /** The share of the timed span in which a client was working rather than waiting. */
@@ -85,8 +92,9 @@ export function clientLoad({ figures }: Result, client: ClientName | undefined):
 }
 
 /** The share of their one core that the servers used under slotwise. */
-export function serverLoad({ figures: { slotwise }, pinned }: Result): number | undefined {
-  return slotwise && pinned ? (slotwise.perSecond * slotwise.serverCpuUs) / 1e6 : undefined;
+export function serverLoad(result: Result): number | undefined {
+  const ours = racerFigures(result);
+  return ours && result.pinned ? (ours.perSecond * ours.serverCpuUs) / 1e6 : undefined;
 }
 
 /** From this share of their core, the servers or a client are taken to be the limit. */

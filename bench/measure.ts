@@ -6,7 +6,7 @@ import { type MeasuredRound, type Result, summarise } from './figures';
 import { readTotals, type Servers, seed } from './servers';
 import type { Task } from './tasks/task';
 import { programPaths, WorkerProcess } from './worker-process';
-import { fieldOf, widthNames, workloadOf } from './workloads';
+import { fieldOf, racerOf, widthNames, workloadOf } from './workloads';
 
 export interface Plan {
   readonly clients: ClientName[];
@@ -77,9 +77,9 @@ export async function measure(
   }
 
   async function timedRound({ client, worker, rounds }: Entrant): Promise<void> {
-    const before = await readTotals(cluster, task.countedCommand);
+    const before = await readTotals(cluster, task.countedCommands);
     const round = await worker.round({ durationMs });
-    const after = await readTotals(cluster, task.countedCommand);
+    const after = await readTotals(cluster, task.countedCommands);
     // An 'OK' alone does not show that a write happened, nor a right value that it came from a server.
     // Keys that are migrated count as read and written, so a reshard leaves only the replies to go by.
     if (task.keysPerOperation !== undefined && !servers?.resharding) {
@@ -123,10 +123,10 @@ export async function measure(
     }
 
     // The profile gets a round of its own, which keeps the profiler's cost out of the figures.
-    const slotwise = entrants.find(({ client }) => client === 'slotwise');
-    if (plan.profile && slotwise) {
+    const racer = entrants.find(({ client }) => client === racerOf(workload));
+    if (plan.profile && racer) {
       const request = { durationMs: plan.rounds * durationMs, profilePath: profilePath(workload) };
-      await turn(slotwise, () => slotwise.worker.round(request));
+      await turn(racer, () => racer.worker.round(request));
     }
   }
 

@@ -10,10 +10,12 @@ import type { Trial } from './faults/trial';
 import type { Result } from './figures';
 import { HELP, readFlags } from './flags';
 import { drawChart } from './report/chart';
+import { formatOnceForReadme, mainOnceNames } from './report/once';
 import { resultsOf, sections } from './report/summary';
 import { fieldOf, headlineNames, widthNames } from './workloads';
 
 const PAGE = 'docs/benchmarks.md';
+const README = 'README.md';
 const CHART = 'docs/headline.svg';
 
 const usage = `Usage: npx tsx bench/refresh-docs.ts FILE...
@@ -31,9 +33,11 @@ const { runs } = readFlags(usage, (args) => {
 
 const inRoot = (path: string): URL => new URL(`../${path}`, import.meta.url);
 
+const readPage = (path: string): string => readFileSync(inRoot(path), 'utf8');
+const placeOf = (name: string): RegExp => new RegExp(`(?<=<!-- ${name} -->).*(?=<!-- /${name} -->)`, 's');
+
 function rewrite(path: string, name: string, content: string): void {
-  const page = readFileSync(inRoot(path), 'utf8');
-  const place = new RegExp(`(?<=<!-- ${name} -->).*(?=<!-- /${name} -->)`, 's');
+  const [page, place] = [readPage(path), placeOf(name)];
   if (!place.test(page)) throw new Error(`${path} has no <!-- ${name} --> section`);
   // Without its padding, a changed figure changes only its own line.
   const unpadded = content.replace(/ +/g, ' ').replace(/-{3,}/g, '---');
@@ -63,13 +67,20 @@ update(CHART, headline.length === headlineNames.length, () =>
   writeFileSync(inRoot(CHART), drawChart(headline)),
 );
 
+if (placeOf('once').test(readPage(README))) {
+  const once = resultsOf(mainOnceNames, results);
+  update(`once in ${README}`, once.length === mainOnceNames.length, () =>
+    rewrite(README, 'once', formatOnceForReadme(once)),
+  );
+}
+
 const allTrials = runs
   .flatMap((run) => run.trials ?? [])
   .filter(({ tallies }) => tallies.length === faultEntrants.length);
 const trials = faultNames.flatMap((name) => allTrials.findLast(({ fault }) => fault === name) ?? []);
 update('faults', trials.length === faultNames.length, () => {
   rewrite(PAGE, 'faults', formatSummary(trials, faultEntrants));
-  rewrite('README.md', 'faults', formatForReadme(trials));
+  rewrite(README, 'faults', formatForReadme(trials));
 });
 
 const overload = runs.findLast((run) => run.overload?.outcomes.length === faultEntrants.length)?.overload;

@@ -1,6 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { cpus } from 'node:os';
-import type { Result } from './figures';
+import { type Result, racerFigures } from './figures';
 import { type Flags, parseFlags, readFlags, usage } from './flags';
 import { measure, profilePath } from './measure';
 import { chooseCores } from './pinning';
@@ -34,7 +34,7 @@ async function run({ workloads: names, plan, json }: Flags): Promise<void> {
       const result = await measure(workload, plan, servers, cores?.client);
       results.push(result);
       console.log(`${formatWorkload(result)}\n`);
-      if (plan.profile && result.figures.slotwise) console.log(`Wrote ${profilePath(workload)}\n`);
+      if (plan.profile && racerFigures(result)) console.log(`Wrote ${profilePath(workload)}\n`);
       // Width goes beyond what some peers can do.
       const failed = widthNames.includes(workload)
         ? result.failures.slotwise

@@ -14,7 +14,7 @@ type Info = Map<string, string>;
 
 export interface ServerTotals {
   readonly cpuUs: number;
-  /** Keys found by reads, plus keys written; or the calls of one command, from scripts too. */
+  /** Keys found by reads, plus keys written; or the calls of the given commands, from scripts too. */
   readonly keys: number;
   readonly keysOnReplicas: number;
 }
@@ -38,9 +38,15 @@ function sum(infos: Info[], ...fields: string[]): number {
   return infos.flatMap((info) => fields.map((field) => read(info.get(field)))).reduce((a, b) => a + b, 0);
 }
 
-export async function readTotals({ nodes }: TestCluster, command?: string): Promise<ServerTotals> {
+export async function readTotals(
+  { nodes }: TestCluster,
+  commands?: readonly string[],
+): Promise<ServerTotals> {
   const infos = await readInfo(nodes);
-  const counters = command ? [`cmdstat_${command}`] : ['keyspace_hits', 'rdb_changes_since_last_save'];
+  const counters = commands?.map((name) => `cmdstat_${name}`) ?? [
+    'keyspace_hits',
+    'rdb_changes_since_last_save',
+  ];
   return {
     cpuUs: sum(infos, 'used_cpu_user', 'used_cpu_sys') * 1e6,
     keys: sum(infos, ...counters),

@@ -22,16 +22,18 @@ export interface Target {
 export interface Price {
   readonly of: ClientName;
   readonly over: ClientName;
-  readonly atMost?: number;
+  readonly atMost: number;
 }
 
 export interface Workload {
   readonly title: string;
   /** How many callers run at once. Each awaits one operation before it starts the next. */
   readonly callers: number;
-  /** A workload is a race with a target, or else it finds a price. */
+  /** A workload is a race, with a target or without, unless it finds a price. */
   readonly target?: Target;
   readonly price?: Price;
+  /** Who races the peers, where that is not plain slotwise, which is then measured beside it. */
+  readonly racer?: ClientName;
   /** Set where some peers have a cross-slot method of their own, to be measured beside their fastest way. */
   readonly hasBuiltIn?: boolean;
   /** The peers to race, where they are not the usual ones. */
@@ -111,18 +113,26 @@ const missing = {
   title: 'get that misses',
   price: { of: 'slotwise', over: 'slotwise-uncached', atMost: 1.5 },
   setup: { cacheBytes: 2 ** 20 },
-  task: () => ({ ...get(small()), countedCommand: 'get' }),
+  task: () => ({ ...get(small()), countedCommands: ['get'] }),
 } as const;
 
 const misses = { 'miss-1': { ...missing, callers: 1 }, 'miss-256': { ...missing, callers: 256 } };
 
-const ofOnce = { of: 'slotwise-once', over: 'slotwise' } as const;
+// A ledger is a hash, so its own writes are among none of the counted commands.
+const countedSet = () => ({ ...set(small()), countedCommands: ['set'] });
+/** No two keys of one of these batches share a slot, so every client makes a command of each. */
+const countedMset = () => ({ ...mset(small(), 100), countedCommands: ['set', 'mset'] });
+
+const racer = 'slotwise-once';
 
 // biome-ignore format: one workload on each line
 const once = {
-  'once-set':  { title: 'set with exactlyOnce',  callers: 256, price: ofOnce, task: () => ({ ...set(small()), countedCommand: 'set' }) },
-  'once-incr': { title: 'incr with exactlyOnce', callers: 256, price: ofOnce, task: () => incr(20_000) },
-};
+  'once-set':    { title: 'set',              callers: 256, racer, target: { must: 1.6, goal: 2.5 }, task: countedSet },
+  'once-incr':   { title: 'incr',             callers: 256, racer, target: { must: 2,   goal: 3 },   task: () => incr(20_000) },
+  'once-mset':   { title: 'mset of 100 keys', callers: 8,   racer, target: { must: 1.6, goal: 2.5 }, task: countedMset, peers: builtInNames },
+  'once-set-16': { title: 'set',              callers: 16,  racer, task: countedSet },
+  'once-set-1':  { title: 'set',              callers: 1,   racer, task: countedSet },
+} as const;
 
 const ofAdapter: Price = { of: 'slotwise-ioredis', over: 'slotwise', atMost: 1.25 };
 
@@ -153,6 +163,8 @@ export const groups = new Map(byGroup.map(([name, group]) => [name, Object.keys(
 
 export const headlineNames = Object.keys(headline);
 
+export const onceNames = Object.keys(once);
+
 /** These run only when they are named. */
 export const widthNames = widthGroups.flatMap(([, group]) => Object.keys(group));
 
@@ -162,13 +174,16 @@ export function titleOf(name: string): string {
   return `${title}, ${whole.format(callers)} ${callers === 1 ? 'caller' : 'callers'}`;
 }
 
+export const racerOf = (name: string): ClientName => workloadOf(name).racer ?? 'slotwise';
+
 /** The clients that take part in a workload. */
 export function fieldOf(name: string): ClientName[] {
-  const { price, hasBuiltIn, setup, peers = usualPeers } = workloadOf(name);
+  const { price, racer, hasBuiltIn, setup, peers = usualPeers } = workloadOf(name);
   if (price) return [price.of, price.over];
   const able = [...peers, ...(hasBuiltIn ? builtInNames : [])]
     .filter((peer) => !setup?.keyPrefix || !withoutKeyPrefix.includes(peer))
     .filter((peer) => !setup?.cacheBytes || !withoutCache.includes(peer))
     .filter((peer) => !setup?.channels || peer !== 'ioredis-auto');
+  if (racer) return [racer, 'slotwise', ...able];
   return name in headline ? ['slotwise', 'floor', ...able] : ['slotwise', ...able];
 }

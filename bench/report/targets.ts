@@ -9,6 +9,7 @@ import {
   lead,
   provenLead,
   type Result,
+  racerFigures,
   ratio,
   SATURATED,
   serverLoad,
@@ -45,27 +46,30 @@ function costs(figures: Figures | undefined, baseline?: Figures): Row {
   );
 }
 
-function raceRow(result: Result, target: Target): Row {
+function raceRow(result: Result): Row {
+  const { target, racer, hasBuiltIn, setup } = workloadOf(result.workload);
   // A burst is published before it is timed, so the server's CPU says nothing of what limited the rate.
-  const load: Row = workloadOf(result.workload).setup?.channels
+  const load: Row = setup?.channels
     ? { 'server µs/op': '-', 'client busy': percent(clientLoad(result, 'slotwise')) }
     : { 'servers busy': percent(serverLoad(result)) };
   return {
-    ...costs(result.figures.slotwise),
+    ...costs(racerFigures(result), racer && result.figures.slotwise),
     ...load,
     'best peer': bestPeer(result) ?? '-',
     '÷ best': times(lead(result)),
     'CPU lead': times(cpuLead(result)),
-    '÷ built-in': times(ratio(result, 'slotwise', bestPeer(result, builtInNames))),
-    'must / goal': `${target.must} / ${target.goal ?? '-'}`,
-    reached: reached(result, target),
+    '÷ built-in': hasBuiltIn ? times(ratio(result, 'slotwise', bestPeer(result, builtInNames))) : '-',
+    ...(target && {
+      'must / goal': `${target.must} / ${target.goal ?? '-'}`,
+      reached: reached(result, target),
+    }),
   };
 }
 
 function priceRow(result: Result, { of, over, atMost }: Price): Row {
   const row = costs(result.figures[of], result.figures[over]);
   const cost = ratio(result, over, of);
-  if (atMost === undefined || cost === undefined) return row;
+  if (cost === undefined) return row;
   return {
     ...row,
     cost: times(cost),
@@ -75,10 +79,9 @@ function priceRow(result: Result, { of, over, atMost }: Price): Row {
 }
 
 export function targetRow(result: Result): Row {
-  const { target, price } = workloadOf(result.workload);
+  const { price } = workloadOf(result.workload);
   return {
     workload: titleOf(result.workload),
-    ...(target && raceRow(result, target)),
-    ...(price && priceRow(result, price)),
+    ...(price ? priceRow(result, price) : raceRow(result)),
   };
 }

@@ -19,7 +19,7 @@ export function xadd(entries: Entry[], maxLength: number): Task<Entry & { last: 
   return {
     inputs: entries.map(({ key, value }) => ({ key, value, last: '' })),
     keysPerOperation: 1,
-    countedCommand: 'xadd',
+    countedCommands: ['xadd'],
     run: (client, { key, value }) => client.xadd(key, maxLength, 'event', value),
     isRight(reply, stream) {
       if (typeof reply !== 'string' || reply === stream.last || !STREAM_ID.test(reply)) return false;
@@ -113,7 +113,7 @@ export function blpop(lists: Entry[], depth: number): Task<Entry> {
   return {
     inputs: range(depth).flatMap(() => lists),
     keysPerOperation: 1,
-    countedCommand: 'blpop',
+    countedCommands: ['blpop'],
     spendsInputs: true,
     seed: (client) =>
       Promise.all(

@@ -22,7 +22,7 @@ export function publish(entries: Entry[]): Task<Entry> {
   return {
     inputs: entries,
     keysPerOperation: 1,
-    countedCommand: 'publish',
+    countedCommands: ['publish'],
     run: (client, { key, value }) => client.publish(key, value),
     isRight: (reply) => reply === 0,
   };

@@ -34,7 +34,7 @@ export function incr(count: number): Task<{ key: string; last: number }> {
   return {
     inputs,
     keysPerOperation: 1,
-    countedCommand: 'incr',
+    countedCommands: ['incr'],
     seed: storing(inputs.map(({ key }) => ({ key, value: '0' }))),
     run: (client, { key }) => client.call('INCR', key),
     isRight(reply, counter) {
@@ -54,7 +54,7 @@ export function script(entries: Entry[]): Task<Entry> {
 export function watch(entries: Entry[]): Task<Entry> {
   return {
     ...get(entries),
-    countedCommand: 'set',
+    countedCommands: ['set'],
     run: (client, { key, value }) => client.watchAndSwap(key, value),
   };
 }

@@ -6,8 +6,8 @@ export interface Task<Input = unknown, Reply = unknown> {
   readonly inputs: Input[];
   /** How many keys the servers must have read or written for each operation. A scan has no such count. */
   readonly keysPerOperation?: number;
-  /** Set where a ledger's keys or trimmed entries would be counted too: the servers' calls of this command stand in for keys. */
-  readonly countedCommand?: string;
+  /** Set where a ledger's writes or trimmed entries would be counted too: the servers' calls of these commands stand in for keys. */
+  readonly countedCommands?: readonly string[];
   /** Set where an operation uses up its input. Each round is then seeded anew, and ends with the last input. */
   readonly spendsInputs?: boolean;
   /** Stores what the task expects to find. */
