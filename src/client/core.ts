@@ -5,7 +5,7 @@ import { Cache } from '../cache/cache';
 import type { ConnectionSettings } from '../connection/socket';
 import { Catalog } from '../operations/catalog';
 import type { CallContext } from '../operations/context';
-import { Ledgers } from '../operations/exactly-once/ledger';
+import { Channels } from '../operations/exactly-once/channels';
 import { ScriptRegistry } from '../operations/scripts/registry';
 import { Subscriptions } from '../pubsub/subscribe';
 import { Router } from '../routing/router';
@@ -50,7 +50,7 @@ export function openCore(seeds: unknown, options: unknown, connection?: Partial<
   const router = detached(
     () => new Router({ ...settings, connection: { ...settings.connection, ...connection } }, events),
   );
-  const state = { catalog: new Catalog(), ledgers: new Ledgers(), scripts: new ScriptRegistry() };
+  const state = { catalog: new Catalog(), channels: new Channels(router), scripts: new ScriptRegistry() };
   const context = { router, state, settings: callSettings(DEFAULT_CALL_SETTINGS, checked) };
   return { context, events, features: new Features(router, events, checked.cacheLimits) };
 }

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import Denque from 'denque';
 import { type Address, formatAddress } from '../base/address';
-import type { SlotwiseError } from '../base/errors';
+import { SlotwiseError } from '../base/errors';
 import { nextTick, setImmediate, setTimeout } from '../base/timers';
 import { type Argument, Frame, toFields } from '../protocol/encode';
 import { type RawReply, type Reply, serverError } from '../protocol/reader';
@@ -116,14 +116,24 @@ export class Connection implements SocketReader {
     return this.matcher.oldest;
   }
 
+  /** The command that was sent last, unless it has been written. */
+  get newest(): PendingCommand | undefined {
+    return this.unsent.peekBack();
+  }
+
   /** Unless `eager`, nothing is written before the caller's turn ends, so it may still withdraw the command. */
   send(command: PendingCommand, eager = false): void {
     if (this.failure !== undefined) {
       command.onLost(this.failure);
       return;
     }
-    if (this.unsent.push(command) === EARLY_FLUSH && eager) this.flush(true);
+    if (this.unsent.push(command) === EARLY_FLUSH && eager) this.flushEarly();
     else if (!this.flushDue && !this.throttled) this.scheduleFlush();
+  }
+
+  /** Writes now, without waiting for the caller's turn to end. */
+  flushEarly(): void {
+    this.flush(true);
   }
 
   /** From now on, bulk strings are read as bytes, in pushes too. */
@@ -184,6 +194,8 @@ export class Connection implements SocketReader {
   destroy(error: SlotwiseError = this.lost('the client closed it')): void {
     if (this.failure !== undefined) return;
     this.failure = error;
+    // Until its stack is first read, an error holds its frames, and through them a caller's async context.
+    void error.stack;
     this.upload.clear();
     this.socket.destroy();
     this.onEnded();
@@ -195,6 +207,11 @@ export class Connection implements SocketReader {
 
   lost(reason: string, cause?: unknown): SlotwiseError {
     return new ConnectionError(this.label, reason, 'other', cause);
+  }
+
+  unreadable(cause: Error): SlotwiseError {
+    const message = `${this.label} sent what cannot be read as a reply: ${cause.message}.`;
+    return new SlotwiseError('PROTOCOL', message, { outcome: 'unknown', node: this.label, cause });
   }
 
   free(): Buffer {
@@ -292,6 +309,7 @@ export class Connection implements SocketReader {
         this.throttled = true;
         break;
       }
+      command.beforeWrite?.();
       if (command.asking) {
         writer.add(ASKING.frame);
         awaited.push(ASKING);

@@ -1,5 +1,5 @@
 import Denque from 'denque';
-import { SlotwiseError } from '../base/errors';
+import type { SlotwiseError } from '../base/errors';
 import type { CallSettings } from '../base/options';
 import { notePartialRead } from '../base/stalls';
 import type { CommandSpec } from '../commands';
@@ -28,6 +28,8 @@ export interface PendingCommand extends ReplySink {
   readonly settled: boolean;
   /** Set by the connection once the server may have seen it. */
   written: boolean;
+  /** Called as its turn comes, and may still set `frame`. */
+  beforeWrite?(): void;
   /** It will never be written, since no reply could come in time. */
   onShed?(): void;
   /** No reply will come on this connection. */
@@ -145,9 +147,7 @@ export class Matcher implements ReplySink, Expectation {
   /** After a reply that makes no sense, no later one can be trusted. Their commands are merely lost. */
   private fail(culprit: PendingCommand | undefined, cause: Error): void {
     const { connection } = this;
-    const node = connection.label;
-    const message = `${node} sent what cannot be read as a reply: ${cause.message}.`;
-    const error = new SlotwiseError('PROTOCOL', message, { outcome: 'unknown', node, cause });
+    const error = connection.unreadable(cause);
     connection.destroy(connection.lost('it carried a reply that cannot be read', error));
     culprit?.onLost(error);
   }

@@ -13,8 +13,6 @@ export interface Totals {
   connects: number;
   /** Renewals of `credentials` that failed. Open connections then keep their old login. */
   failedRenewals: number;
-  /** `exactlyOnce` writes that went as plain ones, because their slot was being migrated. */
-  unprotectedWrites: number;
 }
 
 export class Counters implements Totals {
@@ -25,7 +23,6 @@ export class Counters implements Totals {
   retries = 0;
   connects = 0;
   failedRenewals = 0;
-  unprotectedWrites = 0;
 
   add(other: Counters): this {
     for (const name of Object.keys(other) as (keyof Totals)[]) this[name] += other[name];

@@ -1,9 +1,13 @@
 import type { SlotwiseError } from '../base/errors';
 import { queueMicrotask } from '../base/timers';
 import type { Connection } from '../connection/connection';
-import type { PendingCommand } from '../connection/matcher';
 import type { Node } from './node';
 import type { PooledConnection, Priority } from './pool';
+
+interface Sendable {
+  sendOn(connection: Connection): void;
+  onLost(error: SlotwiseError): void;
+}
 
 type BeforeSend = (connection: Connection) => unknown;
 
@@ -11,7 +15,7 @@ type BeforeSend = (connection: Connection) => unknown;
 export class Lease {
   pooled: PooledConnection | undefined = undefined;
   private failure: SlotwiseError | undefined = undefined;
-  private waiting: [PendingCommand, BeforeSend | undefined][] = [];
+  private waiting: [Sendable, BeforeSend | undefined][] = [];
   private ended = false;
 
   /** The node's pool must have room for it. */
@@ -26,13 +30,13 @@ export class Lease {
     return (this.failure ?? this.pooled?.connection.failure) !== undefined;
   }
 
-  send(command: PendingCommand, beforeSend?: BeforeSend): void {
+  send(command: Sendable, beforeSend?: BeforeSend): void {
     if (this.pooled === undefined) {
       this.waiting.push([command, beforeSend]);
       return;
     }
     beforeSend?.(this.pooled.connection);
-    this.pooled.connection.send(command);
+    command.sendOn(this.pooled.connection);
   }
 
   onConnected(pooled: PooledConnection): void {

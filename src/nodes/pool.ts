@@ -42,7 +42,7 @@ export class ConnectionPool {
   /** Given back lately, and lent again from here: a checkout from generic-pool costs more than the call. */
   private readonly idle: PooledConnection[] = [];
   private shelving: NodeJS.Timeout | undefined = undefined;
-  private expired = new Set<Connection>();
+  private readonly expired = new WeakSet<Connection>();
   private blockingHolders = 0;
   /** The connections beyond the limit, which the pool does not know. */
   private readonly extra = new Set<PooledConnection>();
@@ -131,7 +131,7 @@ export class ConnectionPool {
 
   /** Has the present connections end as they come free. */
   expire(): void {
-    this.expired = new Set(this.open);
+    for (const connection of this.open) this.expired.add(connection);
   }
 
   /** Ends these connections once they owe no reply, though they be lent: a lease would go on using its own. */

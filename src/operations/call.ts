@@ -9,8 +9,8 @@ import { isSplittable } from './batch/multi-key-arguments';
 import { wholeClusterCall } from './cluster-wide/broadcast';
 import { checkSupported, commandRequest, commonSlot, distinctKeys, placeholder } from './command';
 import { type CallContext, Deferred, forward } from './context';
-import type { Command } from './exactly-once/lua';
-import { exactlyOnceHooks, protect } from './exactly-once/write';
+import type { Command } from './exactly-once/work';
+import { protect, writeOf } from './exactly-once/write';
 import { prefixed } from './prefix';
 import type { DefinedScript } from './scripts/defined';
 import { readsByPattern, runsLua } from './scripts/registry';
@@ -116,16 +116,7 @@ function guarded(request: Request, context: CallContext, call: ScriptCall, comma
   const { frame } = request;
   const mayFollowKey = (): boolean => !readsByPattern(frame) && usesOneKey(request, call);
   if (request.keys !== undefined) request.lock = call.lock;
-  const once =
-    exactlyOnce &&
-    exactlyOnceHooks(request, context, [command], {
-      get fenced() {
-        return call.fenced;
-      },
-      beforeSend: (...attempt) => call.beforeSend(...attempt),
-      afterReply: (reply) => call.afterReply(reply, request),
-      fromReplies: ([reply = null]) => reply,
-    });
+  const once = exactlyOnce && writeOf(request, context, [command], true);
   request.hooks = new SlotGuard(once || call, context.router.topology, mayFollowKey);
   if (readFrom !== 'primary') allowReplica(request);
   return request;

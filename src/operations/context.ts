@@ -5,13 +5,13 @@ import { now } from '../base/timers';
 import type { Receiver } from '../routing/request';
 import type { Router } from '../routing/router';
 import type { Catalog } from './catalog';
-import type { Ledgers } from './exactly-once/ledger';
+import type { Channels } from './exactly-once/channels';
 import type { ScriptRegistry } from './scripts/registry';
 
 /** What a client has learned or set up, which all its views share. */
 export interface ClientState {
   readonly catalog: Catalog;
-  readonly ledgers: Ledgers;
+  readonly channels: Channels;
   readonly scripts: ScriptRegistry;
 }
 

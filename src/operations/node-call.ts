@@ -20,7 +20,7 @@ function compilesLua({ name }: CommandSpec): boolean {
 
 /** Sends a frame to this node or, with none given, to any primary. */
 export function sendToNode(
-  context: CallContext,
+  context: Pick<CallContext, 'router' | 'settings'>,
   node: Address | undefined,
   spec: CommandSpec,
   frame: Frame,

@@ -106,6 +106,11 @@ export class Dispatcher {
     return request.ordered && this.queues.get(request.slot)?.hasReturns === true;
   }
 
+  /** Whether a request in flight has no other in its slot to keep its order with. */
+  isAloneInSlot({ ordered, slot }: Request): boolean {
+    return !ordered || this.inFlight[slot] === 1;
+  }
+
   /** Frees a request in flight from its slot's order, so that it can wait without holding up the rest. */
   leaveOrder(request: Request): void {
     if (!request.ordered || request.queue !== undefined) return;
@@ -176,10 +181,11 @@ export class Dispatcher {
     if (request.ordered) (this.inFlight[request.slot] as number)++;
     if (retry?.askAt && request.ordered) this.onTargets.add(request);
     const goesAlone = this.prepare(request, node, connection);
-    if (route === TO_PRIMARY && retry === undefined) connection.send(request, eager);
+    if (route === TO_PRIMARY && retry === undefined) request.sendOn(connection, eager);
     else if (route.kind === 'blocking') route.start(node, this.backlog);
     else if (request.session) request.session.send(request, node);
-    else connection.send(needsExists(request, node) ? new ReadWithExists(request) : request, eager);
+    else if (needsExists(request, node)) connection.send(new ReadWithExists(request), eager);
+    else request.sendOn(connection, eager);
     return goesAlone;
   }
 

@@ -47,6 +47,8 @@ export interface RequestHooks {
   readonly fenced?: ReadonlySet<number> | undefined;
   /** Sets the frame for an attempt. Returns whether later requests for the slot must wait for its reply. */
   beforeSend?(request: Request, node: Node, connection: Connection): boolean;
+  /** May send the attempt as part of another command, which then tells the request of its end. Returns whether it does. */
+  carry?(request: Request, connection: Connection, eager: boolean): boolean;
   /**
    * Takes the reply out. The server's errors are judged as for any command, so give only one that may be
    * trusted as a refusal; a `SlotwiseError` is final.
@@ -54,7 +56,7 @@ export interface RequestHooks {
   afterReply(reply: RawReply, request: Request): RawReply | Resend;
   /** The attempt was written and then lost. Returns whether the hooks make a resend safe. */
   onLost?(request: Request): boolean;
-  onSettled?(): void;
+  onSettled?: (() => void) | undefined;
 }
 
 /** The history of a request that did not succeed at the first attempt. */
@@ -155,6 +157,10 @@ export class Request implements PendingCommand, Waiter {
   get keyList(): readonly Field[] {
     const { keys } = this;
     return Array.isArray(keys) ? keys : keys === undefined ? [] : [keys as Field];
+  }
+
+  sendOn(connection: Connection, eager = false): void {
+    if (this.hooks?.carry?.(this, connection, eager) !== true) connection.send(this, eager);
   }
 
   onReply(reply: RawReply, unsafeInteger: bigint | undefined): void {

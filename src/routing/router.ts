@@ -144,6 +144,15 @@ export class Router {
     this.backlog.cancel(deadline);
   }
 
+  isAloneInSlot(request: Request): boolean {
+    return this.dispatcher.isAloneInSlot(request);
+  }
+
+  /** New requests for the slot must wait for those in flight. */
+  holdSlot(slot: number): void {
+    this.dispatcher.hold(slot);
+  }
+
   /** Has the observer called as each write is issued, and again as it settles. */
   observeWrites(observer: (request: Request) => void): void {
     this.completion.writeObserver = observer;

@@ -32,8 +32,6 @@ export class Session {
   }
 
   send(request: Request, node: Node): void {
-    // A write that is replayed, or repeated to no effect, leaves nothing for WAIT to count on the new connection.
-    if (request.retry?.inDoubt) for (const lease of this.taken) if (lease.failed) this.written.add(lease);
     let lease = this.leases.get(node);
     if (lease === undefined || lease.failed) {
       lease?.end(false);
@@ -44,11 +42,15 @@ export class Session {
     lease.send(request);
   }
 
-  onSettled({ node, written, spec, asking }: Request): void {
+  onSettled({ node, written, spec, asking, retry, settings }: Request): void {
     const lease = node && this.leases.get(node);
     if (lease === undefined || !written) return;
     this.latest = { lease, asking };
-    if (!spec.retryable) this.written.add(lease);
+    if (spec.retryable) return;
+    this.written.add(lease);
+    // A write that is read from its receipt, or repeated to no effect, leaves nothing for WAIT to count on a new connection.
+    if (retry?.inDoubt || (retry && settings.exactlyOnce))
+      for (const taken of this.taken) if (taken.failed) this.written.add(taken);
   }
 
   /** The request that took this node's lease is to wait again. Kept meanwhile, the lease could be the room that it waits for. */

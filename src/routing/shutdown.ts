@@ -10,6 +10,7 @@ export class Shutdown {
   /** Calls of several steps, which may be between two requests. */
   private sequences = 0;
   private readonly timers: DeadlineTimer[] = [];
+  private readonly lastWork: (() => void)[] = [];
   private readonly releases: (() => void)[] = [];
   private onFinished = (): void => {};
   private readonly done = new Promise<void>((resolve) => {
@@ -17,6 +18,11 @@ export class Shutdown {
   });
 
   constructor(private readonly backlog: Backlog) {}
+
+  /** Calls back once the calls have ended. The requests that it then makes are waited for too. */
+  whenIdle(work: () => void): void {
+    this.lastWork.push(work);
+  }
 
   atEnd(release: () => void): void {
     this.releases.push(release);
@@ -48,11 +54,16 @@ export class Shutdown {
   }
 
   check(): void {
-    if (this.finished || !this.backlog.idle || this.sequences > 0) return;
+    if (!this.isIdle) return;
     // Not from within the reading of a reply; and the last call's caller hears first.
     setImmediate(() => {
-      if (this.backlog.idle && this.sequences === 0) this.finish();
+      if (this.isIdle) for (const work of this.lastWork.splice(0)) work();
+      if (this.isIdle) this.finish();
     });
+  }
+
+  private get isIdle(): boolean {
+    return !this.finished && this.backlog.idle && this.sequences === 0;
   }
 
   private finish(): void {

@@ -1,18 +1,10 @@
 import { beforeEach, describe, expect, test } from 'vitest';
 import { keySlot } from '../../src';
-import { LEDGER_MISSING, UNKNOWABLE, writeScript } from '../../src/operations/exactly-once/lua';
+import { groupScript, NOT_RUN } from '../../src/operations/exactly-once/lua';
 import type { TestCluster } from '../../src/testing';
 import { failureOf, until, watchSettling } from '../support/observe';
-import {
-  connect,
-  endsOfAMove,
-  holdSlotOf,
-  numbered,
-  resetCounts,
-  shareCluster,
-  timesRun,
-} from '../support/real-cluster';
-import { ledgerOf, ledgersBeside, onEveryPrimary, upTo } from './ledgers';
+import { connect, endsOfAMove, holdSlotOf, numbered, shareCluster } from '../support/real-cluster';
+import { ledgerOf, ledgersOn, onEveryPrimary, upTo } from './ledgers';
 import { connectTapped } from './wire';
 
 let cluster: TestCluster;
@@ -25,19 +17,20 @@ const UNKNOWN = { code: 'CONNECTION_LOST', outcome: 'unknown' };
 let tests = 0;
 /** Each test has a slot of its own. */
 let key: string;
-beforeEach(() => {
+beforeEach(async () => {
   key = `{test:${++tests}}`;
+  await onEveryPrimary(cluster, 'FLUSHALL');
 });
 
-/** A client that has counted `key` to 1, and so has a ledger for its slot. */
+/** A client that has counted `key` to 1, and so has a ledger on its primary. */
 async function start() {
   const tapped = await connectTapped(cluster);
   await tapped.redis.incr(key);
   return { ...tapped, ledger: await ledgerOf(cluster, key) };
 }
 
-async function moveAway() {
-  await cluster.moveSlots([keySlot(key)], (await endsOfAMove(cluster, key)).target);
+async function moveAway(name = key) {
+  await cluster.moveSlots([keySlot(name)], (await endsOfAMove(cluster, name)).target);
 }
 
 describe.each(['replies', 'requests'] as const)('when %s are lost', (cargo) => {
@@ -65,7 +58,7 @@ describe.each(['replies', 'requests'] as const)('when %s are lost', (cargo) => {
   test('the loss of an Open costs only a new name', async () => {
     const { redis, losing } = await connectTapped(cluster);
     expect(await losing(cargo, key, () => redis.incr(key))).toBe(1);
-    expect(await ledgersBeside(key, await cluster.ownerOf(key))).toHaveLength(cargo === 'replies' ? 2 : 1);
+    await until(async () => (await ledgersOn(...cluster.nodes)).length === 1);
   });
 
   test('a missing ledger makes the write unknown, and is not made again', async () => {
@@ -81,6 +74,40 @@ describe.each(['replies', 'requests'] as const)('when %s are lost', (cargo) => {
     const flush = () => onEveryPrimary(cluster, 'SCRIPT', 'FLUSH');
     expect(await losing(cargo, key, () => redis.incr(key), flush)).toBe(2);
   });
+
+  test.each(['slot', 'ledger'])('the write runs once if its %s has moved to another shard', async (what) => {
+    const { redis, losing, ledger } = await start();
+    const move = () => moveAway(what === 'slot' ? key : ledger.name);
+    expect(await losing(cargo, key, () => Promise.all([redis.incr(key), redis.incr(key)]), move)).toEqual([
+      2, 3,
+    ]);
+    expect(await redis.get(key)).toBe('3');
+  });
+
+  test('likewise if its ledger is ahead of a slot that is half migrated', async () => {
+    const { redis, losing, ledger } = await start();
+    const hold = () => holdSlotOf(cluster, ledger.name, [ledger.name]);
+    expect(await losing(cargo, key, () => redis.incr(key), hold)).toBe(2);
+    expect(await redis.get(key)).toBe('2');
+  });
+
+  test.each(['source', 'target'])(
+    'on the %s of a half-migrated slot, no write fails or waits',
+    async (end) => {
+      const { redis, lose } = await start();
+      const [moved, fresh] = [`${key}moved`, `${key}fresh`];
+      await redis.incr(moved);
+      const held = await holdSlotOf(cluster, key, [moved]);
+      await redis.incr(moved);
+      const fault = lose(cargo, held[end]);
+      const calls = Promise.all(upTo(3).flatMap(() => [key, moved, fresh].map((name) => redis.incr(name))));
+      await fault.cut();
+      fault.mend();
+      expect(await calls).toEqual([2, 3, 1, 3, 4, 2, 4, 5, 3]);
+      await held.release();
+      expect(await redis.mget(key, moved, fresh)).toEqual(['4', '5', '3']);
+    },
+  );
 
   test('a write that is aborted in doubt is unknown', async () => {
     const { redis, losing } = await start();
@@ -110,90 +137,62 @@ describe('a write in doubt', () => {
 
   test('is unknown if its number was claimed and no reply stored', async () => {
     const { redis, losing, ledger } = await start();
-    const claim = () => ledger.node.call('HSET', ledger.name, 1, '');
+    const claim = () => ledger.node.call('HSET', ledger.name, 2, '');
     expect(await failureOf(losing('requests', key, () => redis.incr(key), claim))).toMatchObject(UNKNOWN);
     expect(await redis.get(key)).toBe('1');
   });
 
-  test('finds its receipt on another shard', async () => {
-    const { redis, losing } = await start();
-    expect(await losing('replies', key, () => redis.incr(key), moveAway)).toBe(2);
-    expect(await redis.get(key)).toBe('2');
-  });
-
-  test('is unknown, and not run, on another shard with no receipt', async () => {
-    const { redis, losing } = await start();
-    expect(await failureOf(losing('requests', key, () => redis.incr(key), moveAway))).toMatchObject(UNKNOWN);
-    expect(await redis.get(key)).toBe('1');
-  });
-
-  test.each(['the key', 'the ledger', 'both'])('finds its receipt when %s moved ahead', async (what) => {
+  test('is unknown, and not run, if its ledger has moved to a node that has since restarted', async () => {
     const { redis, losing, ledger } = await start();
-    const move = what === 'both' ? [key, ledger.name] : what === 'the key' ? [key] : [ledger.name];
-    const hold = () => holdSlotOf(cluster, key, move);
-    expect(await losing('replies', key, () => redis.incr(key), hold)).toBe(2);
+    async function moveAndRestart() {
+      await moveAway(ledger.name);
+      const target = await cluster.ownerOf(ledger.name);
+      await target.call('SAVE');
+      await cluster.restart(target);
+    }
+    const error = await failureOf(losing('requests', key, () => redis.incr(key), moveAndRestart));
+    expect(error).toMatchObject({ ...UNKNOWN, message: expect.stringContaining('may have lost writes') });
+    expect(await redis.get(key)).toBe('1');
+  });
+
+  test('is not run again if it migrated away, and its node then restarted from an older file', async () => {
+    const { redis, losing, ledger } = await start();
+    await ledger.node.call('SAVE');
+    async function moveAndCrash() {
+      await moveAway();
+      await cluster.kill(ledger.node);
+      await cluster.restart(ledger.node);
+      await cluster.healthy();
+    }
+    expect(await failureOf(losing('replies', key, () => redis.incr(key), moveAndCrash))).toMatchObject(
+      UNKNOWN,
+    );
     expect(await redis.get(key)).toBe('2');
-    expect(redis.stats().unprotectedWrites).toBe(0);
-  });
-
-  test('never goes as a plain write while its key and ledger are apart', async () => {
-    const { redis, lose, ledger } = await start();
-    const fault = lose('requests', ledger.node);
-    const call = failureOf(redis.incr(key));
-    await fault.cut();
-    const { release } = await holdSlotOf(cluster, key, [key]);
-    await resetCounts(cluster);
-    fault.mend();
-    // A look at the ledger is an HMGET.
-    await until(async () => (await timesRun([ledger.node], 'hmget')) > 0);
-    await release();
-    expect(await call).toMatchObject(UNKNOWN);
-    expect(await redis.get(key)).toBe('1');
-  });
-
-  test('that followed an ASK is only looked for', async () => {
-    const { redis, lose, ledger } = await start();
-    const { target, release } = await holdSlotOf(cluster, key, [key, ledger.name]);
-    const fault = lose('requests', target);
-    const call = failureOf(redis.incr(key));
-    await fault.cut();
-    await release();
-    fault.mend();
-    expect(await call).toMatchObject(UNKNOWN);
-    expect(await redis.get(key)).toBe('1');
   });
 });
 
 describe('a write that is not in doubt', () => {
-  test('follows its slot to another shard, on the same ledger', async () => {
+  test.each(['slot', 'ledger'])('keeps its order when its %s moves to another shard', async (what) => {
     const { redis, ledger } = await start();
-    await moveAway();
-    expect(await Promise.all([redis.incr(key), redis.incr(key)])).toEqual([2, 3]);
-    expect((await ledgerOf(cluster, key)).name).toBe(ledger.name);
+    await moveAway(what === 'slot' ? key : ledger.name);
+    expect(await Promise.all(upTo(300).map(() => redis.incr(key)))).toEqual(upTo(301).slice(1));
   });
 
-  test('stays protected after an ASK, if its ledger has moved too', async () => {
+  test.each(['key', 'ledger'])('is not overtaken by a plain command if its %s has migrated', async (what) => {
     const { redis, ledger } = await start();
-    await holdSlotOf(cluster, key, [key, ledger.name]);
-    expect(await Promise.all([redis.incr(key), redis.incr(key)])).toEqual([2, 3]);
-    expect(redis.stats().unprotectedWrites).toBe(0);
-  });
-
-  test.each(['key', 'ledger'])('goes plain, in order and counted, if only the %s has moved', async (what) => {
-    const { redis, ledger } = await start();
-    const { release } = await holdSlotOf(cluster, key, [what === 'key' ? key : ledger.name]);
-    expect(await Promise.all(upTo(10).map(() => redis.incr(key)))).toEqual(upTo(11).slice(1));
-    await release();
-    expect(await redis.incr(key)).toBe(12);
-    expect(redis.stats().unprotectedWrites).toBe(10);
-  });
-
-  test('is not overtaken by a plain command when it is turned away', async () => {
-    const { redis, ledger } = await start();
-    await holdSlotOf(cluster, key, [ledger.name]);
+    const moved = what === 'key' ? key : ledger.name;
+    await holdSlotOf(cluster, moved, [moved]);
     const plain = redis.with({ exactlyOnce: false });
     const calls = [redis.incr(key), plain.incr(key), redis.incr(key), redis.get(key)];
     expect(await Promise.all(calls)).toEqual([2, 3, 4, '4']);
+  });
+
+  test('does not overtake a plain command by joining an earlier group', async () => {
+    const { redis } = await start();
+    const plain = redis.with({ exactlyOnce: false });
+    expect(await Promise.all([redis.incr(`${key}other`), plain.incr(key), redis.incr(key)])).toEqual([
+      1, 2, 3,
+    ]);
   });
 
   test('makes new keys in a half-migrated slot, with no ledger beforehand', async () => {
@@ -204,22 +203,23 @@ describe('a write that is not in doubt', () => {
     expect(replies).toEqual([1, 1, 1, 1, 1, 2, 2, 2, 2, 2]);
   });
 
-  test('is unknown, and not resent, if it went plain and its reply was lost', async () => {
+  test('is served, through a cut, by a target that has no slot of its own yet', async () => {
     const { redis, lose } = await start();
-    const { target } = await holdSlotOf(cluster, key, [key]);
-    const goesPlain = new Promise<ReturnType<typeof lose>>((resolve) => {
-      redis.on('redirect', function onRedirect() {
-        if (redis.stats().unprotectedWrites === 0) return;
-        redis.off('redirect', onRedirect);
-        resolve(lose('replies', target));
-      });
-    });
-    const call = failureOf(redis.incr(key));
-    const fault = await goesPlain;
-    await fault.cut();
-    fault.mend();
-    expect(await call).toMatchObject(UNKNOWN);
-    expect(await redis.get(key)).toBe('2');
+    const target = await cluster.addNode();
+    const { release } = await cluster.holdSlot(keySlot(key), target, { move: [key] });
+    expect(await redis.incr(key)).toBe(2);
+    for (const [cargo, count] of [
+      ['replies', 3],
+      ['requests', 4],
+    ] as const) {
+      const fault = lose(cargo, target);
+      const call = redis.incr(key);
+      await fault.cut();
+      fault.mend();
+      expect(await call).toBe(count);
+    }
+    await release();
+    await cluster.removeNode(target);
   });
 
   test('on several tagged keys waits for the slot, and holds up only its own keys', async () => {
@@ -243,28 +243,26 @@ describe('a write that is not in doubt', () => {
   });
 });
 
-describe('a copy of a write that arrives late', () => {
-  async function lateCopies() {
-    const { node, name } = (await start()).ledger;
-    const send = (number: number, watermark: number) =>
-      node.call('EVAL', writeScript([]).source, 2, name, key, number, watermark, 500_000, -1, 2, 'INCR', key);
-    return { node, name, send };
-  }
+describe('a copy of a group that arrives late', () => {
+  const sendGroup = ({ node, name }, number: number) =>
+    node.call('EVAL', groupScript([]).source, 1, name, number, 1, 0, 500_000, 'INCR', 1, 1, key);
 
-  test('cannot lower the watermark, or run below it', async () => {
-    const { node, send } = await lateCopies();
-    await send(1, 1);
-    await send(3, 2);
-    await send(2, 1);
-    expect(await send(1, 1)).toBe(UNKNOWABLE);
-    expect(await node.call('GET', key)).toBe('4');
+  test('runs only in its turn, and not once it has been found missing', async () => {
+    const { redis, losing, ledger } = await start();
+    expect([await sendGroup(ledger, 1), await sendGroup(ledger, 3)]).toEqual([NOT_RUN, NOT_RUN]);
+    // The ledger would otherwise be deleted, which stops a copy too.
+    await ledger.node.call('ACL', 'SETUSER', 'default', '-pexpire');
+    const found = failureOf(losing('requests', key, () => redis.incr(key)));
+    await found.finally(() => ledger.node.call('ACL', 'SETUSER', 'default', '+pexpire'));
+    expect([await sendGroup(ledger, 2), await ledger.node.call('EXISTS', ledger.name)]).toEqual([NOT_RUN, 1]);
+    expect(await ledger.node.call('GET', key)).toBe('1');
   });
 
   test('does not create the ledger', async () => {
-    const { node, name, send } = await lateCopies();
-    await node.call('DEL', name);
-    expect(await send(1, 1)).toBe(LEDGER_MISSING);
-    expect(await node.call('MGET', key)).toEqual(['1']);
-    expect(await node.call('EXISTS', name)).toBe(0);
+    const { ledger } = await start();
+    expect(await sendGroup(ledger, 2)).toEqual([2]);
+    await ledger.node.call('DEL', ledger.name);
+    expect(await sendGroup(ledger, 1)).toBe(NOT_RUN);
+    expect([await ledger.node.call('GET', key), await ledgersOn(ledger.node)]).toEqual(['2', []]);
   });
 });

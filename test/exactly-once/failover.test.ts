@@ -1,8 +1,9 @@
 import { afterEach, expect, onTestFinished, test } from 'vitest';
 import type { TestCluster, TestNode } from '../../src/testing';
 import { CLEAN, WriteLoad } from '../support/load';
-import { until } from '../support/observe';
-import { connect, infoCount, shareCluster } from '../support/real-cluster';
+import { failureOf, until } from '../support/observe';
+import { connect, endsOfAMove, infoCount, ownCluster, shareCluster } from '../support/real-cluster';
+import { ledgersOn } from './ledgers';
 import { connectTapped } from './wire';
 
 let cluster: TestCluster;
@@ -72,6 +73,26 @@ test('the successor of a frozen primary runs the writes that it swallowed', asyn
   expect(replies).toEqual([2, 3]);
   await cluster.healthy();
   expect(await redis.get('c')).toBe('3');
+});
+
+test('a write that migrated away, and that the successor lacks, is not run again', async () => {
+  const own = await ownCluster({ replicas: 1, proxy: true, nodeTimeoutMs: 3000 });
+  const { redis, losing } = await connectTapped(own);
+  const { slot, source, target } = await endsOfAMove(own, 'k');
+  const [replica] = await own.replicasOf(source);
+  await redis.incr('k');
+  await until(async () => (await ledgersOn(replica)).length === 1);
+  // The replica stays in touch with the cluster, and can take over, but gets no more data.
+  await replica.call('CONFIG', 'SET', 'masteruser', 'nobody');
+  await source.call('CLIENT', 'KILL', 'TYPE', 'replica');
+  async function moveAndFailOver() {
+    await own.moveSlots([slot], target);
+    await own.kill(source);
+    await replica.call('CLUSTER', 'FAILOVER', 'TAKEOVER');
+  }
+  const error = await failureOf(losing('replies', 'k', () => redis.incr('k'), moveAndFailOver));
+  expect(error).toMatchObject({ outcome: 'unknown', message: expect.stringContaining('proves nothing') });
+  expect(await redis.get('k')).toBe('2');
 });
 
 test('receipts survive a restart of every node', async () => {

@@ -1,18 +1,15 @@
-import { keySlot } from '../../src';
 import type { TestCluster, TestNode } from '../../src/testing';
 
-/** The names of the ledgers that a node holds in the key's slot. */
-export async function ledgersBeside(key: string, node: TestNode): Promise<string[]> {
-  const names = (await node.call('KEYS', 'slotwise:ledger:*')) as string[];
-  return names.filter((name) => keySlot(name) === keySlot(key));
+export async function ledgersOn(...nodes: Pick<TestNode, 'call'>[]): Promise<string[]> {
+  return (await Promise.all(nodes.map((node) => node.call('KEYS', 'slotwise:ledger:*')))).flat() as string[];
 }
 
-/** The one ledger in the key's slot, and the node that has it. */
+/** The one ledger on the key's primary, and that node. */
 export async function ledgerOf(cluster: TestCluster, key: string) {
   const node = await cluster.ownerOf(key);
-  const [name, ...others] = await ledgersBeside(key, node);
+  const [name, ...others] = await ledgersOn(node);
   if (name === undefined || others.length > 0)
-    throw new Error(`The slot of ${key} has no ledger, or several`);
+    throw new Error(`The primary of ${key} has no ledger, or several`);
   return { node, name };
 }
 

@@ -4,7 +4,7 @@ import type { TestCluster } from '../../src/testing';
 import { CLEAN, WriteLoad } from '../support/load';
 import { until } from '../support/observe';
 import { connect, endsOfAMove, shareCluster } from '../support/real-cluster';
-import { onEveryPrimary, upTo } from './ledgers';
+import { ledgersOn, onEveryPrimary, upTo } from './ledgers';
 
 let cluster: TestCluster;
 shareCluster(
@@ -63,11 +63,30 @@ test('a migration causes no error, with plain writes on the same keys', async ()
   expect(redis.stats().moved).toBeGreaterThan(0);
 });
 
-test('a migration with cuts doubles and reorders nothing', async () => {
+test('a migration with cuts causes no error', async () => {
+  await onEveryPrimary(cluster, 'FLUSHALL');
   const fault = () => Promise.all([migrate('cut'), cutAll().then(cutAll).then(cutAll)]);
   const load = await loadThrough(await connectOnce(), '{cut}', 4, fault);
   expect(await load.audit(cluster)).toEqual(CLEAN);
-  expect(load.errors.filter(({ outcome }) => outcome !== 'unknown')).toEqual([]);
+  expect(load.errors).toEqual([]);
+  await until(async () => (await ledgersOn(...cluster.nodes)).length <= 2 * cluster.nodes.length);
+});
+
+test('a slot that stays half migrated takes 300 writes a second over a 20 ms link, through cuts', async () => {
+  const redis = await connect(cluster, { exactlyOnce: true, timeoutMs: 5000 });
+  const shapeAll = (shape) => Promise.all(cluster.nodes.map((node) => cluster.shapeLink(node, shape)));
+  const load = new WriteLoad(redis, '{held}', 300);
+  onTestFinished(() => load.stop());
+  await until(() => load.issued > 150);
+  const { slot, target } = await endsOfAMove(cluster, 'held');
+  const { release } = await cluster.holdSlot(slot, target);
+  onTestFinished(async () => void (await shapeAll({})));
+  await shapeAll({ roundTripMs: 20 });
+  for (const issued of [450, 750, 1050]) await until(() => load.issued > issued).then(cutAll);
+  await load.stop();
+  await release();
+  expect(load.errors).toEqual([]);
+  expect(await load.audit(cluster)).toEqual(CLEAN);
 });
 
 test('SCRIPT FLUSH causes no error, and keeps order', async () => {

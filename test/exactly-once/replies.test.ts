@@ -1,9 +1,9 @@
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import type { View } from '../../src';
 import type { TestCluster } from '../../src/testing';
-import { failureOf } from '../support/observe';
+import { failureOf, until } from '../support/observe';
 import { connect, numbered, resetCounts, shareCluster, timesRun } from '../support/real-cluster';
-import { ledgerOf, ledgersBeside, onEveryPrimary, upTo } from './ledgers';
+import { ledgerOf, ledgersOn, onEveryPrimary, upTo } from './ledgers';
 import { connectTapped } from './wire';
 
 let cluster: TestCluster;
@@ -155,13 +155,15 @@ describe('ledgers', () => {
     expect(await redis.dbsize()).toBe(0);
   });
 
-  test('each client opens one for a slot, which dbsize counts and keys hides', async () => {
+  test('a client has one on each primary, which dbsize counts and keys hides, and none after close', async () => {
     const [one, other] = [await connect(cluster), await connect(cluster, { exactlyOnce: true })];
-    await Promise.all(numbered('{slot}', 20).map((key) => one.with({ exactlyOnce: true }).del(key)));
-    await other.incr('slot');
-    expect(await one.dbsize()).toBe(3);
+    await Promise.all(numbered('spread', 2000).map((key) => other.del(key)));
+    await one.with({ exactlyOnce: true }).incr('slot');
+    expect(await one.dbsize()).toBe(5);
     expect(await one.keys('*')).toEqual(['slot']);
     expect(await one.with({ buffers: true }).keys('*')).toEqual([Buffer.from('slot')]);
+    await Promise.all([one.close(), other.close()]);
+    expect(await ledgersOn(...cluster.nodes)).toEqual([]);
   });
 
   test('receipts are dropped once their calls have settled', async () => {
@@ -170,7 +172,7 @@ describe('ledgers', () => {
       await Promise.all(Array.from({ length: burst }, () => redis.incr('n')));
       await redis.incr('n');
       const { node, name } = await ledgerOf(cluster, 'n');
-      expect(await node.call('HLEN', name)).toBe(2);
+      expect(await node.call('HLEN', name)).toBe(3);
     }
   });
 
@@ -186,8 +188,10 @@ describe('ledgers', () => {
   test('a write takes a new one if the old might expire before its deadline', async () => {
     const redis = await connect(cluster, { exactlyOnce: true, timeoutMs: 10_000 });
     await redis.incr('n');
+    const { node, name } = await ledgerOf(cluster, 'n');
     expect(await redis.with({ timeoutMs: 600_000 }).incr('n')).toBe(2);
-    expect(await ledgersBeside('n', await cluster.ownerOf('n'))).toHaveLength(2);
+    await until(async () => (await node.call('EXISTS', name)) === 0);
+    expect(await node.call('PTTL', (await ledgerOf(cluster, 'n')).name)).toBeGreaterThan(600_000);
   });
 
   test('one expires even if calls have no deadline', async () => {
@@ -196,12 +200,53 @@ describe('ledgers', () => {
     expect(await node.call('PTTL', name)).toBeGreaterThan(0);
   });
 
-  test('the script is sent whole only once', async () => {
+  test('the writes of one tick share a script, of at most 128, which is sent whole only once', async () => {
     const redis = await connect(cluster, { exactlyOnce: true });
-    await redis.incr('n');
+    await redis.mset({ a: 1, b: 1, c: 1 });
     await resetCounts(cluster);
-    await Promise.all(numbered('{n}', 10).map((key) => redis.incr(key)));
-    expect(await timesRun(cluster.nodes, 'evalsha')).toBe(10);
+    await Promise.all(numbered('spread', 60).map((key) => redis.incr(key)));
+    await Promise.all(numbered('{n}', 300).map((key) => redis.incr(key)));
+    expect([await timesRun(cluster.nodes, 'evalsha'), await timesRun(cluster.nodes, 'eval')]).toEqual([6, 0]);
+  });
+});
+
+describe('the writes of one group', () => {
+  test('are not touched by one that fails, is denied, or is a script that is broken or changes the protocol', async () => {
+    await onEveryPrimary(
+      cluster,
+      'ACL',
+      'SETUSER',
+      'app',
+      'reset',
+      'on',
+      '>secret',
+      '~{g}ok*',
+      '~slotwise:ledger:*',
+      '+@all',
+    );
+    const redis = await connect(cluster, { exactlyOnce: true, username: 'app', password: 'secret' });
+    await redis.set('{g}ok:text', 'text');
+    const resp3 = redis.defineScript(
+      "local before = redis.call('HGETALL', KEYS[1]) redis.setresp(3) return before.map ~= nil",
+    );
+    const settled = await Promise.allSettled([
+      redis.incr('{g}ok'),
+      redis.incr('{g}ok:text'),
+      redis.incr('{g}denied'),
+      redis.defineScript('this is not Lua')(['{g}ok:script']),
+      resp3(['{g}ok:hash']),
+      resp3(['{g}ok:hash']),
+      redis.incr('{g}ok'),
+    ]);
+    expect(settled.map(({ value, reason }) => reason?.code ?? value)).toEqual([
+      1,
+      'ERR',
+      'NOPERM',
+      'ERR',
+      0,
+      0,
+      2,
+    ]);
   });
 });
 
@@ -232,12 +277,18 @@ describe('a server that refuses', () => {
     expect(await (await cluster.ownerOf('n')).call('GET', 'n')).toBeNull();
   });
 
-  test('is satisfied by the documented ACL rules', async () => {
-    const rules = '~slotwise:ledger:* +eval +evalsha +hmget +hexists +hset +hdel +hkeys +pexpire'.split(' ');
-    const usual = ['reset', 'on', '>secret', '~n', '+incr', '+ping', '+cluster'];
-    await onEveryPrimary(cluster, 'ACL', 'SETUSER', 'app', ...usual, ...rules);
+  test.each([
+    ['the documented ACL rules', ['+exists', '+asking'], 1],
+    ['rules that keep a script to one slot', [], 2],
+  ])('is satisfied by %s', async (_, optional, ledgers) => {
+    const rules = '~slotwise:ledger:* +eval +evalsha +hmget +hset +hdel +pexpire'.split(' ');
+    const usual = ['reset', 'on', '>secret', '~n*', '+incr', '+ping', '+cluster'];
+    await onEveryPrimary(cluster, 'ACL', 'SETUSER', 'app', ...usual, ...rules, ...optional);
     const redis = await connect(cluster, { exactlyOnce: true, username: 'app', password: 'secret' });
     expect(await Promise.all(upTo(3).map(() => redis.incr('n')))).toEqual(upTo(3));
-    expect(await redis.incr('n')).toBe(4);
+    expect([await redis.incr('n'), await redis.incr('n{c}'), await redis.incr('n{b}')]).toEqual([4, 1, 1]);
+    const owner = await cluster.ownerOf('n');
+    expect([await cluster.ownerOf('b'), await cluster.ownerOf('c')]).toContain(owner);
+    await until(async () => (await ledgersOn(owner)).length === ledgers);
   });
 });

@@ -4,15 +4,15 @@ import type { Node } from '../../nodes/node';
 import { type Field, Frame } from '../../protocol/encode';
 import type { RawReply } from '../../protocol/reader';
 import type { Request } from '../../routing/request';
-import type { Unprotected } from '../exactly-once/write';
 import type { ScriptRegistry } from '../scripts/registry';
 import type { ScriptCall } from '../scripts/script';
+import type { Guarded } from '../scripts/slot-guard';
 import { execReply, inTransaction } from './exec-reply';
 
 export type QueuedCommand = Frame | ScriptCall;
 
 /** Puts commands between `MULTI` and `EXEC`, and gives one reply for each. */
-export class TransactionHooks implements Unprotected {
+export class TransactionHooks implements Guarded {
   readonly hasScripts: boolean;
   frame: Frame;
   fenced: Set<number> | undefined = undefined;
@@ -50,6 +50,7 @@ export class TransactionHooks implements Unprotected {
     });
   }
 
+  /** With `exactlyOnce` the commands run in a script, which gives their replies. */
   fromReplies(replies: RawReply[], request: Request): RawReply {
     this.node = request.node?.label;
     for (const [index, command] of this.commands.entries()) {

@@ -9,8 +9,8 @@ import { SENT_WHOLE } from '../../routing/key-locks';
 import { NO_FRAME, NO_SLOT, type Receiver, Request, type RequestHooks } from '../../routing/request';
 import { checkSupported, commonSlot, distinctKeys, placeholder, unsupported } from '../command';
 import { type CallContext, Deferred } from '../context';
-import type { Command } from '../exactly-once/lua';
-import { exactlyOnceHooks } from '../exactly-once/write';
+import type { Command } from '../exactly-once/work';
+import { writeOf } from '../exactly-once/write';
 import { addPrefix, prefixed } from '../prefix';
 import type { DefinedScript } from '../scripts/defined';
 import type { ScriptCall } from '../scripts/script';
@@ -159,14 +159,17 @@ export class Transaction implements BatchPlan {
     const request = new Request(spec, slot, distinctKeys(keys), hooks.frame, settings, receiver, 0);
     this.hooks = hooks;
     if (hooks.hasScripts && keys.length > 0) request.lock = { keys, shareGroup: SENT_WHOLE };
-    const once = settings.exactlyOnce ? exactlyOnceHooks(request, context, commands, hooks) : undefined;
+    const isGuarded = hooks.hasScripts || commands.length > 1;
+    const once = settings.exactlyOnce
+      ? writeOf(request, context, commands, isGuarded, (replies) => hooks.fromReplies(replies, request))
+      : undefined;
     // With exactlyOnce the commands run in a script, where the server checks the keys of each in turn.
     const mayFollowKey = (): boolean =>
       hooks.hasScripts
         ? usesOneKey(request, ...queued.filter((one): one is ScriptCall => !(one instanceof Frame)))
         : entries.every((entry) => entry.keys.length < 2);
     request.hooks =
-      hooks.hasScripts || (once && commands.length > 1)
+      hooks.hasScripts || (once && isGuarded)
         ? new SlotGuard(once ?? hooks, context.router.topology, mayFollowKey)
         : ((once ?? hooks) as RequestHooks);
     return request;

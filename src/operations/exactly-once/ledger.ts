@@ -1,5 +1,7 @@
 import { randomBytes } from 'node:crypto';
+import { now } from '../../base/timers';
 import { tagFor } from '../../protocol/slot';
+import type { Request } from '../../routing/request';
 
 const LEDGER_START = 'slotwise:ledger:{';
 
@@ -8,79 +10,49 @@ const SPARE_LIFE_MS = 60_000;
 /** The deadline that a ledger allows for when a call has none. */
 const LONGEST_DEADLINE_MS = 6 * 3_600_000;
 
-/** The client's side of one hash of receipts. */
+/** The client's side of one hash of receipts. It serves one connection, until one of its groups is refused. */
 export class Ledger {
-  /** The number of the latest write that is on its way, or -1. */
-  lastInFlight = -1;
+  /** It has never been used, so a ledger that has vanished cannot pass for one with no receipt. */
+  readonly name: string;
+  state: 'opening' | 'open' | 'abandoned' = 'opening';
+  isSwept = false;
+  /** Why it could not be opened. */
+  refusal: Error | undefined = undefined;
+  /** The numbers of the latest groups that were written and answered, and of the latest whose receipt was dropped. */
+  written = 0;
+  answered = 0;
+  dropped = 0;
   /** It never shrinks, so that a call with a short deadline cannot cut short the cover of one with a long one. */
-  private lifeMs = 0;
+  lifeMs: number;
   /** The hash is sure to live until then, unless it is evicted or flushed. */
-  private safeUntil = 0;
-  private next = 0;
-  private lowest = 0;
-  private readonly unsettled = new Set<number>();
+  safeUntil: number;
 
-  constructor(readonly name: string) {}
-
-  /** The lowest number whose call has not settled. No receipt below it will be asked for. */
-  get watermark(): number {
-    while (this.lowest < this.next && !this.unsettled.has(this.lowest)) this.lowest++;
-    return this.lowest;
+  constructor(
+    readonly slot: number,
+    timeoutMs: number,
+  ) {
+    this.name = nameIn(slot, randomBytes(12).toString('base64url'));
+    this.lifeMs = lifeFor(timeoutMs);
+    this.safeUntil = now() + this.lifeMs;
   }
 
-  get backlog(): number {
-    return this.unsettled.size;
-  }
-
-  /** The time to live that a write with this deadline gives it. */
-  lifeFor(timeoutMs: number): number {
-    this.lifeMs = Math.max(this.lifeMs, 2 * Math.min(timeoutMs, LONGEST_DEADLINE_MS) + SPARE_LIFE_MS);
-    return this.lifeMs;
-  }
-
-  noteRenewal(until: number): void {
-    this.safeUntil = Math.max(this.safeUntil, until);
-  }
-
-  /** A write that is lost on the way renews nothing, so the hash must already outlast its deadline. */
-  outlasts(time: number, timeoutMs: number): boolean {
-    return this.safeUntil > time + Math.min(timeoutMs, LONGEST_DEADLINE_MS);
-  }
-
-  takeNumber(): number {
-    this.unsettled.add(this.next);
-    return this.next++;
-  }
-
-  settle(number: number): void {
-    this.unsettled.delete(number);
+  /** Whether it can take this write. One that is lost renews nothing, so the hash must already outlast its deadline. */
+  admits({ expiresAt, settings: { timeoutMs } }: Request): boolean {
+    // A large batch's later pieces have no deadline yet.
+    const isCovered = expiresAt > 0 && expiresAt <= this.safeUntil;
+    if (!isCovered && now() + Math.min(timeoutMs, LONGEST_DEADLINE_MS) > this.safeUntil) return false;
+    this.lifeMs = Math.max(this.lifeMs, lifeFor(timeoutMs));
+    return true;
   }
 }
 
-/** One client's ledgers. */
-export class Ledgers {
-  /** By slot, those that are known to have been created. */
-  readonly current = new Map<number, Ledger>();
-  /** By slot, how many of its writes are going as plain ones. */
-  private readonly unprotected = new Map<number, number>();
-  private clientId: string | undefined = undefined;
-  private epoch = 0;
+function lifeFor(timeoutMs: number): number {
+  return 2 * Math.min(timeoutMs, LONGEST_DEADLINE_MS) + SPARE_LIFE_MS;
+}
 
-  /** A ledger under a name that has never been used. */
-  draft(slot: number): Ledger {
-    this.clientId ??= randomBytes(12).toString('base64url');
-    return new Ledger(`${LEDGER_START}${tagFor(slot)}}${this.clientId}:${this.epoch++}`);
-  }
-
-  hasUnprotected(slot: number): boolean {
-    return this.unprotected.has(slot);
-  }
-
-  countUnprotected(slot: number, change: 1 | -1): void {
-    const count = (this.unprotected.get(slot) ?? 0) + change;
-    if (count === 0) this.unprotected.delete(slot);
-    else this.unprotected.set(slot, count);
-  }
+/** A key in this slot that the ACL rule for ledgers covers. */
+export function nameIn(slot: number, rest = ''): string {
+  return `${LEDGER_START}${tagFor(slot)}}${rest}`;
 }
 
 export function isLedger(key: string | Buffer): boolean {

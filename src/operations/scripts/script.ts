@@ -44,13 +44,18 @@ export class Script {
     return new Frame(`EVALSHA${suffix}`, fields);
   }
 
+  /** The node lacks the script, which is then sent whole again. Returns whether that is news. */
+  wasFlushed(connection: Connection): boolean {
+    return this.carriers.delete(connection);
+  }
+
   /** Whether the reply says that the node lacks the script, which is then sent whole again. */
   wasMissing(reply: RawReply, request: Request): boolean {
     if (!(reply instanceof Error) || errorCode(reply) !== 'NOSCRIPT') return false;
     if (!request.frame.word.startsWith('EVALSHA')) return false;
     const connection = request.node?.open;
     // Other calls in flight are refused too. Loading the script must not let later ones overtake them.
-    if (connection && this.carriers.delete(connection)) request.completion?.holdAll();
+    if (connection && this.wasFlushed(connection)) request.completion?.holdAll();
     return true;
   }
 }

@@ -73,6 +73,10 @@ export class SlotGuard implements RequestHooks {
     return isRefusal && this.guard !== undefined ? this.onRefusal(reply, request) : reply;
   }
 
+  carry(request: Request, connection: Connection, eager: boolean): boolean {
+    return this.question === undefined && this.inner.carry?.(request, connection, eager) === true;
+  }
+
   onLost(request: Request): boolean {
     return this.question !== undefined || this.inner.onLost?.(request) === true;
   }
