@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { TestCluster, TestNode } from '../src/testing';
+import type { MoveOptions, TestCluster, TestNode } from '../src/testing';
 import { range } from './tasks/entries';
 
 function delayRequests(client: Socket, { host, port }: TestNode, delayMs: number): void {
@@ -40,17 +40,18 @@ export async function addDelay({ nodes }: TestCluster, delayMs: number): Promise
   return addresses;
 }
 
-/** Moves 1,000 slots between two primaries, there and back, until `work` has settled. */
+/** Moves the first slots between two primaries, key by key, there and back, until `work` has settled. */
 export async function whileResharding<Outcome>(
   cluster: TestCluster,
   work: Promise<Outcome>,
+  { slots = 1000, ...options }: MoveOptions & { slots?: number } = {},
 ): Promise<Outcome> {
   let isDone = false;
   async function keepMoving(): Promise<void> {
     const homes = cluster.nodes.slice(0, 2);
     const first = homes.indexOf(await cluster.ownerOf(0)) + 1;
     for (let turn = first; !isDone; turn++)
-      await cluster.moveSlots(range(1000), homes[turn % 2] as TestNode, { method: 'keys' });
+      await cluster.moveSlots(range(slots), homes[turn % 2] as TestNode, { ...options, method: 'keys' });
   }
   const [outcome] = await Promise.all([
     work.finally(() => {

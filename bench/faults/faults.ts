@@ -1,5 +1,13 @@
 import type { StartOptions, TestCluster } from '../../src/testing';
-import { cutConnections, failOver, type Incident, losePrimary, reshard, restartAll } from './incidents';
+import {
+  cutConnections,
+  cutWhileResharding,
+  failOver,
+  type Incident,
+  losePrimary,
+  reshard,
+  restartAll,
+} from './incidents';
 import type { Limits } from './limits';
 
 export interface Fault {
@@ -14,6 +22,13 @@ export interface Fault {
 const LOGGED = { appendonly: 'yes', appendfsync: 'no' };
 
 const UNNOTICED: Limits = { errors: 0, errorsExactlyOnce: 0, inOrder: true };
+
+const cut: Fault = {
+  title: '18 connections cut, replies lost',
+  cluster: { proxy: true },
+  limits: { errors: 'on the wire', errorsExactlyOnce: 0, inOrder: true },
+  inflict: (cluster) => cutConnections(cluster, 6),
+};
 
 const kill: Fault = {
   title: 'primary killed',
@@ -43,11 +58,11 @@ export const faults = {
     needsAtomicMigration: true,
     inflict: (cluster) => reshard(cluster, { method: 'atomic' }),
   },
-  cut: {
-    title: '18 connections cut, replies lost',
-    cluster: { proxy: true },
-    limits: { errors: 'on the wire', errorsExactlyOnce: 0, inOrder: true },
-    inflict: (cluster) => cutConnections(cluster, 6),
+  cut,
+  'cut-reshard': {
+    ...cut,
+    title: '18 connections cut during a reshard',
+    inflict: (cluster) => cutWhileResharding(cluster, 6),
   },
   failover: {
     title: '6 planned failovers',

@@ -2,7 +2,10 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import keySlot from 'cluster-key-slot';
 import type { MoveOptions, TestCluster, TestNode } from '../../src/testing';
+import { whileResharding } from '../conditions';
+import { range } from '../tasks/entries';
 import { writeName } from './audit';
 import { keyOf, LISTS, now } from './writes';
 
@@ -21,6 +24,8 @@ export interface Incident {
   readonly ranOnLostPrimary?: Set<string>;
 }
 
+const MOVED_SLOTS = 2000;
+const HALF_MIGRATED_MS = 1500;
 const CUT_MS = 30;
 const GAP_MS = 300;
 const DOWN_MS = 3000;
@@ -28,7 +33,9 @@ const POLL_MS = 5;
 const LONGEST_OUTAGE_MS = 60_000;
 
 /** The lists of each primary. */
-async function readShards(cluster: TestCluster): Promise<[TestNode, Set<number>][]> {
+type Shards = [TestNode, Set<number>][];
+
+async function readShards(cluster: TestCluster): Promise<Shards> {
   const shards = new Map<TestNode, Set<number>>();
   for (let list = 0; list < LISTS; list++) {
     const owner = await cluster.ownerOf(keyOf('any', list));
@@ -57,8 +64,7 @@ export async function readAppendOnlyLog(folder: string): Promise<Set<string>> {
 }
 
 export async function reshard(cluster: TestCluster, options: MoveOptions): Promise<Incident> {
-  const firstSlots = Array.from({ length: 2000 }, (_, slot) => slot);
-  await cluster.moveSlots(firstSlots, await cluster.ownerOf(16_383), options);
+  await cluster.moveSlots(range(MOVED_SLOTS), await cluster.ownerOf(16_383), options);
   await cluster.rebalance(options);
   const newcomer = await cluster.addNode();
   await cluster.rebalance(options);
@@ -66,8 +72,7 @@ export async function reshard(cluster: TestCluster, options: MoveOptions): Promi
   return {};
 }
 
-export async function cutConnections(cluster: TestCluster, rounds: number): Promise<Incident> {
-  const shards = await readShards(cluster);
+async function cutInTurn(cluster: TestCluster, shards: Shards, rounds: number): Promise<Incident> {
   const cuts: Outage[] = [];
   for (let round = 0; round < rounds; round++) {
     for (const [node, lists] of shards) {
@@ -78,6 +83,23 @@ export async function cutConnections(cluster: TestCluster, rounds: number): Prom
     }
   }
   return { cuts };
+}
+
+export async function cutConnections(cluster: TestCluster, rounds: number): Promise<Incident> {
+  return cutInTurn(cluster, await readShards(cluster), rounds);
+}
+
+/** The slots move in one long step, so that most cuts fall while they are half migrated. */
+export async function cutWhileResharding(cluster: TestCluster, rounds: number): Promise<Incident> {
+  const shards = await readShards(cluster);
+  // A write to a moving list is redirected, so it can be on more than its first owner's connection.
+  const moving = range(LISTS).filter((list) => keySlot(keyOf('any', list)) < MOVED_SLOTS);
+  for (const [, lists] of shards) for (const list of moving) lists.add(list);
+  return whileResharding(cluster, cutInTurn(cluster, shards, rounds), {
+    slots: MOVED_SLOTS,
+    slotsPerStep: MOVED_SLOTS,
+    pauseMs: HALF_MIGRATED_MS,
+  });
 }
 
 export async function failOver(cluster: TestCluster, rounds: number): Promise<Incident> {
