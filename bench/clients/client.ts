@@ -72,6 +72,8 @@ export interface Setup {
   readonly channels?: 'broadcast' | 'sharded';
   /** Turns on a read cache that the servers invalidate. node-redis cannot bound its own in bytes, and leaves it unbounded. */
   readonly cacheBytes?: number;
+  /** The client's own timeout for each call. */
+  readonly timeoutMs?: number;
   /** Reads give Buffers. */
   readonly buffers?: boolean;
   /** The keys of each batch share a slot, so every client can use its own `mget`. */

@@ -23,7 +23,7 @@ const SUBSCRIBE_MS = 5000;
 
 export async function open(
   seeds: string[],
-  { ca, fromReplicas, channels, cacheBytes, buffers, oneSlot, heavy }: Setup,
+  { ca, fromReplicas, channels, cacheBytes, timeoutMs, buffers, oneSlot, heavy }: Setup,
   { builtIn = false } = {},
 ): Promise<FullClient> {
   // It would print a line for every redirect.
@@ -38,6 +38,7 @@ export async function open(
       advancedConfiguration: { tlsAdvancedConfiguration: { rootCertificates: ca } },
     }),
     ...(heavy && { requestTimeout: 30_000, inflightRequestsLimit: 20_000 }),
+    ...(timeoutMs && { requestTimeout: timeoutMs }),
     ...(buffers && { defaultDecoder: Decoder.Bytes }),
     ...(fromReplicas && { readFrom: 'preferReplica' }),
     ...(channels && {

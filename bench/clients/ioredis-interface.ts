@@ -3,9 +3,9 @@ import type { ChainableCommander, Cluster, ClusterOptions } from 'ioredis';
 import { batchesOn, queue, splitByNode } from './batches';
 import { BLOCK_SECONDS, type FullClient, type Setup, type Step, SWAP } from './client';
 
-export function toOptions({ ca, keyPrefix, fromReplicas, channels }: Setup): ClusterOptions {
+export function toOptions({ ca, keyPrefix, fromReplicas, channels, timeoutMs }: Setup): ClusterOptions {
   return {
-    ...(ca && { redisOptions: { tls: { ca } } }),
+    redisOptions: { ...(ca && { tls: { ca } }), ...(timeoutMs && { commandTimeout: timeoutMs }) },
     ...(keyPrefix && { keyPrefix }),
     ...(fromReplicas && { scaleReads: 'slave' }),
     ...(channels === 'sharded' && { shardedSubscribers: true }),

@@ -15,7 +15,7 @@ const swap = defineScript({
 
 export async function open(
   seeds: string[],
-  { ca, keyPrefix, fromReplicas, channels, cacheBytes, buffers, oneSlot, signal }: Setup,
+  { ca, keyPrefix, fromReplicas, channels, cacheBytes, timeoutMs, buffers, oneSlot, signal }: Setup,
   { builtIn = false } = {},
 ): Promise<FullClient> {
   const redis = createCluster({
@@ -25,6 +25,7 @@ export async function open(
     ...(keyPrefix && { keyPrefix }),
     ...(fromReplicas && { useReplicas: true }),
     ...(cacheBytes && { clientSideCache: { ttl: CACHE_TTL_MS } }),
+    ...(timeoutMs && { commandOptions: { timeout: timeoutMs } }),
   });
   // Without a listener a lost connection ends the process. The calls that it affects still reject.
   redis.on('error', () => {});

@@ -3,9 +3,11 @@ import * as imported from 'slotwise';
 import { queue } from './batches';
 import { BLOCK_SECONDS, CACHE_TTL_MS, type FullClient, type Setup, SWAP, signals } from './client';
 
+const CONNECT_MS = 10_000;
+
 export async function open(
   seeds: string[],
-  { ca, keyPrefix, fromReplicas, channels, cacheBytes, buffers, signal, through }: Setup,
+  { ca, keyPrefix, fromReplicas, channels, cacheBytes, timeoutMs, buffers, signal, through }: Setup,
   options: { exactlyOnce?: boolean; cache?: false } = {},
 ): Promise<FullClient> {
   const { Cluster }: typeof imported =
@@ -15,11 +17,13 @@ export async function open(
     ...(keyPrefix && { keyPrefix }),
     ...(fromReplicas && { readFrom: 'replica' }),
     ...(cacheBytes && { cache: true, cacheLimits: { maxBytes: cacheBytes, ttlMs: CACHE_TTL_MS } }),
+    ...(timeoutMs && { timeoutMs }),
     // The types are those of text, which only the scans rely on.
     ...(buffers && { buffers: true as false }),
     ...options,
   });
-  await redis.ready();
+  // While other clients are loading, connecting can take longer than a call may.
+  await (timeoutMs ? redis.with({ timeoutMs: CONNECT_MS }) : redis).ready();
   const swap = redis.defineScript(SWAP);
   const nextSignal = signals(signal);
 

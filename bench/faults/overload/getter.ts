@@ -1,8 +1,7 @@
 // One client through the overload. It says when it is ready, starts when told to, and then sends its score.
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ClientName } from '../../clients';
-import { openImpatient } from './impatient-clients';
+import { type ClientName, openClient } from '../../clients';
 import { type Get, getsDueBy, KEY, REPLY_BYTES, SURGE_SECONDS, TIMEOUT_MS, WATCH_MS } from './load';
 import { recoveryOf, score } from './score';
 
@@ -16,7 +15,7 @@ const CHECK_GAP_MS = 250;
 process.on('disconnect', () => process.exit());
 
 const assignment: Assignment = JSON.parse(process.argv[2] ?? '');
-const client = await openImpatient(assignment.client, assignment.seed);
+const client = await openClient(assignment.client, [assignment.seed], { timeoutMs: TIMEOUT_MS });
 // Opens the connection. While the other clients are loading, that can take longer than the timeout.
 while (!(await client.get(KEY).catch(() => undefined))) await sleep(CHECK_GAP_MS);
 process.send?.('ready');
