@@ -1,6 +1,6 @@
 import Denque from 'denque';
 import type { Field } from '../protocol/encode';
-import { keyIdentity } from '../protocol/slot';
+import { keyIdentity, SLOT_COUNT } from '../protocol/slot';
 import type { Request } from './request';
 
 /** Keys on which later requests must wait for this one's reply, because it may be refused where they would run. */
@@ -34,7 +34,11 @@ export interface LockWaiter {
   missing: number;
   /** It takes its locks in turn, but is not sent before `resume`. */
   isPaused: boolean;
+  /** Set while its lock is only noted under this slot. */
+  notedAt: number | undefined;
 }
+
+const NONE: Lock[] = [];
 
 /** First-come locks on keys. A request with no lock of its own only passes through them; while none exists they cost nothing. */
 export class KeyLocks {
@@ -42,37 +46,69 @@ export class KeyLocks {
   /** Locks whose queue may now move. Worked off in a loop, since a chain of them can be a million long. */
   private readonly freed = new Denque<Lock>();
   private granting = false;
+  /** Most locks on one key never meet another request. So one in each slot is only noted, until another comes for that slot. */
+  private noted: (LockWaiter | undefined)[] | undefined = undefined;
+  private notes = 0;
 
   constructor(private readonly send: (request: Request, isNew: boolean) => void) {}
 
   get active(): boolean {
-    return this.locks.size > 0;
+    return this.locks.size > 0 || this.notes > 0;
   }
 
   /** Sends the request now, or once the earlier locks on its keys have ended. */
   enter(request: Request, isPaused = false): void {
-    const keys = request.keyList.map(keyIdentity);
-    if (isPaused || keys.some((key) => this.locks.has(key))) {
-      this.queue(request, keys, isPaused);
+    const { locks } = this;
+    const { slot, lock: wanted } = request;
+    // A request that is paused may turn out to have other keys than its slot's.
+    if (this.notes > 0 && isPaused) for (const waiter of this.noted ?? []) this.takeNoted(waiter);
+    else if (slot >= 0) this.takeNoted(this.noted?.[slot]);
+    if (isPaused || (locks.size > 0 && request.keyList.some((key) => locks.has(keyIdentity(key))))) {
+      this.queue(request, request.keyList.map(keyIdentity), isPaused);
       return;
     }
-    const wanted = request.lock;
     if (wanted !== undefined) {
-      const held: Lock[] = [];
-      for (const key of wanted.keys.length === keys.length ? keys : wanted.keys.map(keyIdentity)) {
-        if (held.length > 0 && this.locks.has(key)) continue;
-        const lock = { key, holders: 1, shareGroup: wanted.shareGroup, holder: request, queue: undefined };
-        this.locks.set(key, lock);
-        held.push(lock);
+      const waiter: LockWaiter = { request, held: NONE, missing: 0, isPaused, notedAt: undefined };
+      request.lockWaiter = waiter;
+      if (wanted.keys.length > 1 || slot < 0) this.take(waiter, request);
+      else {
+        this.noted ??= new Array(SLOT_COUNT).fill(undefined);
+        this.noted[slot] = waiter;
+        this.notes++;
+        waiter.notedAt = slot;
       }
-      request.lockWaiter = { request, held, missing: 0, isPaused };
     }
     this.send(request, true);
   }
 
+  /** Gives a request the locks that it wants, which nobody has. */
+  private take(waiter: LockWaiter, request: Request): void {
+    const { keys, shareGroup } = request.lock as LockRequest;
+    waiter.held = [];
+    for (const key of keys.map(keyIdentity)) {
+      if (waiter.held.length > 0 && this.locks.has(key)) continue;
+      const lock = { key, holders: 1, shareGroup, holder: request, queue: undefined };
+      this.locks.set(key, lock);
+      waiter.held.push(lock);
+    }
+  }
+
+  private takeNoted(waiter: LockWaiter | undefined): void {
+    if (waiter !== undefined && this.dropNote(waiter)) this.take(waiter, waiter.request as Request);
+  }
+
+  /** Returns whether there was one. */
+  private dropNote(waiter: LockWaiter): boolean {
+    if (waiter.notedAt === undefined) return false;
+    (this.noted as unknown[])[waiter.notedAt] = undefined;
+    this.notes--;
+    waiter.notedAt = undefined;
+    return true;
+  }
+
   private queue(request: Request, keys: string[], isPaused: boolean): void {
     const distinct = new Set(keys);
-    const waiter: LockWaiter = { request, held: [], missing: distinct.size, isPaused };
+    const waiter: LockWaiter = { request, held: [], missing: distinct.size, isPaused, notedAt: undefined };
     request.lockWaiter = waiter;
     const wanted = request.lock;
     for (const key of distinct) {
@@ -119,6 +155,7 @@ export class KeyLocks {
     if (lockWaiter === undefined) return;
     request.lockWaiter = undefined;
     lockWaiter.request = undefined;
+    if (this.dropNote(lockWaiter)) return;
     for (const lock of lockWaiter.held.splice(0)) this.release(lock);
     this.grant();
   }

@@ -50,7 +50,7 @@ test('requests on a key are sent in order, never beside one that locks them out,
         for (const request of live.splice(step.settle % live.length, 1)) locks.leave(request);
       else {
         const { keys, kind, isPaused } = step;
-        const request = { keys, keyList: keys, lock: LOCKS[kind](keys), isPaused, isSent: false };
+        const request = { keys, slot: 0, keyList: keys, lock: LOCKS[kind](keys), isPaused, isSent: false };
         live.push(request);
         locks.enter(request, isPaused);
       }
