@@ -1,15 +1,11 @@
 // The process around a client: what it does to the client, and what it must be spared.
 import { Socket } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { queryObjects } from 'node:v8';
-import { collectGarbage } from '../../bench/growth/memory';
 import { startHeartbeat } from '../heartbeat';
-import { now, type Usage } from '../history';
+import { now } from '../history';
 import type { ClientPlan } from '../plan';
 import type { Recorder } from './recorder';
 
 const LONG_TURN_MS = 1000;
-const COLLECTIONS = 20;
 
 const cpuMs = (): number => process.cpuUsage().user / 1000;
 
@@ -50,27 +46,8 @@ export function watchProcess(recorder: Recorder): NodeJS.Timeout {
     if (from) recorder.note({ type: 'stall', from });
     // Time on the CPU, unlike time on the clock, does not grow when the machine is loaded.
     const usedMs = cpuMs() - cpuAtLastBeat;
-    if (usedMs > LONG_TURN_MS) recorder.complain('a long turn of the event loop', `${usedMs} ms`);
+    if (usedMs > LONG_TURN_MS) recorder.complain('a long turn of the event loop', `${Math.round(usedMs)} ms`);
     cpuAtLastBeat += usedMs;
     recorder.flush();
   });
-}
-
-/** Unlike the process's list of active resources, this finds what is unreferenced, or ended but still held. */
-const countOf = (type: unknown): number => queryObjects(type as () => void, { format: 'count' });
-
-export async function measure(timer: NodeJS.Timeout): Promise<Usage> {
-  await collectGarbage();
-  const { heapUsed: heap, external } = process.memoryUsage();
-  return { heap, external, sockets: countOf(Socket), timers: countOf(timer.constructor) };
-}
-
-/** With the client still open, nothing of a settled call may be left. */
-export async function checkRetention(recorder: Recorder): Promise<void> {
-  for (let i = 0; i < COLLECTIONS && recorder.retained.size > 0; i++) {
-    await collectGarbage();
-    await sleep(10 * i);
-  }
-  if (recorder.retained.size > 0)
-    recorder.complain("a settled call's context is kept alive", [...recorder.retained].slice(0, 5));
 }

@@ -4,7 +4,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type * as Slotwise from '../../src';
 import { now } from '../history';
 import { Caller } from './caller';
-import { checkRetention, HOSTS, measure, watchProcess } from './host';
+import { HOSTS, watchProcess } from './host';
+import { checkRetention, measure } from './memory';
 import { Recorder } from './recorder';
 import { SURGES } from './surges';
 import type { Assignment, Order, Surge } from './terms';
@@ -26,7 +27,7 @@ async function carryOut(order: Order): Promise<unknown> {
     case 'surge':
       return SURGES[order.fault.kind as Surge](caller, order.fault);
     case 'measure':
-      return recorder.note({ type: 'usage', usage: await measure(heartbeat) });
+      return recorder.note({ type: 'usage', usage: await measure() });
     case 'drain':
       caller.stop();
       for (const end = now() + DRAIN_MS; recorder.unsettled > 0 && now() < end; ) await sleep(20);
