@@ -13,7 +13,7 @@ const WARM_UP_MS = 700;
 const ORDER_MS = 12_000;
 const MEASURE_GAP_MS = 3000;
 /** A shorter run ends while its code is still being compiled, so its heap shows no trend. */
-const LONG_RUN_MS = 60_000;
+const LONG_RUN_MS = 280_000;
 
 /** `server` is the server's program, or `undefined` for the one that `slotwise/testing` finds. */
 export async function play(plan: Plan, programs: Programs, server: string | undefined): Promise<History> {

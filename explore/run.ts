@@ -33,7 +33,7 @@ const usage = `Usage: npm run explore -- [flags]
       --server NAME       one of ${Object.keys(SERVERS).join(', ')} (drawn from each seed)
       --client DIR        try the build in DIR/dist (this checkout's source)
       --only A,B          keep only these clients and faults, such as c0,c2,f3
-      --rounds N          rounds of faults in each run; from 7 on, memory is checked for growth (1)
+      --rounds N          rounds of faults in each run; from 25 on, memory is checked for growth (1)
       --shrink-minutes N  the longest to spend on cutting a schedule down (${options['shrink-minutes'].default})
       --no-shrink         print a breach with its whole schedule
       --histories DIR     write the history of each run with a breach to DIR/SEED.json`;

@@ -39,7 +39,8 @@ function hasCause(timeline: Timeline, call: Call): boolean {
     case 'ABORTED':
       return call.abortedAt !== undefined && !isNeedlessDoubt;
     case 'CLOSED':
-      return call.closedAt !== undefined && !isNeedlessDoubt;
+      // The run's last close does not wait for the server's answer.
+      return call.closedAt !== undefined && (!isNeedlessDoubt || call.closedAt >= timeline.history.end);
     case 'CONNECTION_LOST':
       return call.work === 'huge reply' || (call.effect !== 'read' && anyTouches(breaks, span));
     case 'UNAVAILABLE':

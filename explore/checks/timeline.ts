@@ -24,14 +24,13 @@ export class Timeline {
   readonly allowance: Allowance;
   readonly troubles: Trouble[];
   private readonly executions = new Map<string, Execution[]>();
-  private readonly byTag = new Map<string, Trouble[]>();
+  private readonly answers = new Map<string, unknown>();
 
   constructor(readonly history: History) {
     this.allowance = allowanceFor(history.plan);
     this.troubles = [...history.troubles, ...replacements(history)];
     for (const execution of history.executions)
       this.executions.set(execution.token, [...this.runsOf(execution.token), execution]);
-    for (const tag of TAGS) this.byTag.set(tag, this.findTroublesOf(tag));
   }
 
   runsOf(token: string): Execution[] {
@@ -43,8 +42,10 @@ export class Timeline {
   }
 
   eventsOf<Type extends ClientEvent['type']>(type: Type, client?: string): EventOf<Type>[] {
-    return this.history.events.filter(
-      (event): event is EventOf<Type> => event.type === type && (client ?? event.client) === event.client,
+    return this.remember(`${type} of ${client}`, () =>
+      this.history.events.filter(
+        (event): event is EventOf<Type> => event.type === type && (client ?? event.client) === event.client,
+      ),
     );
   }
 
@@ -70,12 +71,12 @@ export class Timeline {
 
   /** What befell the tag's slot, and each node while it was the slot's primary. */
   troublesOf(tag: string): Trouble[] {
-    return this.byTag.get(tag) ?? [];
+    return this.remember(`troubles of ${tag}`, () => this.findTroublesOf(tag));
   }
 
   troublesOn(node: string): Trouble[] {
-    return this.troubles.filter(
-      ({ nodes, tag, kind }) => kind === 'starved' || (!tag && nodes.includes(node)),
+    return this.remember(`troubles on ${node}`, () =>
+      this.troubles.filter(({ nodes, tag, kind }) => kind === 'starved' || (!tag && nodes.includes(node))),
     );
   }
 
@@ -145,6 +146,20 @@ export class Timeline {
    * one, in the midst of a migration; or an empty replica was promoted.
    */
   damagedFrom(tag: string): number {
+    return this.remember(`damage to ${tag}`, () => this.findDamage(tag));
+  }
+
+  isDamaged(call: Call): boolean {
+    return keysWaitedFor(call).some((key) => this.damagedFrom(tagOf(key)) <= this.spanOf(call).until);
+  }
+
+  /** A long run asks the same questions for each of its calls. */
+  private remember<Answer>(question: string, find: () => Answer): Answer {
+    if (!this.answers.has(question)) this.answers.set(question, find());
+    return this.answers.get(question) as Answer;
+  }
+
+  private findDamage(tag: string): number {
     const { stored } = this.history;
     const upsets = ofKind(this.troubles, ...LOSING, 'failover');
     const starts = this.migrationsOf(tag).flatMap((migration) =>
@@ -155,10 +170,6 @@ export class Timeline {
     if (logsOf(keysOf(tag)).some((log) => stored[log] && stored[log][0] !== FIRST_TOKEN))
       starts.push(...ofKind(this.troublesOfShard(tag), 'killed').map(({ from }) => from));
     return Math.min(...starts);
-  }
-
-  isDamaged(call: Call): boolean {
-    return keysWaitedFor(call).some((key) => this.damagedFrom(tagOf(key)) <= this.spanOf(call).until);
   }
 
   private shardOf(node: string): string[] {

@@ -166,7 +166,7 @@ const CASES: [check: string, breach: Tell, excuse?: Tell][] = [
   [
     'memory grew',
     (it) =>
-      times(20, (i) =>
+      times(80, (i) =>
         it.see(i, { type: 'usage', usage: { heap: i * 100_000, external: 0, sockets: 0, timers: 0 } }),
       ),
   ],
