@@ -29,7 +29,7 @@ export function* checkReads(timeline: Timeline): Iterable<Breach> {
     const { key = '', reply, source } = read;
     if (timeline.isDamaged(read)) continue;
     const log = stored[key] ?? [];
-    const index = log.indexOf(reply as string);
+    const index = log.lastIndexOf(reply as string);
     const write = writes.get(reply as string);
     if (reply === null) yield breachBy(read, 9, 'a key that exists was read as missing');
     else if (index !== 0 && (write?.key !== key || write.start > timeline.spanOf(read).until))
