@@ -91,6 +91,10 @@ export interface ClusterOptions<Buffers extends boolean = boolean, Bigints exten
   connectTimeoutMs?: number | undefined;
   /** How often the slot map is reloaded when nothing is wrong. Default 30,000. */
   refreshIntervalMs?: number | undefined;
+  /** Dial nothing before the first call or `ready()`. */
+  lazyConnect?: boolean | undefined;
+  /** The one seed is a single server, or a proxy that hides a cluster, so a call may have any keys. */
+  standalone?: boolean | undefined;
 }
 
 /** The options of one call, all filled in. */
@@ -187,6 +191,8 @@ const CLUSTER_CHECKS: Checks<ClusterOptions> = {
   maxQueuedBytes: limit,
   connectTimeoutMs: duration,
   refreshIntervalMs: duration,
+  lazyConnect: flag,
+  standalone: flag,
 };
 
 export function checkViewOptions(options: unknown): ViewOptions {

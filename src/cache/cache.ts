@@ -7,7 +7,7 @@ import { distinctKeys, placeholder } from '../operations/command';
 import { type CallContext, mapLoaded, withoutSignal } from '../operations/context';
 import type { Field } from '../protocol/encode';
 import type { RawReply } from '../protocol/reader';
-import { keyIdentity, keySlot } from '../protocol/slot';
+import { keyIdentity } from '../protocol/slot';
 import { NO_FRAME, NO_SLOT, type Receiver, Request } from '../routing/request';
 import type { Router } from '../routing/router';
 import { cacheTime } from './clock';
@@ -71,7 +71,10 @@ export class Cache implements MissListener {
       isCurrent && running?.suits(context.settings) ? running : new Miss(this, read, context.settings);
     const isCounted =
       signal !== undefined || miss.settings.timeoutMs !== timeoutMs || miss.waiters.length >= FREE_WAITERS;
-    const terms = { command: read.spec.name, slot: isCounted ? keySlot(read.fields[0] as Field) : NO_SLOT };
+    const terms = {
+      command: read.spec.name,
+      slot: isCounted ? this.router.topology.slotOf(read.fields[0] as Field) : NO_SLOT,
+    };
     const wait = isCounted ? this.router.wait(terms, context.settings, receiver, index) : undefined;
     if (wait?.settled) return undefined;
     miss.waiters.push({ receiver: wait ?? receiver, index });
@@ -100,7 +103,7 @@ export class Cache implements MissListener {
   private request(context: CallContext, miss: Miss): Request {
     const { topology } = this.router;
     const { spec, fields, keys } = miss.read;
-    const slot = keySlot(fields[0] as Field);
+    const slot = topology.slotOf(fields[0] as Field);
     const request = new Request(
       untransformed(spec),
       slot,

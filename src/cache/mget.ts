@@ -58,7 +58,7 @@ export class CachedMget {
 
   /** Takes what is stored, and gives the parts that are not. */
   private lookUp(time: number): Part[] {
-    if (this.takeUntagged(time)) return [];
+    if (!this.context.router.topology.hasOneSlot && this.takeUntagged(time)) return [];
     return this.divide().filter((part) => {
       const stored = this.cache.store.find(part.read, time);
       if (stored !== undefined) this.take(part, stored);
@@ -90,7 +90,8 @@ export class CachedMget {
 
   private indexesByTag(): number[][] {
     const { fields } = this;
-    if (startWithOneTag(fields, 1)) return [fields.map((_, index) => index)];
+    if (this.context.router.topology.hasOneSlot || startWithOneTag(fields, 1))
+      return [fields.map((_, index) => index)];
     const groups = new Map<string, number[]>();
     fields.forEach((field, index) => {
       const tag = hashedPart(field);

@@ -42,7 +42,7 @@ export interface Core {
   readonly features: Features;
 }
 
-/** Checks what a user gave, and starts connecting. */
+/** Checks what a user gave, and starts connecting unless that is to be lazy. */
 export function openCore(seeds: unknown, options: unknown, connection?: Partial<ConnectionSettings>): Core {
   const checked = checkClusterOptions(options);
   const events = new Events();

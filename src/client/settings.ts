@@ -9,8 +9,15 @@ import type { RouterSettings } from '../routing/router';
 /** Fills in the defaults. An option overrides what a seed's URL says. */
 export function routerSettings(seeds: unknown, options: ClusterOptions): RouterSettings {
   const { addresses, settings } = parseSeeds(seeds);
+  const { standalone = false, lazyConnect = false } = options;
+  if (standalone && addresses.length > 1)
+    throw invalidArgument(
+      `The option standalone is for one server, but there are ${addresses.length} seeds.`,
+    );
   return {
     seeds: addresses,
+    standalone,
+    lazyConnect,
     connection: connectionSettings(options, settings, addresses),
     credentialsRefreshMs: options.credentials ? (options.credentialsRefreshMs ?? 600_000) : Infinity,
     mapAddress: options.mapAddress,

@@ -40,6 +40,9 @@ export interface LockWaiter {
 
 const NONE: Lock[] = [];
 
+/** In one order, every request that queues takes this lock too, so that none overtakes it. No key has this identity. */
+const TURN = '\u0100';
+
 /** First-come locks on keys. A request with no lock of its own only passes through them; while none exists they cost nothing. */
 export class KeyLocks {
   private readonly locks = new Map<string, Lock>();
@@ -50,7 +53,10 @@ export class KeyLocks {
   private noted: (LockWaiter | undefined)[] | undefined = undefined;
   private notes = 0;
 
-  constructor(private readonly send: (request: Request, isNew: boolean) => void) {}
+  constructor(
+    private readonly send: (request: Request, isNew: boolean) => void,
+    private readonly hasOneOrder = false,
+  ) {}
 
   get active(): boolean {
     return this.locks.size > 0 || this.notes > 0;
@@ -59,12 +65,16 @@ export class KeyLocks {
   /** Sends the request now, or once the earlier locks on its keys have ended. */
   enter(request: Request, isPaused = false): void {
     const { locks } = this;
-    const { slot, lock: wanted } = request;
+    const { slot, route, lock: wanted } = request;
+    const takesTurn = this.hasOneOrder && (route.keepsOrder || route.kind === 'placeholder');
     // A request that is paused may turn out to have other keys than its slot's.
     if (this.notes > 0 && isPaused) for (const waiter of this.noted ?? []) this.takeNoted(waiter);
     else if (slot >= 0) this.takeNoted(this.noted?.[slot]);
-    if (isPaused || (locks.size > 0 && request.keyList.some((key) => locks.has(keyIdentity(key))))) {
-      this.queue(request, request.keyList.map(keyIdentity), isPaused);
+    const isLocked = locks.size > 0 && request.keyList.some((key) => locks.has(keyIdentity(key)));
+    if (isPaused || isLocked || (takesTurn && locks.has(TURN))) {
+      const keys = request.keyList.map(keyIdentity);
+      if (takesTurn) keys.push(TURN);
+      this.queue(request, keys, isPaused);
       return;
     }
     if (wanted !== undefined) {

@@ -26,6 +26,7 @@ export interface RouterSettings extends TopologySettings {
   credentialsRefreshMs: number;
   pool: PoolSettings;
   limits: Limits;
+  lazyConnect: boolean;
 }
 
 /** The way in: admits each request, and hands it through the key locks to the dispatcher. */
@@ -36,13 +37,16 @@ export class Router {
   /** For requests whose node is not known. */
   readonly unrouted = new NodeBacklog();
   private readonly backlog: Backlog;
-  private readonly locks = new KeyLocks((request, isNew) => this.onUnlocked(request, isNew));
+  private readonly locks: KeyLocks;
   private readonly dispatcher: Dispatcher;
   private readonly completion: Completion;
   private readonly mapWaits = new Set<Wait>();
+  /** Set until the client has begun to connect. */
+  private unstarted: RouterSettings | undefined;
 
   constructor(settings: RouterSettings, events: Events) {
     const { connection, pool, limits } = settings;
+    this.locks = new KeyLocks((request, isNew) => this.onUnlocked(request, isNew), settings.standalone);
     this.backlog = new Backlog(limits);
     this.shutdown = new Shutdown(this.backlog);
     this.topology = new Topology(
@@ -68,13 +72,17 @@ export class Router {
     this.dispatcher = new Dispatcher(topology, backlog, {
       onTurnedAway: (request, error) =>
         this.completion.fail(request, errors.connectionFailed(request, error)),
-      onHeldUp: () => this.failFast.review(),
+      onHeldUp: () => {
+        this.start();
+        this.failFast.review();
+      },
     });
     const retries = new Retries(topology, this.dispatcher, backlog, events);
     this.completion = new Completion(topology, backlog, this.locks, this.dispatcher, retries, shutdown);
     topology.onChange(() => this.onMapChange());
     shutdown.atEnd(() => topology.close());
-    this.renewLogins(settings);
+    this.unstarted = settings;
+    if (!settings.lazyConnect) this.start();
   }
 
   submit(request: Request): void {
@@ -116,6 +124,7 @@ export class Router {
   /** Starts a wait that the deadline, the signal and `close` reach as they do a request. It may be refused at once. */
   wait(terms: WaitTerms, settings: CallSettings, receiver: Receiver, index = 0): Wait {
     const { slot = NO_SLOT, endsAtClose = false, isUnavailable = () => false } = terms;
+    this.start();
     const node = this.topology.owners[slot];
     const { holdup = () => errors.slotHoldup(slot, this.topology.owners[slot], this.topology) } = terms;
     const wait = new Wait(
@@ -156,6 +165,15 @@ export class Router {
   /** Has the observer called as each write is issued, and again as it settles. */
   observeWrites(observer: (request: Request) => void): void {
     this.completion.writeObserver = observer;
+  }
+
+  /** With no map yet, whatever a caller does comes to a wait or to a request that is held up. */
+  private start(): void {
+    const settings = this.unstarted;
+    if (settings === undefined || this.shutdown.finished) return;
+    this.unstarted = undefined;
+    this.topology.refresh();
+    this.renewLogins(settings);
   }
 
   private ownerOf({ slot, route }: Request): Node | undefined {

@@ -43,6 +43,23 @@ export async function fetchMap(
   return ranges;
 }
 
+/** With the option `standalone`: the map of a single server, once that has let the client in. */
+export async function assumeMap(node: MapHolder): Promise<ServedRange[]> {
+  await node.sendDirect('PING').catch((error: SlotwiseError) => {
+    // A refusal of the command is an answer too.
+    if (!error.command) throw error;
+  });
+  return standaloneMap(node.address);
+}
+
+export function notStandalone(node: MapHolder): SlotwiseError {
+  return noMap(
+    node,
+    'redirects calls, so it is a node of a cluster. Remove the option standalone',
+    'HANDSHAKE',
+  );
+}
+
 /** For a client's first contact: where a seed takes the connection and then says nothing sensible, finds out why. */
 export async function withPortCheck<T>(
   node: Node,

@@ -5,7 +5,7 @@ import type { Node } from '../nodes/node';
 import { Arbiter } from './arbiter';
 import { Checkup } from './checkup';
 import { isStandalone, type ServedRange } from './cluster-slots';
-import { fetchMap, noMap, withPortCheck } from './fetch-map';
+import { assumeMap, fetchMap, noMap, withPortCheck } from './fetch-map';
 import { type PromotionListener, PromotionPoller, Reachability } from './probes';
 import { type MapSource, PATIENCE_MS, Refresher } from './refresher';
 import type { Topology, TopologyListener } from './topology';
@@ -177,7 +177,9 @@ export class MapLoader implements MapSource, PromotionListener {
     const isKept = node.open !== undefined || (this.isPolled && node === this.secondSource());
     const isBrief = !isKept && this.nodes.some(({ open }) => open);
     try {
-      const answer = fetchMap(node, (announced) => topology.reach(announced));
+      const answer = topology.hasOneSlot
+        ? assumeMap(node)
+        : fetchMap(node, (announced) => topology.reach(announced));
       const ranges = await (topology.loaded
         ? answer
         : withPortCheck(node, topology.context.connection, answer));

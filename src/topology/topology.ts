@@ -3,12 +3,17 @@ import type { SlotwiseError } from '../base/errors';
 import { allowingFor } from '../connection/congestion';
 import { Counters } from '../nodes/counters';
 import { Node, type NodeContext } from '../nodes/node';
-import { SLOT_COUNT } from '../protocol/slot';
+import type { Argument } from '../protocol/encode';
+import { keySlot, SLOT_COUNT } from '../protocol/slot';
 import { isStandalone, type Member, type ServedRange } from './cluster-slots';
+import { notStandalone } from './fetch-map';
 import { identify } from './identify';
 import { MapLoader } from './map-loader';
 import { Membership } from './membership';
 import { ShardIds } from './shard-ids';
+
+/** With the option `standalone`, the slot of every request. */
+export const ONLY_SLOT = 0;
 
 export interface Shard {
   readonly primary: Node;
@@ -55,6 +60,7 @@ export interface TopologyListener {
 
 export interface TopologySettings {
   seeds: readonly Address[];
+  standalone: boolean;
   refreshIntervalMs: number;
   mapAddress: MapAddress | undefined;
 }
@@ -74,6 +80,8 @@ export class Topology {
 
   /** Whether the seed is a lone server, with no cluster. */
   standalone = false;
+  /** Whether the user has said so, and all requests then count as one slot's. */
+  readonly hasOneSlot: boolean;
   /** The counts that belong to no node, or to one that has left. */
   readonly unattributed = new Counters();
 
@@ -100,7 +108,12 @@ export class Topology {
     };
     this.seeds = settings.seeds.map((seed) => this.nodeAt(seed));
     this.loader = new MapLoader(this, listener, settings.refreshIntervalMs);
-    this.refresh();
+    this.hasOneSlot = settings.standalone;
+  }
+
+  /** The slot that a request on this key is routed and ordered by. */
+  slotOf(key: Argument): number {
+    return this.hasOneSlot ? ONLY_SLOT : keySlot(key);
   }
 
   get loaded(): boolean {
@@ -130,6 +143,7 @@ export class Topology {
 
   /** The address to dial for one that a server announced. Throws if `mapAddress` fails. */
   reach(announced: Address): Address {
+    if (this.hasOneSlot) throw notStandalone(this.seeds[0] as Node);
     const { mapAddress } = this.settings;
     return mapAddress ? mapped(mapAddress, announced) : announced;
   }

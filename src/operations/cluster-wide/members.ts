@@ -6,7 +6,7 @@ import { type CommandSpec, lookup, resolve } from '../../commands';
 import { Frame } from '../../protocol/encode';
 import type { RawReply } from '../../protocol/reader';
 import { type NodeEntry, NodeList } from '../../topology/cluster-nodes';
-import type { CallContext, withDeadline } from '../context';
+import { type CallContext, mapLoaded, type withDeadline } from '../context';
 import { sendToNode } from '../node-call';
 
 /** How long an answer may take before the cluster is asked again who its nodes are. */
@@ -19,6 +19,7 @@ export async function fetchNodeList(
   command: string,
   node?: Address,
 ): Promise<NodeList | undefined> {
+  if (context.router.topology.hasOneSlot) return mapLoaded(context, command).then(() => undefined);
   const spec = { ...resolve(lookup('CLUSTER') as CommandSpec, ['NODES']), name: command };
   let list: NodeList | undefined;
   // Read as it arrives, so that what is no list fails the call as any unreadable reply does.
