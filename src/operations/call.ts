@@ -1,4 +1,3 @@
-import type { SlotwiseError } from '../base/errors';
 import { type CommandSpec, expand, keyPositions, resolve } from '../commands';
 import { recycle, SHORTEST_RECYCLED } from '../protocol/buffer-pool';
 import { type Field, Frame, toFields } from '../protocol/encode';
@@ -7,7 +6,8 @@ import { type Receiver, Request, type RequestHooks } from '../routing/request';
 import { MultiKeyCommand } from './batch/multi-key';
 import { isSplittable } from './batch/multi-key-arguments';
 import { wholeClusterCall } from './cluster-wide/broadcast';
-import { checkSupported, commandRequest, commonSlot, distinctKeys, placeholder } from './command';
+import { checkSupported, commandRequest, distinctKeys, placeholder } from './command';
+import { commonSlot, refusal } from './common-slot';
 import { type CallContext, Deferred, forward } from './context';
 import type { Command } from './exactly-once/work';
 import { protect, writeOf } from './exactly-once/write';
@@ -35,7 +35,7 @@ export function call(context: CallContext, named: CommandSpec, given: unknown[])
       router.submit(planCommand(context, spec, expand(spec, given), deferred, 0));
     }
   } catch (error) {
-    deferred.reject(error as SlotwiseError);
+    return refusal(context, error);
   }
   return deferred.promise;
 }
@@ -51,7 +51,7 @@ export function callScript(
     context.router.shutdown.guard('EVAL');
     context.router.submit(planScript(context, script, keys, args, deferred, 0));
   } catch (error) {
-    deferred.reject(error as SlotwiseError);
+    return refusal(context, error);
   }
   return deferred.promise;
 }
@@ -74,7 +74,7 @@ export function planCommand(
   index: number,
 ): Request {
   if (spec.assumed) return unknownCommand(context, spec, args, receiver, index);
-  const request = commandRequest(spec, args, context.settings, receiver, index);
+  const request = commandRequest(spec, args, context, receiver, index);
   const { frame } = request;
   if (!spec.singleKey && (runsLua(frame.word) || readsByPattern(frame))) {
     const keys = keyPositions(spec, frame.fields).map((at) => frame.fields[at] as Field);
@@ -95,7 +95,7 @@ export function planScript(
   index: number,
 ): Request {
   const call = script.call(context.settings, keys, args);
-  const slot = commonSlot('The script', call.keys);
+  const slot = commonSlot(context.router.topology, 'The script', call.keys);
   // Each attempt makes its own frame. This one gives the size.
   const frame = new Frame('EVALSHA', call.keys.concat(call.args));
   const request = new Request(
@@ -133,7 +133,7 @@ function unknownCommand(
   const { catalog } = context.state;
   const { settings, router } = context;
   const fields = toFields(assumed.name, args);
-  const guess = commandRequest(assumed, [...fields], settings, receiver, index);
+  const guess = commandRequest(assumed, [...fields], context, receiver, index);
   const plan = (): Request | undefined => {
     const spec = resolve(catalog.settled(assumed), args);
     checkSupported(spec);

@@ -1,10 +1,10 @@
-import { quoteKeys, SlotwiseError } from '../base/errors';
-import type { CallSettings } from '../base/options';
+import { SlotwiseError } from '../base/errors';
 import { blockingMs, type CommandSpec, keyPositions } from '../commands';
 import { type Field, Frame, toFields } from '../protocol/encode';
-import { keySlot, startWithOneTag } from '../protocol/slot';
 import { BlockingCall } from '../routing/blocking';
-import { NO_SLOT, type Receiver, Request } from '../routing/request';
+import { type Receiver, Request } from '../routing/request';
+import { commonSlot } from './common-slot';
+import type { CallContext } from './context';
 import { addPrefix } from './prefix';
 
 export function checkSupported({ unsupportedReason, name }: CommandSpec): void {
@@ -19,7 +19,7 @@ export function unsupported(command: string, reason: string): SlotwiseError {
 export function commandRequest(
   spec: CommandSpec,
   args: unknown[],
-  settings: CallSettings,
+  { router: { topology }, settings }: CallContext,
   receiver: Receiver,
   index: number,
 ): Request {
@@ -29,10 +29,10 @@ export function commandRequest(
   let request: Request;
   if (spec.singleKey && args.length > 0) {
     const key = fields[0] as Field;
-    request = new Request(spec, keySlot(key), key, frame, settings, receiver, index);
+    request = new Request(spec, topology.slotOf(key), key, frame, settings, receiver, index);
   } else {
     const keys = keyPositions(spec, args).map((position) => fields[position] as Field);
-    const slot = commonSlot(spec.name, keys);
+    const slot = commonSlot(topology, spec.name, keys);
     request = new Request(spec, slot, distinctKeys(keys), frame, settings, receiver, index);
   }
   const blockMs = spec.blocking === undefined ? undefined : blockingMs(spec, args);
@@ -56,31 +56,6 @@ export function placeholder(
     plan,
   };
   return request;
-}
-
-/** The one slot of keys that must not be split, or `CROSSSLOT`. */
-export function commonSlot(command: string, keys: readonly Field[]): number {
-  const [first] = keys;
-  if (first === undefined) return NO_SLOT;
-  const slot = keySlot(first);
-  if (keys.length === 1 || startWithOneTag(keys, 1)) return slot;
-  const stray = keys.find((key) => key !== first && keySlot(key) !== slot);
-  if (stray !== undefined) throw new CrossSlotError(command, [first, stray]);
-  return slot;
-}
-
-export class CrossSlotError extends SlotwiseError {
-  constructor(
-    command: string,
-    readonly keys: [Field, Field],
-  ) {
-    const places = keys.map((key) => `${quoteKeys([key])} is in slot ${keySlot(key)}`).join(' and ');
-    super(
-      'CROSSSLOT',
-      `${command} needs its keys in one slot, but ${places}. Give them the same hash tag, as in {user:1}:name and {user:1}:email.`,
-      { outcome: 'not-applied', command },
-    );
-  }
 }
 
 /** Keys as a request holds them. One key that is named several times is still one, and never gets `TRYAGAIN`. */

@@ -1,5 +1,4 @@
 import type { Address } from '../base/address';
-import { callSettings } from '../base/options';
 import { type CommandSpec, expand, resolve } from '../commands';
 import type { Node } from '../nodes/node';
 import type { Frame } from '../protocol/encode';
@@ -8,7 +7,7 @@ import { answeredWithError } from '../routing/errors';
 import { NO_SLOT, Request, type RequestHooks } from '../routing/request';
 import { toNode } from '../routing/route';
 import { checkSupported, commandRequest, unsupported } from './command';
-import { type CallContext, Deferred } from './context';
+import { type CallContext, Deferred, withOptions } from './context';
 import { withFence } from './scripts/raw';
 import { runsLua } from './scripts/registry';
 import { scriptError } from './scripts/script';
@@ -55,7 +54,7 @@ export async function callNode(
   const request = commandRequest(
     spec,
     expand(spec, given),
-    callSettings(context.settings, { keyPrefix: '' }),
+    withOptions(context, { keyPrefix: '' }),
     deferred,
     0,
   );

@@ -4,6 +4,10 @@ import { Cluster } from '../../src';
 const [url = '', deadSeed = ''] = process.argv.slice(2);
 
 await new Cluster(url).close();
+await new Cluster(url, { lazyConnect: true }).close();
+new Cluster(url, { lazyConnect: true, cache: true, credentials: () => ({ password: '' }) })
+  .pipeline()
+  .get('k');
 
 const lost = new Cluster(deadSeed, { timeoutMs: 50 });
 await lost.get('k').catch(() => {});

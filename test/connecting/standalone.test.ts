@@ -26,16 +26,20 @@ test('runs every kind of call in the database of its URL, also after a restart',
   expect(await server.call('INFO', 'keyspace')).toMatch(/^# Keyspace\s+db3:keys=1,\S+\s*$/);
 });
 
-test('refuses what a cluster would refuse', async () => {
-  const redis = open((await serve()).url);
+test('refuses what a cluster would refuse, and names the way out even in its first call', async () => {
+  const { url } = await serve();
   for (const call of [
-    () => redis.rename('a', 'b'),
-    () => redis.msetnx({ a: 1, b: 2 }),
-    () => redis.multi().incr('a').incr('b').exec(),
-    () => redis.watch(['a', 'b'], () => {}),
-    () => redis.defineScript('return 1')(['a', 'b'], []),
+    (redis) => redis.pipeline().rename('a', 'b').exec(),
+    (redis) => redis.rename('a', 'b'),
+    (redis) => redis.msetnx({ a: 1, b: 2 }),
+    (redis) => redis.multi().incr('a').incr('b').exec(),
+    (redis) => redis.watch(['a', 'b'], () => {}),
+    (redis) => redis.defineScript('return 1')(['a', 'b'], []),
   ])
-    expect((await failureOf(call())).code).toBe('CROSSSLOT');
+    expect(await failureOf(call(open(url)))).toMatchObject({
+      code: 'CROSSSLOT',
+      message: expect.stringContaining('standalone: true'),
+    });
 });
 
 test('says why a database is refused', async () => {

@@ -7,7 +7,7 @@ import { ROOT } from '../../scripts/programs.mjs';
 import { Cluster } from '../../src';
 import { readNodeList } from '../../src/admin/cluster/node-lists';
 import { COMMANDS } from '../../src/cli/commands';
-import { startCluster, type TestCluster } from '../../src/testing';
+import { startCluster, startServer, type TestCluster } from '../../src/testing';
 import { LocalNode } from '../../src/testing/local-node';
 import { createTemplate, type NodeTemplate } from '../../src/testing/node-template';
 import { useCommand } from '../cli/command';
@@ -105,10 +105,12 @@ describe.concurrent('the page whose blocks start their own clusters', () => {
 describe.concurrent('the other pages, each block on an empty cluster', () => {
   let plain: TestCluster;
   let secured: TestCluster;
+  let single: Awaited<ReturnType<typeof startServer>>;
   let standIns: StandIns;
 
   beforeAll(async () => {
-    [plain, secured] = await Promise.all([
+    [single, plain, secured] = await Promise.all([
+      startServer(),
       startCluster({ nodeTimeoutMs: 15_000 }),
       startCluster({
         primaries: 1,
@@ -121,6 +123,7 @@ describe.concurrent('the other pages, each block on an empty cluster', () => {
     standIns = {
       '127.0.0.1:7000': address,
       'redis://127.0.0.1:7000': plain.url,
+      'redis://127.0.0.1:6379': single.url,
       "{ host: '127.0.0.1', port: 7000 }": `{ host: '127.0.0.1', port: ${port} }`,
       // This port is one that the servers announced.
       "{ host: '127.0.0.1', port }": "{ host: '127.0.0.1', port }",
@@ -131,7 +134,7 @@ describe.concurrent('the other pages, each block on an empty cluster', () => {
     writeFileSync(join(folder, 'ca.pem'), secured.tls.ca);
     writeFileSync(join(folder, 'token'), 's3cret');
   });
-  afterAll(() => Promise.all([plain?.stop(), secured?.stop()]));
+  afterAll(() => Promise.all([single?.stop(), plain?.stop(), secured?.stop()]));
 
   eachBlock(
     (page) => page !== 'docs/admin.md' && page !== 'docs/testing.md',

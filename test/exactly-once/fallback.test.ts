@@ -13,7 +13,7 @@ import { ledgersOn, upTo } from './ledgers';
 type Rewrite = (command: string[]) => string[];
 
 /** Relays to some servers, which change each command on its way. `EVALSHA` is given to `rewrite` as `EVAL`. */
-async function imitate(servers: { port: number }[], rewrite: Rewrite) {
+async function imitate(servers: { port: number }[], rewrite: Rewrite, standalone = false) {
   const sources = new Map<string, string>();
   const links = new Map<Socket, Socket>();
   /** The keys that each script with a ledger declared. */
@@ -53,6 +53,7 @@ async function imitate(servers: { port: number }[], rewrite: Rewrite) {
   const mapAddress = ({ host, port }) => ({ host, port: ports.get(port) });
   const redis = open(mapAddress({ host: '127.0.0.1', port: servers[0].port }), {
     exactlyOnce: true,
+    standalone,
     mapAddress,
   });
   return { redis, cutting, declared };
@@ -129,14 +130,37 @@ test('on a cluster that does not check keys inside a script, every key is declar
   expect(imitated.declared.filter((keys) => keys.length < 2 || slotsOf(keys) > 1)).toEqual([]);
 });
 
-test.each([
-  ['takes keys of any slots has one ledger', (command) => command, 1],
-  ['is a proxy that wants one slot has a ledger for each', refusingCrossSlot, slotsOf(KEYS)],
-])('a standalone server that %s, and is told every key', async (_, rewrite, ledgers) => {
-  const server = await ownServer();
-  const imitated = await imitate([server], rewrite);
-  await expectExactlyOnce(imitated);
-  await Promise.all(KEYS.map((key) => imitated.redis.del(key)));
-  expect(imitated.declared.filter((keys) => keys.length < 2)).toEqual([]);
-  await until(async () => (await ledgersOn(server)).length === ledgers);
+test.each(
+  [false, true].flatMap((standalone) => [
+    ['takes keys of any slots has one ledger', standalone, (command) => command, 1],
+    ['is a proxy that wants one slot has a ledger for each', standalone, refusingCrossSlot, slotsOf(KEYS)],
+  ]),
+)(
+  'a standalone server that %s, and is told every key (option: %s)',
+  async (_, standalone, rewrite, ledgers) => {
+    const server = await ownServer();
+    const imitated = await imitate([server], rewrite, standalone);
+    await expectExactlyOnce(imitated);
+    await Promise.all(KEYS.map((key) => imitated.redis.del(key)));
+    expect(imitated.declared.filter((keys) => keys.length < 2)).toEqual([]);
+    await until(async () => (await ledgersOn(server)).length === ledgers);
+  },
+);
+
+test('with standalone, a write across slots runs once', async () => {
+  const { redis, cutting } = await imitate([await ownServer()], (command) => command, true);
+  await redis.mset({ a: 1, b: 2 });
+  expect(await cutting(() => redis.multi().incr('a').incr('b').exec())).toEqual([2, 3]);
+  expect(await cutting(() => redis.del('a', 'b'))).toBe(2);
+});
+
+test('with standalone, a write across slots that a proxy refuses fails alone', async () => {
+  const { redis } = await imitate([await ownServer()], refusingCrossSlot, true);
+  await redis.incr('{a}1');
+  const calls = [redis.incr('{a}1'), redis.mset({ '{a}2': 1, b: 1 }), redis.incr('{a}3')];
+  expect(await Promise.allSettled(calls)).toMatchObject([
+    { value: 2 },
+    { reason: { code: 'CROSSSLOT', outcome: 'not-applied' } },
+    { value: 1 },
+  ]);
 });

@@ -62,6 +62,8 @@ export interface ClusterOptions {
   /** Asked while no node answers. It decides when to give up; the core decides when to dial. */
   clusterRetryStrategy?: RetryStrategy | null | undefined;
   clusterNodeRetryStrategy?: RetryStrategy | null | undefined;
+  /** The core's own options, which have the last word. */
+  slotwise?: Omit<CoreOptions, 'keyPrefix' | 'buffers' | 'cache'> | undefined;
   [other: string]: Loose;
 }
 
@@ -121,6 +123,7 @@ export function toCoreOptions(nodes: StartupNodes, options: ClusterOptions): Cor
       ? ({ host, port }) =>
           (typeof natMap === 'function' ? natMap(`${host}:${port}`) : natMap[`${host}:${port}`]) ?? undefined
       : undefined,
+    ...options.slotwise,
   };
 }
 

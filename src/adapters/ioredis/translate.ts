@@ -1,7 +1,7 @@
 import { BatchError, SlotwiseError } from '../../base/errors';
 import { nextTick } from '../../base/timers';
 import { type CommandSpec, keyPositions, resolve, sortPatterns } from '../../commands';
-import { CrossSlotError } from '../../operations/command';
+import { CrossSlotError } from '../../operations/common-slot';
 import { prefixed } from '../../operations/prefix';
 import type { Field } from '../../protocol/encode';
 

@@ -31,7 +31,8 @@ export class MultiKeyCommand implements Receiver {
   private readonly stride: 1 | 2;
   private readonly fields: Field[];
   private readonly ttlMs: number | undefined;
-  private readonly hasOneTag: boolean;
+  /** Whether all the keys share a hash tag, or count as if they did. */
+  private readonly isWhole: boolean;
   private readonly slots: number[];
   private readonly groups: Groups;
   private readonly results: Results;
@@ -52,8 +53,9 @@ export class MultiKeyCommand implements Receiver {
     this.ttlMs = ttlMs;
     this.fields = fields;
     this.slots = new Array<number>(fields.length / this.stride);
-    this.hasOneTag = startWithOneTag(fields, this.stride);
-    if (this.hasOneTag) this.slots.fill(keySlot(this.key(0)));
+    const { topology } = context.router;
+    this.isWhole = topology.hasOneSlot || startWithOneTag(fields, this.stride);
+    if (this.isWhole) this.slots.fill(topology.slotOf(this.key(0)));
     else for (let i = 0; i < this.slots.length; i++) this.slots[i] = keySlot(this.key(i));
     this.groups = new Groups(this.slots.length);
     this.results = new Results(this.slots.length, context.settings.keyPrefix);
@@ -114,7 +116,7 @@ export class MultiKeyCommand implements Receiver {
   }
 
   private byTag(first: number): number[] {
-    return this.hasOneTag ? [first] : this.groups.subdivide(first, (index) => hashedPart(this.key(index)));
+    return this.isWhole ? [first] : this.groups.subdivide(first, (index) => hashedPart(this.key(index)));
   }
 
   private frameFor(index: number): Frame {
@@ -135,7 +137,7 @@ export class MultiKeyCommand implements Receiver {
     if (this.groups.next[first] === END) return this.request(first, this.key(first), this.frameFor(first));
     const { spec, fields } = this;
     const size = this.groups.size(first);
-    if (size > LARGEST_TAG) throw tooManyWithOneTag(spec.name, this.key(first), size);
+    if (size > LARGEST_TAG) throw tooManyKeys(this.context, spec.name, this.key(first), size);
     if (this.stride === 1 && size === fields.length)
       return this.request(first, fields, new Frame(spec.word, fields));
     const members = this.groups.members(first);
@@ -152,9 +154,10 @@ export class MultiKeyCommand implements Receiver {
   }
 }
 
-function tooManyWithOneTag(command: string, key: Field, count: number): SlotwiseError {
+function tooManyKeys({ router }: CallContext, command: string, key: Field, count: number): SlotwiseError {
+  const bond = router.topology.hasOneSlot ? 'the option standalone' : `the hash tag of ${quoteKeys([key])}`;
   return invalidArgument(
-    `${command} has ${count} keys with the hash tag of ${quoteKeys([key])}. Such keys go in one atomic command, ` +
+    `${command} has ${count} keys with ${bond}. Such keys go in one atomic command, ` +
       `which takes at most ${LARGEST_TAG}. To send them apart, use pipeline().`,
     command,
   );

@@ -6,7 +6,8 @@ import { keyIdentity } from '../../protocol/slot';
 import type { Receiver, Request } from '../../routing/request';
 import { planCommand, planScript } from '../call';
 import { wholeClusterCall } from '../cluster-wide/broadcast';
-import { CrossSlotError, checkSupported, unsupported } from '../command';
+import { checkSupported, unsupported } from '../command';
+import { CrossSlotError, refusal } from '../common-slot';
 import { type CallContext, forward, withDeadline } from '../context';
 import type { DefinedScript } from '../scripts/defined';
 import { MultiKeyCommand } from './multi-key';
@@ -88,7 +89,8 @@ export class Pipeline implements Receiver, BatchPlan {
     if (stages.length > 1) deadline.expiresAt = now() + settings.timeoutMs;
     // The requests of a lone stage start together, and need no more than their own timeout.
     else settings.deadline = deadline.outer;
-    for (const { hasMultiKey, requests } of stages) if (hasMultiKey) lockKeys(requests);
+    if (!router.topology.hasOneSlot)
+      for (const { hasMultiKey, requests } of stages) if (hasMultiKey) lockKeys(requests);
     const reserved = stages.length > 1 ? this.reserve(stages) : [];
     const withdraw = (): void => {
       for (const request of reserved.splice(0)) router.withdraw(request);
@@ -156,7 +158,7 @@ export class Pipeline implements Receiver, BatchPlan {
   private addFailure(error: unknown): void {
     if (!(error instanceof CrossSlotError)) throw error;
     const index = this.keys.length;
-    this.place(false, error.keys[0]).actions.push(() => this.reject(error, index));
+    this.place(false, error.keys[0]).actions.push(() => forward(refusal(this.context, error), this, index));
   }
 
   private addWait(wait: ReplicaWait, index: number): void {

@@ -7,7 +7,8 @@ import { firstUnsafeInteger, type RawReply, serverError } from '../../protocol/r
 import { unsafeIntegerError } from '../../routing/errors';
 import { SENT_WHOLE } from '../../routing/key-locks';
 import { NO_FRAME, NO_SLOT, type Receiver, Request, type RequestHooks } from '../../routing/request';
-import { checkSupported, commonSlot, distinctKeys, placeholder, unsupported } from '../command';
+import { checkSupported, distinctKeys, placeholder, unsupported } from '../command';
+import { commonSlot, refusal } from '../common-slot';
 import { type CallContext, Deferred } from '../context';
 import type { Command } from '../exactly-once/work';
 import { writeOf } from '../exactly-once/write';
@@ -67,7 +68,12 @@ export class Transaction implements BatchPlan {
     const isKnown = !entries.some(({ spec }) => spec.assumed);
     // A watch's transaction is for one connection, and has no place in any order to keep.
     if (!isKnown && committer?.guard) await this.lookUp();
-    const request = isKnown || committer?.guard ? this.request(deferred) : this.placeholder(deferred);
+    let request: Request;
+    try {
+      request = isKnown || committer?.guard ? this.request(deferred) : this.placeholder(deferred);
+    } catch (error) {
+      return refusal(context, error);
+    }
     if (committer === undefined) {
       if (entries.some(({ commands }) => commands.length > 0)) context.router.submit(request);
       else deferred.resolve([]);
@@ -154,7 +160,7 @@ export class Transaction implements BatchPlan {
     const spec = multiSpec(entries.every((entry) => entry.spec.retryable));
     // Unsafe integers are judged command by command, once the replies are apart.
     const settings = callSettings(context.settings, AS_BIGINTS);
-    const slot = commonSlot('A transaction', keys);
+    const slot = commonSlot(context.router.topology, 'A transaction', keys);
     const hooks = new TransactionHooks(queued, context.state.scripts);
     const request = new Request(spec, slot, distinctKeys(keys), hooks.frame, settings, receiver, 0);
     this.hooks = hooks;

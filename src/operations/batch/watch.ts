@@ -12,7 +12,8 @@ import type { RawReply } from '../../protocol/reader';
 import { Request, RetryState } from '../../routing/request';
 import { onLease } from '../../routing/route';
 import { Session } from '../../routing/session';
-import { commonSlot, distinctKeys, unsupported } from '../command';
+import { distinctKeys, unsupported } from '../command';
+import { commonSlot, refusal } from '../common-slot';
 import { type CallContext, Deferred, withDeadline, withOptions } from '../context';
 import { prefixed } from '../prefix';
 import type { Committer } from './transaction';
@@ -45,7 +46,12 @@ export async function watch<T>(
     prefixed(settings.keyPrefix, key),
   );
   if (keys.length === 0) throw invalidArgument('watch() needs at least one key.', 'WATCH');
-  const slot = commonSlot('watch()', keys);
+  let slot: number;
+  try {
+    slot = commonSlot(router.topology, 'watch()', keys);
+  } catch (error) {
+    return refusal(context, error);
+  }
   const spec = { ...(lookup('WATCH') as CommandSpec), retryable: true };
   // The caller's function may hang, so the call as a whole is a wait.
   const limit = new Deferred<never>();

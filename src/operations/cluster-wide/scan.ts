@@ -58,7 +58,7 @@ export class Cursor {
     if (type !== undefined) args.push('TYPE', type);
     context.router.shutdown.guard(this.word);
     const deferred = new Deferred<[Field, Field[]]>();
-    const request = commandRequest(lookup(this.word) as CommandSpec, args, context.settings, deferred, 0);
+    const request = commandRequest(lookup(this.word) as CommandSpec, args, context, deferred, 0);
     let used: Connection | undefined;
     if (node) request.route = toNode(node);
     request.hooks = {

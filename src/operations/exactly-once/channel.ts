@@ -1,6 +1,9 @@
 import { now } from '../../base/timers';
 import { type Connection, sendDirect } from '../../connection/connection';
 import type { Node } from '../../nodes/node';
+import type { Field } from '../../protocol/encode';
+import { keySlot } from '../../protocol/slot';
+import type { Request } from '../../routing/request';
 import type { Topology } from '../../topology/topology';
 import type { Channels } from './channels';
 import { Group } from './group';
@@ -43,6 +46,12 @@ export class Channel {
     return !this.channels.spanSlots || this.topology.standalone;
   }
 
+  /** Whether the write would have to wait for the ledger that serves every slot. */
+  lacksLedgerFor(request: Request): boolean {
+    const shared = this.ledgers.get(ANY_SLOT);
+    return !this.cannotSpanSlots && !(shared?.state === 'open' && shared.admits(request));
+  }
+
   add(write: Write, eager: boolean): void {
     const { connection } = this;
     const ledger = this.ledgerFor(write);
@@ -56,8 +65,10 @@ export class Channel {
       if (isAlike && !one.isFull) group ??= one;
     }
     // Joining a group overtakes what was sent after it, which does no harm only if none of that is for its slot.
+    const goesAlone = this.mayBeRefused(write, ledger);
     const mayJoin =
       group !== undefined &&
+      !goesAlone &&
       (connection.newest === group || this.channels.router.isAloneInSlot(write.request)) &&
       !(connection.congestion.isCongested && Math.abs(expiresAt - group.expiresAt) > CONGESTED_SPAN_MS);
     if (group === undefined || !mayJoin) {
@@ -66,6 +77,7 @@ export class Channel {
       this.filling = [group, ...this.filling.filter(({ isFull }) => !isFull)];
       if (script === undefined) this.waiting.push(group);
       group.add(write);
+      group.isFull ||= goesAlone;
       connection.send(group);
     } else group.add(write);
     if (group.isFull && eager) connection.flushEarly();
@@ -121,11 +133,20 @@ export class Channel {
     if (mayExist && ledger.answered === ledger.written) this.channels.sweeper.add(ledger);
   }
 
+  /** A proxy that wants a script's keys in one slot refuses the whole group for one write that has others. */
+  private mayBeRefused({ request }: Write, { slot }: Ledger): boolean {
+    return (
+      this.cannotSpanSlots && this.topology.hasOneSlot && request.keyList.some((key) => keySlot(key) !== slot)
+    );
+  }
+
   private ledgerFor({ request }: Write): Ledger {
     const { ledgers, topology, node } = this;
-    const { slot, asking, settings } = request;
+    const { asking, settings } = request;
     const shared = ledgers.get(ANY_SLOT);
     if (shared?.admits(request)) return shared;
+    // A proxy goes by the key's real slot, whatever the router counts it as.
+    const slot = topology.hasOneSlot ? keySlot(request.keyList[0] as Field) : request.slot;
     // A node that is importing its first slots has no other to keep a ledger in.
     const spans =
       (this.channels.spanSlots || !this.cannotSpanSlots) && (!asking || topology.shards.has(node));

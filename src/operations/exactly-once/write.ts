@@ -86,10 +86,16 @@ export class Write implements RequestHooks, Guarded {
     return this.guard === undefined ? keyList : [...keyList, this.guard];
   }
 
-  beforeSend(request: Request, _node: Node, _connection: Connection, guard?: Field): boolean {
+  beforeSend(request: Request, node: Node, connection: Connection, guard?: Field): boolean {
+    const { channels } = this;
     request.frame = this.frame;
     this.guard = guard;
-    return false;
+    // It would come back to be sent again, and its lock keeps only its own keys from overtaking it.
+    return (
+      channels.router.topology.hasOneSlot &&
+      !request.session &&
+      channels.of(connection, node).lacksLedgerFor(request)
+    );
   }
 
   carry(_request: Request, connection: Connection, eager: boolean): boolean {
