@@ -7,7 +7,7 @@ const ONCE = [
   'test/{bad-servers,base,docs,growth}/*.test.ts',
   'test/commands/{expand,spec}.test.ts',
   'test/explore/{checks,plans}.test.ts',
-  'test/protocol/replies.test.ts',
+  'test/protocol/{replies,resp3}.test.ts',
   'test/routing/{key-locks,order,shard-ids,scripted,server-words}.test.ts',
   'test/stores/*.test.ts',
 ];

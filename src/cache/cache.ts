@@ -35,6 +35,8 @@ export class Cache implements MissListener {
   readonly held: HeldReads;
   private readonly pending = new PendingMisses();
   private readonly trackers = new Map<Node, Tracker>();
+  /** The writes with no key that have yet to settle. */
+  private readonly sweeps = new Set<Request>();
   private timer: NodeJS.Timeout | undefined = undefined;
   private ticks = 0;
   private usedAt = 0;
@@ -48,6 +50,7 @@ export class Cache implements MissListener {
     this.store = new Store(router.topology, limits);
     this.held = new HeldReads(router.shutdown);
     router.observeWrites((request) => this.onWrite(request));
+    router.topology.onChange(() => this.leaveFormerOwners());
     router.shutdown.atEnd(() => this.stop());
   }
 
@@ -84,8 +87,26 @@ export class Cache implements MissListener {
     return this.request(signal ? withoutSignal(context) : context, miss);
   }
 
-  cover(node: Node, connection: Connection): Tracking | undefined {
-    return this.trackerAt(node).cover(connection);
+  /** Why reads from some node go uncached, if they do. */
+  get bypassReason(): string | undefined {
+    return [...this.trackers.values()].find(({ bypassReason }) => bypassReason)?.bypassReason;
+  }
+
+  /** A read keeps its order by going on the shared connection, untracked, while that has a request for one of its keys. */
+  cover(request: Request, node: Node, shared: Connection): Tracking | undefined {
+    const { router } = this;
+    const tracking = request.asking || request.session ? undefined : this.trackerAt(node).tracking;
+    const isInOrder =
+      this.sweeps.size === 0 &&
+      (router.isAloneInSlot(request) ||
+        !shared.mayCarry((other) => other instanceof Request && sharesAKey(request, other)));
+    if (tracking && isInOrder && request.lockWaiter) return tracking;
+    router.withdraw(request);
+    return undefined;
+  }
+
+  onHeldUp(request: Request): void {
+    this.router.withdraw(request);
   }
 
   movesOf(slot: number): number {
@@ -114,6 +135,8 @@ export class Cache implements MissListener {
       0,
     );
     request.hooks = miss;
+    // It goes on another connection than what follows it on its keys.
+    request.lock = { keys: request.keyList, shareGroup: this };
     const starting = (): Promise<void> | undefined => {
       const owner = topology.owners[slot];
       return owner && !owner.failure ? this.trackerAt(owner).starting : undefined;
@@ -150,12 +173,15 @@ export class Cache implements MissListener {
   }
 
   /** Called as a write is issued and again as it settles: the server's word comes on another connection, and may be later. */
-  private onWrite({ keys, keyList, spec, settled }: Request): void {
+  private onWrite(request: Request): void {
+    const { keys, keyList, spec, settled } = request;
     if (keys !== undefined) {
       if (!settled) for (const key of keyList) this.held.flush(keyIdentity(key));
       this.invalidate(keyList);
     } else if (SWEEPING.test(spec.word)) {
-      if (!settled) this.held.flush();
+      if (settled) this.sweeps.delete(request);
+      else this.held.flush();
+      if (!settled && request.completion) this.sweeps.add(request);
       this.invalidate(null);
     }
   }
@@ -177,14 +203,19 @@ export class Cache implements MissListener {
     const { topology } = this.router;
     // Everything stored has expired, so there is nothing to hear about.
     if (cacheTime() - this.usedAt > this.ttlMs + 1000 && this.pending.isEmpty) this.stop();
-    const owners = ++this.ticks % POLL_TICKS === 0 ? new Set(topology.owners) : undefined;
+    const trackers = [...this.trackers.values()];
+    for (const tracker of trackers) tracker.check();
+    if (++this.ticks % POLL_TICKS === 0 && trackers.some(({ refusal }) => !refusal)) topology.poll();
+  }
+
+  /** The reads that a former primary has yet to answer go to its successor. */
+  private leaveFormerOwners(): void {
+    const owners = new Set(this.trackers.size > 0 ? this.router.topology.owners : []);
     for (const [node, tracker] of this.trackers) {
-      if (owners?.has(node) === false) {
-        tracker.close();
-        this.trackers.delete(node);
-      } else tracker.check();
+      if (owners.has(node)) continue;
+      this.trackers.delete(node);
+      tracker.close();
     }
-    if (owners) topology.poll();
   }
 
   private stop(): void {
@@ -194,4 +225,10 @@ export class Cache implements MissListener {
     this.trackers.clear();
     this.store.clear();
   }
+}
+
+function sharesAKey(request: Request, other: Request): boolean {
+  if (other.slot !== request.slot || other.settled) return false;
+  const keys = new Set(request.keyList.map(keyIdentity));
+  return other.keyList.some((key) => keys.has(keyIdentity(key)));
 }

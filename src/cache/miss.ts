@@ -3,8 +3,9 @@ import type { CallSettings } from '../base/options';
 import type { Connection } from '../connection/connection';
 import type { Node } from '../nodes/node';
 import { chain, Frame } from '../protocol/encode';
-import type { RawReply } from '../protocol/reader';
-import type { Receiver, Request, RequestHooks } from '../routing/request';
+import { errorCode, type RawReply } from '../protocol/reader';
+import { type Receiver, type Request, type RequestHooks, Resend } from '../routing/request';
+import { differsInResp3, inResp2Shape } from './cacheable';
 import { cacheTime } from './clock';
 import { FRESH_MS } from './held-reads';
 import type { Read } from './read';
@@ -14,11 +15,13 @@ import type { Tracking } from './tracker';
 /** When a slot migrates, nothing says that a missing key has been created on the other side. */
 const MISSING_KEY_MS = 1000;
 const MISSING = -2;
-const CACHING = ['CACHING', 'YES'];
 
 export interface MissListener {
   readonly ttlMs: number;
-  cover(node: Node, connection: Connection): Tracking | undefined;
+  /** The tracking on whose connection this attempt may go, instead of the node's shared one. */
+  cover(request: Request, node: Node, shared: Connection): Tracking | undefined;
+  /** It may wait for a whole migration, and what follows on its keys need not. */
+  onHeldUp(request: Request): void;
   movesOf(slot: number): number;
   /** The miss has ended. It has a validity if its reply may be stored. */
   onEnded(miss: Miss, reply: RawReply, validity: Validity | undefined): void;
@@ -33,6 +36,8 @@ export class Miss implements RequestHooks, Receiver {
   private sentAt = 0;
   private moves = 0;
   private validity: Validity | undefined = undefined;
+  /** Set on a read that must be made over RESP2, once a first attempt has had its key tracked. */
+  private isKeyTracked = false;
 
   constructor(
     private readonly listener: MissListener,
@@ -59,33 +64,42 @@ export class Miss implements RequestHooks, Receiver {
   /** The server announces an expiry only when it comes across the key, so the read asks when that is due. */
   beforeSend(request: Request, node: Node, connection: Connection): boolean {
     const { spec, fields, keys } = this.read;
-    const command = new Frame(spec.word, fields);
     this.request = request;
-    // ASKING and CLIENT CACHING each hold only for the command that comes next.
-    this.tracking = request.asking ? undefined : this.listener.cover(node, connection);
+    this.tracking = this.isKeyTracked ? undefined : this.listener.cover(request, node, connection);
     this.sentAt = cacheTime() - 1;
     this.moves = this.listener.movesOf(request.slot);
-    request.frame = this.tracking
-      ? chain(new Frame('CLIENT', CACHING), [
-          command,
-          ...fields.slice(0, keys.length).map((key) => new Frame('PTTL', [key])),
-        ])
-      : command;
+    if (request.asking || !this.isKeyTracked) this.validity = undefined;
+    const command = new Frame(spec.word, fields);
+    if (this.tracking === undefined) request.frame = command;
+    else {
+      const expiries = fields.slice(0, keys.length).map((key) => new Frame('PTTL', [key]));
+      request.frame = chain(differsInResp3(this.read) ? new Frame('PING', []) : command, expiries);
+    }
     return false;
   }
 
-  afterReply(wrapped: RawReply, request: Request): RawReply {
-    const { tracking, sentAt, moves } = this;
-    this.validity = undefined;
+  carry(request: Request, _shared: Connection, eager: boolean): boolean {
+    this.tracking?.connection.send(request, eager);
+    return this.tracking !== undefined;
+  }
+
+  afterReply(wrapped: RawReply, request: Request): RawReply | Resend {
+    const { tracking, sentAt, moves, read } = this;
     if (tracking === undefined) return wrapped;
     // The reply is checked against the request's frame.
-    request.frame = new Frame(this.read.spec.word, this.read.fields);
-    const [caching, reply = null, ...ttls] = wrapped as RawReply[];
-    if (caching === 'OK' && ttls.every((ttl) => typeof ttl === 'number')) {
-      const lifeMs = ttls.reduce((least, ttl) => Math.min(least, lifeOf(ttl)), this.listener.ttlMs);
-      this.validity = { tracking, slot: request.slot, moves, expiresAt: sentAt + lifeMs };
-    }
-    return reply;
+    request.frame = new Frame(read.spec.word, read.fields);
+    const replies = wrapped as RawReply[];
+    let lifeMs = this.listener.ttlMs;
+    for (let i = 1; i < replies.length; i++) lifeMs = Math.min(lifeMs, lifeOf(replies[i] as RawReply));
+    this.validity =
+      lifeMs > 0 ? { tracking, slot: request.slot, moves, expiresAt: sentAt + lifeMs } : undefined;
+    const [reply = null, expiry] = replies;
+    if (reply instanceof Error && errorCode(reply) === 'TRYAGAIN') this.listener.onHeldUp(request);
+    if (!(reply instanceof Error))
+      tracking.refusal =
+        expiry instanceof Error ? `${tracking.connection.label} refused PTTL: ${expiry.message}` : undefined;
+    this.isKeyTracked = differsInResp3(read);
+    return this.isKeyTracked ? Resend.Now : inResp2Shape(read, reply);
   }
 
   resolve(reply: unknown): void {
@@ -99,6 +113,7 @@ export class Miss implements RequestHooks, Receiver {
   }
 }
 
-function lifeOf(ttl: number): number {
+function lifeOf(ttl: RawReply): number {
+  if (typeof ttl !== 'number') return 0;
   return ttl === MISSING ? MISSING_KEY_MS : ttl < 0 ? Infinity : ttl;
 }

@@ -109,12 +109,7 @@ export class Store {
   }
 
   private holds({ tracking, slot, moves, expiresAt }: Validity, time: number): boolean {
-    return (
-      time < expiresAt &&
-      time < tracking.trustedUntil &&
-      tracking.node.open === tracking.reads &&
-      this.topology.moves[slot] === moves
-    );
+    return time < expiresAt && time < tracking.trustedUntil && this.topology.moves[slot] === moves;
   }
 }
 

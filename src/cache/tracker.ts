@@ -1,8 +1,10 @@
+import { backoffMs } from '../base/backoff';
+import type { SlotwiseError } from '../base/errors';
 import { SilenceTimer } from '../base/stalls';
-import { setImmediate, setTimeout } from '../base/timers';
+import { setImmediate } from '../base/timers';
 import { isText, unexpectedReply } from '../commands/replies';
-import type { Connection } from '../connection/connection';
-import { sendDirect } from '../connection/connection';
+import { allowingFor } from '../connection/congestion';
+import { type Connection, sendDirect } from '../connection/connection';
 import type { Node, NodeContext } from '../nodes/node';
 import { PushConnection, type PushListener } from '../nodes/push-connection';
 import type { Field } from '../protocol/encode';
@@ -13,46 +15,54 @@ import { cacheTime } from './clock';
 const FIRST_DIAL_MS = 250;
 /** How long after its last check a tracking is trusted. It lapses only if the process stalls or is frozen. */
 const TRUST_MS = 600;
+/** How long a `PING` may be on its way before the invalidations ahead of it count as late. */
+const LAG_MS = 400;
 /** How long reads go uncached after the server has refused to track them. */
-const RETRY_MS = 500;
+const FIRST_RETRY_MS = 500;
+const LONGEST_RETRY_MS = 60_000;
 /** With this much in one turn, the socket may have been full, and the server may be holding more. */
 const BACKLOG_BYTES = 16 * 1024;
 /** What an invalidation takes besides its key. */
-const MESSAGE_BYTES = 50;
+const MESSAGE_BYTES = 40;
 
-/** A period in which a node tells one connection of changes to what was read on another. */
+/** A period in which a node tells a connection of every change to what was read on it. */
 export class Tracking {
   checkedAt = cacheTime();
   trustedUntil = this.checkedAt + TRUST_MS;
-  /** How often it has been suspended since it was last confirmed. */
-  suspensions = 0;
+  /** When the `PING` that is on its way was sent. */
+  pingedAt: number | undefined = undefined;
+  /** Set while invalidations may be on their way that no poll would find: how many more `PING`s must be answered. */
+  pingsOwed = 0;
+  /** Why the latest reply could not be stored, if the server would not say when its key expires. */
+  refusal: string | undefined = undefined;
 
-  constructor(
-    readonly node: Node,
-    readonly reads: Connection,
-  ) {}
+  constructor(readonly connection: Connection) {}
 }
 
-/** Keeps one node's invalidations coming, and knows since when none can have been missed. */
+/** Keeps the connection for one node's tracked reads and their invalidations, and knows since when none can have been missed. */
 export class Tracker implements PushListener {
   /** Until its first attempt to connect has ended, one way or the other. */
   starting: Promise<void> | undefined;
+  /** Set while reads on its connection are tracked. */
+  tracking: Tracking | undefined = undefined;
+  /** The server's reason for not tracking them. */
+  refusal: string | undefined = undefined;
   private readonly pushConnection: PushConnection;
-  /** The connection that is subscribed to invalidations, and the server's id for it. */
-  private listening: { connection: Connection; id: number | undefined } | undefined = undefined;
-  private tracking: Tracking | undefined = undefined;
+  /** The connection on which tracking has been asked for, and whether it is on. */
+  private asked: { connection: Connection; isOn: boolean } | undefined = undefined;
+  private refusals = 0;
   private retryAt = 0;
   private bytesThisTurn = 0;
   private onStarted = (): void => {};
 
   constructor(
     private readonly node: Node,
-    context: NodeContext,
+    private readonly context: NodeContext,
     private readonly invalidate: (keys: Field[] | null) => void,
   ) {
     this.pushConnection = new PushConnection(node.address, context, this);
     this.starting = new Promise((resolve) => {
-      const timer = new SilenceTimer(FIRST_DIAL_MS, () => this.onStarted());
+      const timer = new SilenceTimer(allowingFor(4, node.roundTripMs, FIRST_DIAL_MS), () => this.onStarted());
       this.onStarted = () => {
         timer.cancel();
         this.starting = undefined;
@@ -62,38 +72,29 @@ export class Tracker implements PushListener {
     this.pushConnection.keepAlive();
   }
 
-  /** The tracking that will cover a read about to be sent on this connection, if there can be one. */
-  cover(reads: Connection): Tracking | undefined {
-    const id = this.listening?.id;
-    if (id === undefined || !this.pushConnection.working) return undefined;
-    if (this.tracking?.reads !== reads) {
-      this.end();
-      if (cacheTime() < this.retryAt) return undefined;
-      const tracking = new Tracking(this.node, reads);
-      this.tracking = tracking;
-      sendDirect(reads, ['CLIENT', 'TRACKING', 'OFF']).catch(() => {});
-      sendDirect(reads, ['CLIENT', 'TRACKING', 'ON', 'REDIRECT', id, 'OPTIN']).catch(() => {
-        if (this.tracking !== tracking) return;
-        this.end();
-        if (reads.failure === undefined) this.retryAt = cacheTime() + RETRY_MS;
-      });
-    }
-    return this.tracking;
+  /** Why reads from its node go uncached, if they do. */
+  get bypassReason(): string | undefined {
+    return this.tracking ? this.tracking.refusal : (this.refusal ?? this.pushConnection.failure?.message);
   }
 
-  /** The server stops tracking when either connection ends, which silence may hide. So both are kept talking. */
+  /** The server stops tracking when the connection ends, which silence may hide. So it is kept talking. */
   check(): void {
-    const { tracking, node } = this;
-    this.pushConnection.keepAlive();
-    if (tracking === undefined) return;
-    if (node.open !== tracking.reads) this.end();
-    else {
-      const time = cacheTime();
-      if (time >= tracking.checkedAt + TRUST_MS) void this.suspend(tracking);
-      tracking.checkedAt = time;
-      if (tracking.suspensions === 0) tracking.trustedUntil = time + TRUST_MS;
-      node.ping();
+    const { tracking } = this;
+    const time = cacheTime();
+    if (tracking === undefined) {
+      if (time < this.retryAt) return;
+      if (this.refusal !== undefined && this.asked?.connection.speaksResp3 === false)
+        this.asked.connection.destroy();
+      this.pushConnection.keepAlive();
+      if (this.pushConnection.working) this.onConnectionChange();
+      return;
     }
+    const lagMs = allowingFor(2, tracking.connection.congestion.roundTripMs, LAG_MS);
+    if (time >= tracking.checkedAt + TRUST_MS || time > (tracking.pingedAt ?? time) + lagMs)
+      this.suspend(tracking);
+    tracking.checkedAt = time;
+    if (tracking.pingsOwed === 0) tracking.trustedUntil = time + TRUST_MS;
+    this.ping(tracking);
   }
 
   close(): void {
@@ -104,23 +105,50 @@ export class Tracker implements PushListener {
 
   onConnectionChange(): void {
     const { connection, working } = this.pushConnection;
-    if (!working) {
+    if (connection === undefined || !working) {
       this.end();
       this.onStarted();
-    }
-    if (connection === this.listening?.connection) return;
-    this.listening = connection && { connection, id: undefined };
-    if (this.listening) void this.listen(this.listening);
+      // The shared connection takes over the reads that cannot be what keeps the node busy.
+      connection?.withdraw(
+        ({ written, spec }) => !written || spec?.fast === true,
+        connection.lost('it is not answering'),
+      );
+      if (this.pushConnection.isFailing) this.context.onNodeLost(this.node);
+    } else if (this.asked?.connection !== connection || (this.refusal && cacheTime() >= this.retryAt)) {
+      void this.turnOn(connection);
+    } else if (this.asked.isOn) this.tracking ??= new Tracking(connection);
   }
 
-  onPush(reply: RawReply): boolean {
-    if (!Array.isArray(reply) || String(reply[0]) !== 'message') return false;
-    // Anyone can publish on this channel; the server's own messages are lists, or nil for a flush.
-    const keys = reply[2];
-    if (keys === null || (Array.isArray(keys) && keys.every(isText))) this.invalidate(keys);
-    else if (!isText(keys)) throw unexpectedReply('CLIENT TRACKING');
-    this.count([keys ?? []].flat() as Field[]);
+  onPush(reply: RawReply, connection: Connection): boolean {
+    if (!connection.reader.isPush) return false;
+    const [type, keys] = reply as RawReply[];
+    if (String(type) !== 'invalidate') return true;
+    if (keys !== null && !(Array.isArray(keys) && keys.every(isText)))
+      throw unexpectedReply('CLIENT TRACKING');
+    this.invalidate(keys);
+    this.count(keys ?? []);
     return true;
+  }
+
+  private async turnOn(connection: Connection): Promise<void> {
+    const asked = { connection, isOn: false };
+    this.asked = asked;
+    connection.reader.alwaysBuffers = 'in pushes';
+    this.retryAt = Infinity;
+    const refusal = connection.speaksResp3
+      ? await sendDirect(connection, ['CLIENT', 'TRACKING', 'ON']).then(
+          () => undefined,
+          ({ message }: SlotwiseError) => `${connection.label} refused CLIENT TRACKING: ${message}`,
+        )
+      : `${connection.label} refused HELLO 3, and tracking needs RESP3`;
+    if (this.asked !== asked) return;
+    this.retryAt = 0;
+    if (connection.failure !== undefined) return;
+    asked.isOn = refusal === undefined;
+    this.refusal = refusal;
+    if (asked.isOn) this.onConnectionChange();
+    else this.retryAt = cacheTime() + backoffMs(this.refusals++, FIRST_RETRY_MS, LONGEST_RETRY_MS);
+    this.onStarted();
   }
 
   private count(keys: Field[]): void {
@@ -130,44 +158,26 @@ export class Tracker implements PushListener {
       });
     }
     this.bytesThisTurn += keys.reduce((bytes, key) => bytes + key.length, MESSAGE_BYTES);
-    if (this.bytesThisTurn >= BACKLOG_BYTES && this.tracking) void this.suspend(this.tracking);
+    if (this.bytesThisTurn >= BACKLOG_BYTES && this.tracking) this.suspend(this.tracking);
   }
 
-  /**
-   * Invalidations may be on their way that no poll would find. Nothing is served until both connections
-   * have answered a `PING`, which comes after them.
-   */
-  private async suspend(tracking: Tracking): Promise<void> {
+  /** Nothing is served until a `PING` that is sent after now has been answered, as that comes after what is held up. */
+  private suspend(tracking: Tracking): void {
     tracking.trustedUntil = 0;
-    if (++tracking.suspensions > 1) return;
-    for (let covered = 0; covered < tracking.suspensions; ) {
-      covered = tracking.suspensions;
-      const connections = [tracking.reads, this.listening?.connection];
-      await Promise.allSettled(
-        connections.map((connection) => connection && sendDirect(connection, ['PING'])),
-      );
-      if (this.tracking !== tracking) return;
-    }
-    tracking.suspensions = 0;
-    tracking.trustedUntil = tracking.checkedAt + TRUST_MS;
+    tracking.pingsOwed = tracking.pingedAt === undefined ? 1 : 2;
+    this.ping(tracking);
   }
 
-  private async listen(listening: { connection: Connection; id: number | undefined }): Promise<void> {
-    const { connection } = listening;
-    connection.readBuffers();
-    try {
-      const id = await sendDirect(connection, ['CLIENT', 'ID']);
-      const confirmation = await sendDirect(connection, ['SUBSCRIBE', '__redis__:invalidate']);
-      if (typeof id !== 'number' || !Array.isArray(confirmation)) throw unexpectedReply('SUBSCRIBE');
-      listening.id = id;
-    } catch {
-      // Reads go uncached meanwhile.
-      setTimeout(
-        () => this.listening === listening && !connection.failure && this.listen(listening),
-        RETRY_MS,
-      ).unref();
-    }
-    this.onStarted();
+  private ping(tracking: Tracking): void {
+    if (tracking.pingedAt !== undefined) return;
+    tracking.pingedAt = cacheTime();
+    const onAnswer = (): void => {
+      tracking.pingedAt = undefined;
+      if (this.tracking !== tracking || tracking.pingsOwed === 0) return;
+      if (--tracking.pingsOwed > 0) this.ping(tracking);
+      else tracking.trustedUntil = tracking.checkedAt + TRUST_MS;
+    };
+    sendDirect(tracking.connection, ['PING']).then(onAnswer, onAnswer);
   }
 
   private end(): void {

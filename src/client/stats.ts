@@ -10,8 +10,8 @@ export interface Counts extends Totals {
 }
 
 export interface Stats extends Counts {
-  /** Each key of an `mget` counts as one read. */
-  cache: { hits: number; misses: number; bytes: number };
+  /** Each key of an `mget` counts as one read. `bypassReason` is set while reads from some node go uncached. */
+  cache: { hits: number; misses: number; bytes: number; bypassReason?: string };
   /** By `host:port`. The totals also count nodes that have left. */
   nodes: Record<string, Counts & { connected: boolean }>;
 }
@@ -26,13 +26,19 @@ function counts(counters: Counters, backlogs: NodeBacklog[]): Counts {
 
 export function statsOf({ topology, unrouted }: Router, cache: Cache | undefined): Stats {
   const nodes = [...topology.nodes.values()];
+  const bypassReason = cache?.bypassReason;
   const total = nodes.reduce(
     (sum, { counters }) => sum.add(counters),
     new Counters().add(topology.unattributed),
   );
   return {
     ...counts(total, [unrouted, ...nodes.map(({ backlog }) => backlog)]),
-    cache: { hits: cache?.hits ?? 0, misses: cache?.misses ?? 0, bytes: cache?.store.bytes ?? 0 },
+    cache: {
+      hits: cache?.hits ?? 0,
+      misses: cache?.misses ?? 0,
+      bytes: cache?.store.bytes ?? 0,
+      ...(bypassReason && { bypassReason }),
+    },
     nodes: Object.fromEntries(
       nodes.map((node) => [
         node.label,

@@ -32,6 +32,8 @@ const STALE_MS = 30_000;
 /** How often a congested connection looks whether it may write more. */
 const PACE_MS = 5;
 
+const MOST_SEARCHED = 2000;
+
 const writer = new Writer();
 
 /** One socket: it batches writes, and has `Matcher` give out the replies. It never retries. */
@@ -41,12 +43,13 @@ export class Connection implements SocketReader {
   failure: SlotwiseError | undefined = undefined;
   /** Called once, before the commands are told. */
   onClose: ((error: SlotwiseError) => void) | undefined = undefined;
-  /** On a subscribed connection: sees each reply first, and returns whether it was a push. */
+  /** On a push connection: sees each reply first, and returns whether it was a push. */
   onPush: ((reply: RawReply) => boolean) | undefined = undefined;
   /** Called once, when it next writes. */
   onNextWrite: (() => void) | undefined = undefined;
   /** Whether the other end took the TCP connection. */
   reached = false;
+  speaksResp3 = false;
   /** Whether it was given up for dead. */
   abandoned = false;
   /** Changes whenever the server is seen to make progress. */
@@ -55,6 +58,7 @@ export class Connection implements SocketReader {
 
   private readonly socket: Socket;
   private readonly matcher = new Matcher(this);
+  readonly reader = this.matcher.reader;
   private readonly unsent = new Denque<PendingCommand>();
   private readonly awaited = this.matcher.awaited;
   /** What the socket has yet to be given of the commands that count as written. */
@@ -116,6 +120,13 @@ export class Connection implements SocketReader {
     return this.matcher.oldest;
   }
 
+  /** Whether a command that it has yet to answer passes the test. If there are too many to look through, one is taken to. */
+  mayCarry(test: (command: PendingCommand) => boolean): boolean {
+    const { awaited, unsent } = this;
+    if (awaited.length + unsent.length > MOST_SEARCHED) return true;
+    return awaited.toArray().some(test) || unsent.toArray().some(test);
+  }
+
   /** The command that was sent last, unless it has been written. */
   get newest(): PendingCommand | undefined {
     return this.unsent.peekBack();
@@ -134,11 +145,6 @@ export class Connection implements SocketReader {
   /** Writes now, without waiting for the caller's turn to end. */
   flushEarly(): void {
     this.flush(true);
-  }
-
-  /** From now on, bulk strings are read as bytes, in pushes too. */
-  readBuffers(): void {
-    this.matcher.alwaysBuffers = true;
   }
 
   /** Lets the process end while it is open. */
@@ -215,7 +221,7 @@ export class Connection implements SocketReader {
   }
 
   free(): Buffer {
-    return this.matcher.reader.free;
+    return this.reader.free;
   }
 
   onRead(size: number): void {

@@ -58,6 +58,11 @@ export async function handshake(
   return serverId;
 }
 
+/** For a push connection. It stays with RESP2 if the server refuses. */
+export async function askForResp3(connection: Connection): Promise<undefined> {
+  connection.speaksResp3 = Array.isArray(await sendDirect(connection, ['HELLO', 3]).catch(() => undefined));
+}
+
 export function loginCommand({ username, password }: Credentials): Argument[] {
   return username ? ['AUTH', username, password] : ['AUTH', password];
 }

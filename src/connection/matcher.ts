@@ -58,8 +58,6 @@ const LONGEST_GAP_MS = 500;
 export class Matcher implements ReplySink, Expectation {
   readonly awaited = new Denque<PendingCommand>();
   readonly reader = new ReplyReader(this, this);
-  /** Whether bulk strings are read as bytes whatever the command asks for. */
-  alwaysBuffers = false;
   /** When the reply under way was last added to, or 0; and for how long it has been coming. */
   private readAt = 0;
   private comingMs = 0;
@@ -141,7 +139,7 @@ export class Matcher implements ReplySink, Expectation {
   }
 
   private expectReply(): void {
-    this.reader.buffers = this.alwaysBuffers || this.awaited.peekFront()?.buffers === true;
+    this.reader.buffers = this.awaited.peekFront()?.buffers === true;
   }
 
   /** After a reply that makes no sense, no later one can be trusted. Their commands are merely lost. */

@@ -69,7 +69,7 @@ export class Endpoint {
   }
 
   /** The other lasting connections to the address. They go where the shared one does. */
-  private get companions(): Node[] {
+  get companions(): Node[] {
     const { isReader, carriesNoWrites, label, madeReader } = this.node;
     if (isReader || carriesNoWrites) return [];
     const pushConnections = this.context.pushConnections.get(label) ?? [];

@@ -5,7 +5,7 @@ import type { Credentials } from '../base/options';
 import { clearInterval, detached, now, setInterval } from '../base/timers';
 import type { CongestionControl } from '../connection/congestion';
 import { Connection, sendDirect } from '../connection/connection';
-import { handshake, isRejection, loginCommand } from '../connection/handshake';
+import { askForResp3, handshake, isRejection, loginCommand } from '../connection/handshake';
 import type { PendingCommand } from '../connection/matcher';
 import { askIdentity } from '../connection/probe';
 import type { ConnectionSettings } from '../connection/socket';
@@ -26,7 +26,7 @@ export interface NodeContext {
   readonly events: Events;
   /** By address, the nodes inside the open push connections. */
   readonly pushConnections: Map<string, Set<Node>>;
-  /** Set for connections that carry no writes. */
+  /** Set for push connections, which carry no writes. */
   readonly carriesNoWrites?: boolean;
   /** The node opened, may be dialled again, or has just failed with this error. */
   onNodeChange(node: Node, error?: SlotwiseError): void;
@@ -183,11 +183,12 @@ export class Node implements WatchdogTarget {
     // A probe only asks whether anything answers.
     const watchdog = new Watchdog(connection, { ...settings, identify: undefined }, this);
     this.watchdog = watchdog;
+    if (this.carriesNoWrites) connection.reader.allowResp3();
     connection.congestion.roundTripMs = this.roundTripMs;
     connection.onClose = (error) => this.onClose(error, connection.abandoned);
     const alongside = async (): Promise<void> => {
       [watchdog.identity] = await Promise.all([
-        this.carriesNoWrites ? undefined : askIdentity(connection),
+        this.carriesNoWrites ? askForResp3(connection) : askIdentity(connection),
         // A reader's first read must already know whether there is any data.
         this.isReader && this.profile.checkSync(connection),
       ]);
@@ -260,9 +261,12 @@ export class Node implements WatchdogTarget {
   /** Leased connections may be blocked, so they are replaced as they come free instead. */
   logIn(credentials: Credentials): Promise<unknown> {
     this.madePool?.expire();
+    const { open } = this;
+    // Over RESP2, a subscribed connection takes no login.
+    const takesLogin = open !== undefined && (open.speaksResp3 || !this.carriesNoWrites);
     return Promise.all([
-      this.open && sendDirect(this.open, loginCommand(credentials)),
-      this.madeReader?.logIn(credentials),
+      takesLogin && sendDirect(open, loginCommand(credentials)),
+      ...this.endpoint.companions.map((companion) => companion.logIn(credentials)),
     ]);
   }
 

@@ -1,11 +1,7 @@
-import { disguiseError } from './error-lines';
+import type Denque from 'denque';
+import { ARRAY, BULK, disguise, ERROR, FRAMED_AS, INTEGER, MAP, PUSH, STATUS } from './disguises';
 import { FenceSearch } from './fence';
 
-const STATUS = 0x2b;
-const ERROR = 0x2d;
-const INTEGER = 0x3a;
-const BULK = 0x24;
-const ARRAY = 0x2a;
 const CR = 0x0d;
 const LF = 0x0a;
 const MINUS = 0x2d;
@@ -47,8 +43,11 @@ export class FrameScanner {
   paused = false;
   /** Whether the last whole reply, or else the one under way, is too deep for the parser. */
   tooDeep = false;
-  /** Whether the bytes scanned may hold an error. Looking for one costs every string something. */
-  hasErrors = false;
+  /** Whether the bytes scanned may hold a disguised line. Looking for one costs every string something. */
+  hasDisguises = false;
+  /** Set if RESP3 is taken too: for each whole reply that has yet to be handed on, whether it is a push. */
+  pushes: Denque<boolean> | undefined = undefined;
+  private isPush = false;
   /** Where the next value starts, and how many values, at any depth, the reply under way still owes. */
   private at = 0;
   private owed = 1;
@@ -65,11 +64,13 @@ export class FrameScanner {
 
   /** Goes on as far as `end`. Returns what is wrong with the reply after the whole ones, if anything is. */
   advance(bytes: Buffer, end: number): string | undefined {
+    const { pushes } = this;
     this.promised = 0;
     this.paused = false;
     while (this.at < end) {
       const { at } = this;
-      const type = bytes[at] as number;
+      const own = bytes[at] as number;
+      const type = pushes === undefined || own === BULK ? own : (FRAMED_AS.get(own) ?? own);
       let cursor = at + 1;
       let size = 0;
       if (type === BULK || type === ARRAY || type === INTEGER) {
@@ -104,9 +105,11 @@ export class FrameScanner {
         return `a value starts with byte 0x${type.toString(16)}, which is not a type of RESP2`;
       }
       if (bytes[cursor + 1] !== LF) return 'a line does not end in CR LF';
-      if (type === ERROR) {
-        disguiseError(bytes, at, cursor);
-        this.hasErrors = true;
+      if (type === ERROR || type !== own) {
+        disguise(bytes, at, cursor);
+        this.hasDisguises ||= type === ERROR || type === STATUS;
+        this.isPush ||= own === PUSH && at === this.whole;
+        if (own === MAP) size *= 2;
       }
       cursor += 2;
 
@@ -120,6 +123,8 @@ export class FrameScanner {
       }
       this.at = cursor;
       if (--this.owed === 0) {
+        pushes?.push(this.isPush);
+        this.isPush = false;
         this.whole = cursor;
         this.owed = 1;
         this.depth = 0;
@@ -133,7 +138,7 @@ export class FrameScanner {
   /** The whole replies have been taken from the front. */
   shift(): void {
     this.at -= this.whole;
-    if (this.at === 0) this.hasErrors = false;
+    if (this.at === 0) this.hasDisguises = false;
     if (this.promised > 0) this.promised -= this.whole;
     this.whole = 0;
     this.taken = 0;

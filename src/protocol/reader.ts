@@ -1,4 +1,5 @@
 /// <reference path="./packages.d.ts" />
+import Denque from 'denque';
 import RedisParser from 'redis-parser';
 import { type ErrorDetails, SlotwiseError } from '../base/errors';
 import { DEEPEST_NESTING, type Expectation, FrameScanner } from './framing';
@@ -20,6 +21,11 @@ const NOTHING_KNOWN: Expectation = { isFromScript: false, isFenced: () => false 
 
 /** Turns what a socket reads into replies. No integer is rounded, and no reply shares memory that is used again. */
 export class ReplyReader {
+  /** Whether the reply being handed on is one of RESP3's pushes. */
+  isPush = false;
+  /** Where bulk strings are read as `Buffer`s whatever `buffers` says. Over RESP2, a message looks like any reply. */
+  alwaysBuffers: 'everywhere' | 'in pushes' | undefined = undefined;
+  private repliesAsBytes = false;
   private readonly readBuffer = new ReadBuffer();
   private readonly scanner: FrameScanner;
   private readonly parser: RedisParser;
@@ -37,7 +43,13 @@ export class ReplyReader {
 
   /** Whether bulk strings are read as `Buffer`s, from the next reply on. */
   set buffers(buffers: boolean) {
-    this.parser.setReturnBuffers(buffers);
+    this.repliesAsBytes = buffers;
+    this.expectNext();
+  }
+
+  /** Takes RESP3 too, in the shapes of RESP2. Call it before anything is read. */
+  allowResp3(): void {
+    this.scanner.pushes = new Denque();
   }
 
   /** Where the next bytes are to be put. */
@@ -64,12 +76,21 @@ export class ReplyReader {
     readBuffer.makeRoom(whole, scanner.promised);
   }
 
+  private expectNext(): void {
+    const { alwaysBuffers } = this;
+    const isForced =
+      alwaysBuffers !== undefined &&
+      (alwaysBuffers === 'everywhere' || this.scanner.pushes?.peekFront() === true);
+    this.parser.setReturnBuffers(this.repliesAsBytes || isForced);
+  }
+
   private takeWhole(): void {
+    if (this.alwaysBuffers === 'in pushes') this.expectNext();
     const { scanner } = this;
     const { taken, whole, tooDeep } = scanner;
     scanner.taken = whole;
     if (!tooDeep) {
-      this.parser.execute(withOwnStrings(this.readBuffer.bytes.subarray(taken, whole), scanner.hasErrors));
+      this.parser.execute(withOwnStrings(this.readBuffer.bytes.subarray(taken, whole), scanner.hasDisguises));
       return;
     }
     scanner.tooDeep = false;
@@ -80,7 +101,11 @@ export class ReplyReader {
   }
 
   private deliver(reply: RawReply): void {
-    const { unsafeIntegers } = this.scanner;
+    const { unsafeIntegers, pushes } = this.scanner;
+    if (pushes !== undefined) {
+      this.isPush = pushes.shift() as boolean;
+      if (this.alwaysBuffers === 'in pushes') this.expectNext();
+    }
     if (unsafeIntegers.length === 0) {
       this.sink.onReply(reply, undefined);
       return;

@@ -1,6 +1,6 @@
 import { isAscii } from 'node:buffer';
 import { giveAway } from './buffer-pool';
-import { isDisguisedError } from './error-lines';
+import { DOUBLE, ERROR, markOf, NIL } from './disguises';
 import { USUAL_SIZE } from './read-buffer';
 
 /** From this length, checking for ASCII and copying is quicker than converting. */
@@ -29,21 +29,23 @@ let shift = 0;
  * The parser takes its strings out of a chunk with `toString` and `slice` (hence its exact version in
  * package.json), and this replaces both. Chunks are parsed one at a time, each from its start to its end.
  */
-export function withOwnStrings(chunk: Buffer, hasErrors: boolean): Buffer {
-  chunk.toString = (hasErrors ? decodeTextOrError : decodeText) as Buffer['toString'];
+export function withOwnStrings(chunk: Buffer, hasDisguises: boolean): Buffer {
+  chunk.toString = (hasDisguises ? decodeTextOrDisguise : decodeText) as Buffer['toString'];
   chunk.slice = cutBytes as Buffer['slice'];
   textEnd = 0;
   bytesEnd = 0;
   return chunk;
 }
 
-function decodeTextOrError(
+function decodeTextOrDisguise(
   this: Buffer,
   _encoding?: BufferEncoding,
   start = 0,
   end = this.length,
-): string | Error {
-  if (!isDisguisedError(this, end)) return decodeText.call(this, undefined, start, end);
+): string | Error | null {
+  const mark = markOf(this, end);
+  if (mark === NIL) return null;
+  if (mark !== ERROR) return decodeText.call(this, undefined, start, end);
   return new Error(Buffer.prototype.toString.call(this, undefined, start, end));
 }
 
@@ -63,9 +65,9 @@ function decodeStretch(chunk: Buffer, start: number): void {
   text = decoded.length === textEnd - start ? decoded : undefined;
 }
 
-/** A bulk string, which follows its header's line end, is copied so that the chunk can be reused. A status stays text. */
+/** A bulk string, which follows its header's line end, is copied so that the chunk can be reused. So is a double. A status stays text. */
 function cutBytes(this: Buffer, start = 0, end = this.length): Buffer | string {
-  if (this[start - 1] !== LF) return this.toString(undefined, start, end);
+  if (this[start - 1] !== LF && markOf(this, end) !== DOUBLE) return this.toString(undefined, start, end);
   const length = end - start;
   if (length <= LONGEST_CUT) {
     if (end > bytesEnd) copyStretch(this, start);

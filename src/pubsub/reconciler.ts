@@ -64,7 +64,7 @@ export class Reconciler implements SubscriberListener {
   readBuffers(): void {
     if (this.needsBuffers) return;
     this.needsBuffers = true;
-    for (const { connection } of this.pushConnections) connection?.readBuffers();
+    for (const pushConnection of this.pushConnections) readBuffers(pushConnection);
   }
 
   /** Call it whenever a topic's subscriptions change. Each promise is a server's dropping it. */
@@ -106,7 +106,7 @@ export class Reconciler implements SubscriberListener {
 
   onSubscriberChange(subscriber: Subscriber, wasLost: boolean, error: SlotwiseError | undefined): void {
     if (wasLost) for (const topic of subscriber.topics) this.forget(topic, subscriber);
-    if (this.needsBuffers) subscriber.pushConnection.connection?.readBuffers();
+    if (this.needsBuffers) readBuffers(subscriber.pushConnection);
     if (error && isRejection(error)) {
       for (const topic of this.unsettled)
         if (this.placement.placesOf(topic).has(subscriber)) refuse(topic, error);
@@ -242,6 +242,10 @@ export class Reconciler implements SubscriberListener {
     holder.topics.delete(topic);
     this.setLive(topic, false);
   }
+}
+
+function readBuffers({ connection }: PushConnection): void {
+  if (connection) connection.reader.alwaysBuffers = 'everywhere';
 }
 
 /** Fails the calls that still wait for a topic. Those that have had it go on waiting for it to come back. */

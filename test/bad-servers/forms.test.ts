@@ -5,7 +5,7 @@ import { OK, rawBytes } from '../support/scripted-cluster';
 import { CALLS } from './calls';
 import { shareCappedProcess } from './capped-client';
 import { expectSound, forSamples } from './fuzzing';
-import { about, commandInfo, INVALIDATIONS, type Lie, Stage } from './stage';
+import { about, commandInfo, invalidation, type Lie, Stage } from './stage';
 
 shareCappedProcess();
 
@@ -64,7 +64,7 @@ test.for([
   ["a module's command", 'COMMAND', commandInfo('0.5')],
   ['xread', 'XREVRANGE', null],
   ['xread', 'XREVRANGE', [[[]]]],
-  ['a cached read', 'CLIENT ID', null],
+  ['a cached read', 'HELLO', null],
   ['a cached read', 'PTTL', []],
   ['a replica read', 'HELLO', null],
 ])('%s does without a nonsensical answer to %s (%#)', async ([call, command, reply]) => {
@@ -130,8 +130,7 @@ test.for([[5], [[['a']]]])('an invalidation of %j empties the cache', async ([ke
     .toEqual([]);
   stage.lie = ({ name }, honest) => {
     if (name === 'HGETALL') return ['field', 'changed'];
-    if (name !== 'PING' || !Array.isArray(honest)) return undefined;
-    return rawBytes(Buffer.concat([['message', INVALIDATIONS, keys], honest].map(toResp)));
+    return name === 'PING' ? rawBytes(Buffer.concat([invalidation(keys), toResp(honest)])) : undefined;
   };
   await expect.poll(() => stage.client.call(), { timeout: 10_000 }).toEqual({ value: { field: 'changed' } });
 });

@@ -45,7 +45,8 @@ const REPLIES: Record<string, (args: string[], node: Command['node']) => Resp> =
   XREVRANGE: () => [['1-1', ['field', 'value']]],
 };
 
-export const INVALIDATIONS = '__redis__:invalidate';
+export const invalidation = (keys: Resp) =>
+  Buffer.concat([Buffer.from('>'), toResp(['invalidate', keys]).subarray(1)]);
 
 const PUSHES = {
   SUBSCRIBE: ['message', 'a', 'hello'],
@@ -87,7 +88,7 @@ export class Stage {
   expectRecovery(story?: string): Promise<void> {
     this.lie = () => undefined;
     // A lie that is well formed may have been cached.
-    for (const socket of this.trackers) socket.write(toResp(['message', INVALIDATIONS, null]));
+    for (const socket of this.trackers) socket.write(invalidation(null));
     return this.client.expectRecovery(story);
   }
 
@@ -114,8 +115,8 @@ export class Stage {
       this.transactions.delete(socket);
       return queued;
     }
+    if (args[0] === 'TRACKING') this.trackers.add(socket);
     if (name.endsWith('SUBSCRIBE')) {
-      if (args[0] === INVALIDATIONS) this.trackers.add(socket);
       if (PUSHES[name]) this.subscribers.set(socket, PUSHES[name]);
       else this.subscribers.delete(socket);
       return [name.toLowerCase(), args[0], 1];

@@ -67,7 +67,7 @@ describe("a caller reads its own client's write, with no word from the server", 
   async function deafened() {
     const held = await holding(key);
     await held.node.call('SET', other, 'new');
-    (await held.tap('invalidations')).pause();
+    (await held.tap('tracked')).pause();
     return held;
   }
 
@@ -105,26 +105,35 @@ describe("a caller reads its own client's write, with no word from the server", 
   });
 });
 
-test('an invalidation that overtakes the reply it cancels still wins', async () => {
-  const { redis, node, tap } = await holding('{overtaken}:witness');
-  await node.call('SET', '{overtaken}', 'old');
+test('a reply that is invalidated while the rest of its miss is on the way is not stored', async () => {
+  const { redis, node, tap } = await holding('{geo}:witness');
+  await node.call('GEOADD', '{geo}', 1, 1, 'place');
   await resetCounts(cluster);
-  const reads = await tap('reads');
-  reads.pause();
-  const overtaken = redis.get('{overtaken}');
-  await until(async () => (await timesRun([node], 'get')) === 1);
-  await node.call('MSET', '{overtaken}', 'new', '{overtaken}:witness', 'new');
+  // Coordinates are tracked on one connection, and then read on the other.
+  const shared = await tap('shared');
+  shared.pause();
+  const overtaken = redis.geopos('{geo}', 'place');
+  await until(async () => (await timesRun([node], 'geopos')) === 1);
+  await node.call('DEL', '{geo}', '{geo}:witness');
   await until(() => redis.stats().cache.bytes === 0);
-  reads.resume();
-  expect(await overtaken).toBe('old');
-  expect(await redis.get('{overtaken}')).toBe('new');
+  shared.resume();
+  expect(await overtaken).toEqual([[expect.any(String), expect.any(String)]]);
+  expect(await redis.geopos('{geo}', 'place')).toEqual([null]);
+});
+
+test('a write does not overtake a miss on its key, which goes on another connection', async () => {
+  const { redis, node, tap } = await holding('{behind}:witness');
+  await node.call('SET', '{behind}', 'old');
+  (await tap('tracked')).pause();
+  const calls = [redis.strlen('{behind}'), redis.set('{behind}', 'longer'), redis.strlen('{behind}')];
+  expect(await Promise.all(calls)).toEqual([3, 'OK', 6]);
 });
 
 describe('an entry is dropped', () => {
-  describe.for(['reads', 'invalidations'] as const)('when the connection for %s', (which) => {
+  describe('when its connection', () => {
     test('is lost, and caching then resumes', async () => {
       const { redis, node, tap, read } = await holding('lost');
-      await (await tap(which)).kill();
+      await (await tap('tracked')).kill();
       await node.call('SET', 'lost', 'new');
       await eventually(read).toBe('new');
       await warm(redis, read);
@@ -134,7 +143,7 @@ describe('an entry is dropped', () => {
 
     test('goes silent, and caching then resumes', async () => {
       const { redis, node, tap, read } = await holding('silent');
-      const connection = await tap(which);
+      const connection = await tap('tracked');
       connection.pause();
       await connection.kill();
       await node.call('SET', 'silent', 'new');
@@ -159,7 +168,7 @@ describe('an entry is dropped', () => {
   test('when the key expires, though the server has not said so', async () => {
     const { redis, node, tap } = await holding('expiring');
     await node.call('SET', '{expiring}:soon', 'value', 'PX', 150);
-    (await tap('invalidations')).pause();
+    (await tap('tracked')).pause();
     await redis.get('{expiring}:soon');
     await until(async () => (await node.call('EXISTS', '{expiring}:soon')) === 0);
     expect(await redis.get('{expiring}:soon')).toBeNull();
@@ -214,9 +223,7 @@ describe('an entry is dropped', () => {
 
 test('tracking that a busy server refused is not relied on, and is asked for again', async () => {
   const { redis, node, tap, read } = await holding('busy');
-  const lost = await tap('invalidations');
-  await lost.kill();
-  await until(async () => (await tap('invalidations').catch(() => lost)).id !== lost.id);
+  const lost = await tap('tracked');
   const retries = record(redis, 'retry');
   const script = open(node.address)
     .eval('while true do end', 1, 'busy')
@@ -227,6 +234,8 @@ test('tracking that a busy server refused is not relied on, and is asked for aga
       () => true,
     ),
   );
+  lost.destroy();
+  await until(() => redis.stats().cache.bypassReason?.includes('BUSY'));
   const refused = read();
   await until(() => retries.length > 0);
   await node.call('SCRIPT', 'KILL');

@@ -40,7 +40,7 @@ describe('keys that share a hash tag are of one moment', () => {
     const { redis, node, tap } = await connectWithTaps(cluster, '{late}');
     await node.call('MSET', '{late}a', 1, '{late}b', 1);
     await warm(redis, () => redis.get('{late}a'));
-    (await tap('invalidations')).pause();
+    (await tap('tracked')).pause();
     await node.call('MSET', '{late}a', 2, '{late}b', 2);
     expect(await redis.get('{late}b')).toBe('2');
     expect(await redis.mget('{late}a', '{late}b')).toEqual(['2', '2']);

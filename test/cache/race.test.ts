@@ -3,14 +3,14 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { keySlot } from '../../src';
 import type { TestCluster } from '../../src/testing';
-import { connect, numbered, shareCluster } from '../support/real-cluster';
+import { connect, connectionsNamed, numbered, shareCluster } from '../support/real-cluster';
 import { eventually } from './caching';
 
 let cluster: TestCluster;
 shareCluster((started) => (cluster = started), { nodeTimeoutMs: 15_000 });
 
 const SEEDS = Array.from({ length: Number(process.env.SLOTWISE_RACE_SEEDS ?? 3) }, (_, i) => i + 1);
-const FAULTS = ['move', 'move atomically', 'cut', 'cut invalidations', 'cut reads'] as const;
+const FAULTS = ['move', 'move atomically', 'cut', 'cut tracked', 'cut shared'] as const;
 
 const step = fc.record({
   fault: fc.constantFrom(...FAULTS),
@@ -26,7 +26,7 @@ test.for(SEEDS)('writers, resharding and cuts leave no stale value (seed %i)', a
   const pick = <T>(items: T[]) => items[dice[throws++ % dice.length] % items.length];
   const tags = numbered(`race${seed}`, 4);
   const keys = tags.flatMap((tag) => numbered(`{${tag}}`, 16));
-  const [redis, writer] = [await connect(cluster, { cache: true }), await connect(cluster)];
+  const [redis, writer] = [await connect(cluster, { cache: true, name: 'racing' }), await connect(cluster)];
 
   // Keys fall out of the writers' use one by one, so that no later write hides a missed invalidation.
   let written = keys;
@@ -57,16 +57,11 @@ test.for(SEEDS)('writers, resharding and cuts leave no stale value (seed %i)', a
       const owner = await cluster.ownerOf(tags[tag]);
       const method = fault === 'move atomically' && cluster.server.atomicMigration ? 'atomic' : 'keys';
       if (fault === 'cut') await cluster.cutConnections(owner, { afterMs: 10 });
-      else if (fault.startsWith('cut'))
-        await owner.call(
-          'CLIENT',
-          'KILL',
-          'USER',
-          'default',
-          'TYPE',
-          fault === 'cut reads' ? 'normal' : 'pubsub',
-        );
-      else await cluster.moveSlots([keySlot(tags[tag])], cluster.nodes[node], { method, pauseMs });
+      else if (fault.startsWith('cut')) {
+        const lines = await connectionsNamed([owner], 'racing');
+        for (const line of lines.filter((one) => / flags=\S*t/.test(one) === (fault === 'cut tracked')))
+          await owner.call('CLIENT', 'KILL', 'ID', /^id=(\d+)/.exec(line)[1]);
+      } else await cluster.moveSlots([keySlot(tags[tag])], cluster.nodes[node], { method, pauseMs });
       for (let i = 0; i < 7; i++) {
         const retired = pick(written);
         written = written.filter((key) => key !== retired);

@@ -42,6 +42,40 @@ describe('what is cached', () => {
     await eventually(() => readAll(redis)).toEqual(await readAll(other));
   });
 
+  test.for([{}, { buffers: true }])('has the shapes of plain replies, with %j', async (options) => {
+    const [redis, plain] = [await caching(options), open(cluster.url, options)];
+    const fields = numbered('field', 57).flatMap((name) => [name, '']);
+    await Promise.all([
+      plain.hset('{s}hash', fields),
+      plain.zadd('{s}scores', '-inf', 'low', 0.1, 'tenth', 3, 'three', 1e30, 'high'),
+      plain.geoadd('{s}places', 13.361389, 38.115556, 'a', 15.087269, 37.502669, 'b'),
+      plain.rpush('{s}list', 'invalidate', '{s}hash'),
+      plain.call('VADD', '{s}vectors', 'VALUES', 2, 0.1, 3, 'a').catch(() => {}),
+    ]);
+    const reads =
+      `HGETALL hash|HGETALL none|HMGET hash none field:1|LRANGE list 0 -1|SMEMBERS none|TYPE hash|ZSCORE scores low
+      |ZSCORE scores none|ZMSCORE scores tenth none high|ZRANGEBYSCORE scores -inf +inf WITHSCORES|ZRANK scores tenth WITHSCORE
+      |ZREVRANGE none 0 -1 WITHSCORES|GEOPOS places a none|GEODIST places a b|XRANGE none - +|VEMB vectors a|VEMB vectors a RAW
+      |GEOSEARCH places FROMMEMBER a BYRADIUS 500 km WITHDIST WITHHASH|GEORADIUS_RO places 15 37 500 km withcoord
+      |VISMEMBER vectors a|VISMEMBER vectors none`.split('|');
+    for (const line of reads) {
+      const [name, key, ...args] = line.trim().split(' ');
+      const run = (client) => client[name.toLowerCase()](`{s}${key}`, ...args);
+      const expected = await run(plain).catch(() => 'not on this server');
+      if (expected !== 'not on this server')
+        expect(await warm(redis, () => run(redis)), line).toEqual(expected);
+    }
+  });
+
+  test('a miss is two commands', async () => {
+    const redis = await caching();
+    await warm(redis, () => redis.get('{two}'));
+    await resetCounts(cluster);
+    await redis.get('{two}other');
+    const counts = ['get', 'pttl', 'client', 'client|caching'].map((name) => timesRun(cluster.nodes, name));
+    expect(await Promise.all(counts)).toEqual([1, 1, 0, 0]);
+  });
+
   test('a hit asks no server, and mget asks only for what it lacks', async () => {
     const redis = await caching();
     await redis.mset({ a: 1, b: 2, c: 3 });
@@ -249,7 +283,7 @@ describe('misses', () => {
 });
 
 test('the permissions that the docs list are enough', async () => {
-  const rules = '+client|id +client|tracking +client|caching +subscribe +pttl &__redis__:invalidate';
+  const rules = '+client|tracking +pttl';
   const user = `ACL SETUSER least reset resetchannels on >pw ~* +cluster|slots +ping +get ${rules}`;
   await Promise.all(cluster.nodes.map((node) => node.call(...user.split(' '))));
   const redis = open(cluster.seeds, { cache: true, username: 'least', password: 'pw' });
@@ -261,19 +295,17 @@ test('the permissions that the docs list are enough', async () => {
 });
 
 test.for([
-  ['-client', ['allchannels', '-client']],
-  ['-subscribe', ['allchannels', '-subscribe']],
-  ['-pttl', ['allchannels', '-pttl']],
-  ['no channels', ['resetchannels']],
-])('a user with %s reads correctly, uncached', async ([, rules]) => {
-  const user = ['ACL', 'SETUSER', 'limited', 'reset', 'on', '>pw', '~*', '+@all', ...rules];
+  ['-client', 'refused CLIENT TRACKING: NOPERM'],
+  ['-pttl', 'refused PTTL: NOPERM'],
+])('a user with %s reads correctly, uncached, and is told why', async ([rule, reason]) => {
+  const user = ['ACL', 'SETUSER', 'limited', 'reset', 'on', '>pw', '~*', '+@all', rule];
   await Promise.all(cluster.nodes.map((node) => node.call(...user)));
   const [redis, other] = [await caching({ username: 'limited', password: 'pw' }), open(cluster.url)];
   for (const value of ['1', '2', '3']) {
     await other.set('denied', value);
     expect([await redis.get('denied'), await redis.get('denied')]).toEqual([value, value]);
   }
-  expect(redis.stats().cache.hits).toBe(0);
+  expect(redis.stats().cache).toMatchObject({ hits: 0, bypassReason: expect.stringContaining(reason) });
 });
 
 describe('at scale', () => {

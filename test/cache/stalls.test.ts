@@ -42,7 +42,7 @@ describe('the first read after a stall sees a change made during it', () => {
 
   test('when it could share a miss that was answered before the change', async () => {
     const { redis, node, tap } = await holding('shared');
-    const reads = await tap('reads');
+    const reads = await tap('tracked');
     await resetCounts(cluster);
     reads.pause();
     const first = redis.getrange('shared', 0, -1);
@@ -73,7 +73,7 @@ describe('after a freeze that only the wall clock shows', () => {
 
   test('an invalidation that has yet to be delivered is not overlooked', async () => {
     const { redis, node, tap } = await holding('frozen');
-    (await tap('invalidations')).pause();
+    (await tap('tracked')).pause();
     await node.call('SET', 'frozen', 'new');
     skip(3000);
     expect(await redis.get('frozen')).toBe('new');

@@ -13,9 +13,9 @@ export async function connectWithTaps(cluster: TestCluster, key: string) {
   const redis = await connect(cluster, { cache: true, name });
   const node = await cluster.ownerOf(key);
 
-  async function tap(which: 'reads' | 'invalidations') {
+  async function tap(which: 'shared' | 'tracked') {
     const lines = await connectionsNamed([node], name);
-    const line = lines.find((line) => line.includes(' sub=1 ') === (which === 'invalidations'));
+    const line = lines.find((line) => / flags=\S*t/.test(line) === (which === 'tracked'));
     const [, id, port] = /^id=(\d+) addr=\S+:(\d+) /.exec(line);
     const socket: net.Socket = spy.mock.results
       .map(({ value }) => value)
@@ -25,6 +25,7 @@ export async function connectWithTaps(cluster: TestCluster, key: string) {
       /** What the server sends is not read until `resume`. */
       pause: () => socket.pause(),
       resume: () => socket.resume(),
+      destroy: () => socket.destroy(new Error('cut by the test')),
       kill: () => node.call('CLIENT', 'KILL', 'ID', id),
     };
   }

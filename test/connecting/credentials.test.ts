@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import type { TestCluster } from '../../src/testing';
+import { warm } from '../cache/caching';
 import { CLEAN, WriteLoad } from '../support/load';
 import { failureOf, printed, record, until } from '../support/observe';
 import { connect, connectionsNamed, open, shareCluster } from '../support/real-cluster';
@@ -104,7 +105,7 @@ test('a renewal leaves a blocked call alone, and its connection is not used agai
   expect(await redis.blpop('patient', 0.01)).toBeNull();
 });
 
-test('a subscription keeps its login through a rotation, and takes the new one when the server drops it', async () => {
+test('a subscription and the cache log in again in place, so a rotation costs no gap', async () => {
   let current = await addUser('old');
   const options = { name: 'listening', credentials: () => current, credentialsRefreshMs: 100 };
   const redis = open(cluster.seeds, options);
@@ -113,12 +114,13 @@ test('a subscription keeps its login through a rotation, and takes the new one w
   await redis.subscribe('news', (message) => heard.push(message), { onGap: (names) => gaps.push(names) });
   await redis.with({ cache: true }).get('cached');
   current = await addUser('new');
-  await expect.poll(() => usersOf('listening'), { timeout: 5000 }).toContain('new');
-  expect(gaps).toEqual([]);
+  await expect.poll(() => usersOf('listening'), { timeout: 5000 }).not.toContain('old');
   await Promise.all(cluster.nodes.map((node) => node.call('ACL', 'DELUSER', 'old')));
-  await until(() => gaps.length > 0);
-  await until(() => redis.publish('news', 'again').then(() => heard.length > 0));
-  expect(await usersOf('listening')).not.toContain('old');
+  await redis.publish('news', 'again');
+  await until(() => heard.length > 0);
+  await redis.set('cached', 'new');
+  await warm(redis, () => redis.with({ cache: true }).get('cached'));
+  expect(gaps).toEqual([]);
 });
 
 test('a renewal that fails leaves the connections working, and a later one succeeds', async () => {
