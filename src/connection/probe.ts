@@ -22,6 +22,8 @@ function clientFields(line: unknown): Map<string, string> {
   return new Map(fields.map((field) => field.split('=') as [string, string]));
 }
 
+/** A link may take turns between connections by this much. A server that lists a live one sees some of it arrive by then. */
+const LARGEST_BURST = 128 * 1024;
 const FIRST_PADDING = 4 * 1024;
 const LARGEST_PADDING = 256 * 1024;
 
@@ -89,7 +91,8 @@ export class Probe {
     const isIdle = !this.isRefusing && !this.seesWork;
     this.idleChecks = isIdle ? this.idleChecks + 1 : 0;
     this.carried = isIdle ? this.carried + padding : 0;
-    if (this.idleChecks > 1 && this.carried < this.mustCarry)
+    const enough = Math.min(this.mustCarry, this.seesConnection ? LARGEST_BURST : Infinity);
+    if (this.idleChecks > 1 && this.carried < enough)
       await this.check(Math.min(Math.max(FIRST_PADDING, this.carried), LARGEST_PADDING));
   }
 

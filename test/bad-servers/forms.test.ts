@@ -38,7 +38,6 @@ test.for([
   ['randomkey', 'RANDOMKEY', 1],
   ['script exists', 'SCRIPT', []],
   ['pubsub numsub', 'PUBSUB', ['a', 'b']],
-  ['exactlyOnce', 'EVAL', OK],
   ['a cached read', 'HGETALL', OK],
 ])('%s fails when %s gives %j, and then works again', async ([call, command, reply]) => {
   const stage = await Stage.start(call, about(command, reply));
@@ -48,13 +47,19 @@ test.for([
   await stage.expectRecovery();
 });
 
-test.for([[[]], [[0, 1, 0, 1]], [[9, 1]], [[2, 'no integer']], ['abc']])(
+test('a ledger that is opened with a wrong answer fails its write unsent, and then works again', async () => {
+  const stage = await Stage.start('exactlyOnce', about('EVAL', OK));
+  expect(await stage.client.call()).toMatchObject({ code: 'PROTOCOL', outcome: 'not-applied' });
+  await stage.expectRecovery();
+});
+
+test.for([[[]], [[1, 1]], [[[0, 1, 0, 1]]], [[[9, 1]]], [[[2, 'no integer']]], ['abc']])(
   'the receipt %j is not taken for a result, and the write is not sent again',
   async ([receipt]) => {
     const stage = await Stage.warm('exactlyOnce');
-    stage.lie = about('EVALSHA', receipt);
+    stage.lie = ({ name }) => (name.startsWith('EVAL') ? receipt : undefined);
     expect(await stage.client.call()).toMatchObject({ code: 'PROTOCOL', outcome: 'unknown' });
-    expect(stage.cluster.log.filter(({ name }) => name.startsWith('EVAL'))).toHaveLength(1);
+    expect(stage.cluster.log.filter(({ args }) => args.includes('INCR'))).toHaveLength(1);
   },
 );
 

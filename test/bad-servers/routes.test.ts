@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { keySlot } from '../../src';
+import { NOT_RUN } from '../../src/operations/exactly-once/lua';
 import { until } from '../support/observe';
 import { type Command, redirect } from '../support/scripted-cluster';
 import { CALLS } from './calls';
@@ -143,12 +144,9 @@ describe('redirects', () => {
     });
   });
 
-  test.for([
-    ['missing', 0],
-    ['out of turn', 3],
-  ])('a ledger that is for ever %s is not asked flat out', async ([, answer]) => {
+  test('a ledger that for ever refuses its groups is not asked flat out', async () => {
     const stage = await Stage.warm('exactlyOnce');
-    stage.lie = ({ name, args }) => (name.startsWith('EVAL') && args[1] === '2' ? answer : undefined);
+    stage.lie = ({ args }) => (args.includes('INCR') ? NOT_RUN : undefined);
     expect(await stage.client.call(200)).toMatchObject({ code: 'TIMEOUT' });
     expect(stage.cluster.log.length).toBeLessThan(30);
     await stage.expectRecovery();

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { OPEN, RESOLVE } from '../../src/operations/exactly-once/lua';
 import { type Resp, Status, toResp } from '../support/resp';
 import { type Answer, type Command, OK, ScriptedCluster } from '../support/scripted-cluster';
 import { CappedClient } from './capped-client';
@@ -26,8 +27,11 @@ const REPLIES: Record<string, (args: string[], node: Command['node']) => Resp> =
     `id-${port} ${address}@1 myself,master - 0 0 1 connected 0-16383\n`,
   'COMMAND INFO': () => commandInfo(),
   DBSIZE: () => 1,
-  // A ledger's script has the ledger and a second key, and gives a receipt.
-  EVAL: ([, keys, first]) => (keys === '2' && first.startsWith('slotwise:ledger:') ? [0, 1] : 1),
+  EVAL([lua, , first, , ...rest]) {
+    if (!first?.startsWith('slotwise:ledger:') || lua === OPEN) return 1;
+    // A group, or the question after it, gets a receipt. A transaction's entry is a list.
+    return lua === RESOLVE || rest.includes('') ? [[0, 1]] : [1];
+  },
   EVALSHA: (args, node) => REPLIES.EVAL(args, node),
   EXISTS: (keys) => keys.length,
   HELLO: () => ['server', 'redis', 'version', '7.2.0'],

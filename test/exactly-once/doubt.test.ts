@@ -187,6 +187,16 @@ describe('a write that is not in doubt', () => {
     expect(await Promise.all(calls)).toEqual([2, 3, 4, '4']);
   });
 
+  test('is sent, though the only other write of its group was aborted before it could be', async () => {
+    const { redis } = await start();
+    const abort = new AbortController();
+    const aborted = failureOf(redis.with({ signal: abort.signal }).incr(key));
+    abort.abort();
+    expect((await aborted).outcome).toBe('not-applied');
+    await redis.get(key);
+    expect(await Promise.all([redis.incr(key), redis.incr(key)])).toEqual([2, 3]);
+  });
+
   test('does not overtake a plain command by joining an earlier group', async () => {
     const { redis } = await start();
     const plain = redis.with({ exactlyOnce: false });

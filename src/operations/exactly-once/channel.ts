@@ -62,7 +62,7 @@ export class Channel {
     for (const one of this.filling) {
       const isAlike =
         one.ledger === ledger && one.script === script && one.asking === asking && one.buffers === buffers;
-      if (isAlike && !one.isFull) group ??= one;
+      if (isAlike && one.isOpen) group ??= one;
     }
     // Joining a group overtakes what was sent after it, which does no harm only if none of that is for its slot.
     const goesAlone = this.mayBeRefused(write, ledger);
@@ -74,7 +74,7 @@ export class Channel {
     if (group === undefined || !mayJoin) {
       if (group) group.isFull = true;
       group = new Group(this, ledger, script, write);
-      this.filling = [group, ...this.filling.filter(({ isFull }) => !isFull)];
+      this.filling = [group, ...this.filling.filter(({ isOpen }) => isOpen)];
       if (script === undefined) this.waiting.push(group);
       group.add(write);
       group.isFull ||= goesAlone;
@@ -101,7 +101,7 @@ export class Channel {
 
   onWritten(group: Group): void {
     this.unanswered.add(group);
-    this.filling = this.filling.filter(({ isFull }) => !isFull);
+    this.filling = this.filling.filter(({ isOpen }) => isOpen);
   }
 
   /** Each group runs only if the one before it did, so after a refusal the ledger is of no more use. */

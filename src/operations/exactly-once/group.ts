@@ -38,7 +38,6 @@ export class Group implements PendingCommand {
   shardId: object | undefined = undefined;
   primaries: ReadonlyMap<Node, unknown>;
   private lifeMs = 0;
-  /** Whether it may take no more writes. */
   isFull = false;
   private commands = 0;
   private bytes = 0;
@@ -62,7 +61,13 @@ export class Group implements PendingCommand {
   }
 
   get settled(): boolean {
-    return this.writes.every(({ request }) => request.settled);
+    for (const { request } of this.writes) if (!request.settled) return false;
+    return true;
+  }
+
+  /** Whether it may take another write. Once all that it has have settled, its connection may have dropped it. */
+  get isOpen(): boolean {
+    return !this.isFull && !this.settled;
   }
 
   add(write: Write): void {

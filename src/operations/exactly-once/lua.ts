@@ -8,12 +8,15 @@ import { Script } from '../scripts/script';
 
 export const LEDGER_SCRIPT = "exactlyOnce's script";
 
-/** What the scripts answer in place of a receipt. They give the server's refusal of a first write as text. */
+/** What the scripts answer in place of a receipt. */
 export const LEDGER_MISSING = 0;
 /** The group has not run, and never will: the one before it did not, or the ledger is fenced. */
 export const NOT_RUN = 1;
 /** The group's number was claimed by a script that then failed. */
 export const UNKNOWABLE = 2;
+
+/** Or they give this, and then the server's refusal of their first write. */
+const REFUSED = 'refused: ';
 
 /** A receipt has an entry for each write: one of these two, a reply that is text, nil or a count, or else a list. */
 export const OK = -1;
@@ -29,7 +32,7 @@ export const KIND_UNSAFE_INTEGER = 2;
 /** KEYS: the ledger. ARGV: its time to live. */
 export const OPEN = `
 local opened = redis.pcall('HSET', KEYS[1], 'open', 1, 'last', 0)
-if type(opened) == 'table' then return opened.err end
+if type(opened) == 'table' then return '${REFUSED}' .. opened.err end
 return redis.call('PEXPIRE', KEYS[1], ARGV[1])`;
 
 /** Says for each key in ARGV whether a script that has not declared it may read it. */
@@ -44,7 +47,7 @@ local state = redis.call('HMGET', KEYS[1], 'open', ARGV[1])
 if not state[1] then return ${LEDGER_MISSING} end
 if state[2] then return state[2] == '' and ${UNKNOWABLE} or cmsgpack.unpack(state[2]) end
 local fenced = redis.pcall('HDEL', KEYS[1], 'last')
-return type(fenced) == 'table' and fenced.err or ${NOT_RUN}`;
+return type(fenced) == 'table' and '${REFUSED}' .. fenced.err or ${NOT_RUN}`;
 
 /** The kind and the value of a command's reply; and whether the server turns a script away from some keys in ARGV. */
 const JUDGING = `
@@ -116,10 +119,10 @@ const RUN_GROUP = `
 local ARGV, call, type, unpack = ARGV, redis.pcall, type, unpack
 local ledger, number = KEYS[1], ARGV[1]
 local state = call('HMGET', ledger, 'last')
-if state.err then return state.err end
+if state.err then return '${REFUSED}' .. state.err end
 if tonumber(state[1]) ~= number - 1 then return ${NOT_RUN} end
 local claim = call('HSET', ledger, 'last', number, number, '')
-if type(claim) == 'table' then return claim.err end
+if type(claim) == 'table' then return '${REFUSED}' .. claim.err end
 call('PEXPIRE', ledger, ARGV[4])
 for old = tonumber(ARGV[2]), tonumber(ARGV[3]) do call('HDEL', ledger, string.format('%d', old)) end
 ${JUDGING}
@@ -172,12 +175,12 @@ export function groupScript(scripts: readonly DefinedScript[]): Script {
 /** The refusal in a reply, if it is one: the server's error, or the text that a script gave for one. */
 export function refusalIn(reply: RawReply): Error | undefined {
   if (reply instanceof Error) return reply;
+  if (!isText(reply) || !String(reply).startsWith(REFUSED)) return undefined;
   // Redis 6.2 puts words of its own in front of the code.
-  return isText(reply)
-    ? new Error(
-        String(reply)
-          .replace(/^@user_script: \d+: -/, '')
-          .trim(),
-      )
-    : undefined;
+  return new Error(
+    String(reply)
+      .slice(REFUSED.length)
+      .replace(/^@user_script: \d+: -/, '')
+      .trim(),
+  );
 }

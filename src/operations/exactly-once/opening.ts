@@ -82,6 +82,8 @@ export function opening(
       if (refusal === undefined && reply !== 1) throw unexpectedReply(LEDGER_SCRIPT);
       onAnswer(refusal ?? proof?.holds(rest) ?? true);
     },
-    onLost: () => {},
+    onLost(error) {
+      if (error.code === 'PROTOCOL') onAnswer(error);
+    },
   };
 }

@@ -1,5 +1,5 @@
 import { Deadline } from '../../base/deadlines';
-import type { SlotwiseError } from '../../base/errors';
+import { SlotwiseError } from '../../base/errors';
 import { callSettings, DEFAULT_CALL_SETTINGS } from '../../base/options';
 import { now, queueMicrotask, sleep } from '../../base/timers';
 import { unexpectedReply } from '../../commands/replies';
@@ -86,7 +86,11 @@ export class Recovery {
     channel.channels.sweeper.sweep();
   }
 
-  private conclude(write: Write, { number, shardId }: Group, finding: Exclude<Finding, RawReply[]>): void {
+  private conclude(
+    write: Write,
+    { number, shardId, ledger }: Group,
+    finding: Exclude<Finding, RawReply[]>,
+  ): void {
     const { request } = write;
     if (typeof finding === 'object') {
       write.unknowable(finding.reason, finding.cause);
@@ -97,7 +101,8 @@ export class Recovery {
     // One that is lost again may be what ends the connections, and the router tries such a write apart from the rest.
     request.written = number > 0 && write.wasLost;
     write.wasLost ||= number > 0;
-    request.onLost(this.channel.connection.failure as SlotwiseError);
+    const isUnreadable = ledger.refusal instanceof SlotwiseError;
+    request.onLost((isUnreadable ? ledger.refusal : this.channel.connection.failure) as SlotwiseError);
   }
 
   /** The ledger is asked wherever it now is, like any key. */
