@@ -1,12 +1,12 @@
 // Every error, and every connection that was given up, needs a cause.
 import type { Breach, Call, Span } from '../history';
 import { breachBy } from './breach';
+import { hungDialsFor } from './dials';
 import { anyTouches, around, widen } from './spans';
 import { ofKind, type Timeline } from './timeline';
 
 /** A cached read joins an earlier miss that has this much of its time left, and ends with it. */
 const SHARED_MISS = 0.95;
-const DIALS = { inCalm: 30, inTrouble: 80, withinMs: 2000 };
 
 /** A reply over the server's limit ends the shared connection that it is first asked for on, and no other. */
 function hangUpsOf(timeline: Timeline, client: string): Span[] {
@@ -46,7 +46,8 @@ function hasCause(timeline: Timeline, call: Call): boolean {
     case 'UNAVAILABLE':
       return (
         call.failFast === true &&
-        (anyTouches(breaks, recently) || anyTouches([...ofNodes, ...timeline.obstaclesTo(call)], recently))
+        (anyTouches(breaks, recently) ||
+          anyTouches([...ofNodes, ...timeline.obstaclesTo(call), ...hungDialsFor(timeline, call)], recently))
       );
     case 'QUEUE_FULL':
       return isOverloaded;
@@ -77,30 +78,5 @@ export function* checkConnections(timeline: Timeline): Iterable<Breach> {
     const causes = [...timeline.breaksOf(node), ...changes, ...hangUpsOf(timeline, client)];
     if (!anyTouches(causes, timeline.withStalls(client, around(at, 0))))
       yield { promise: 10, check: 'a healthy connection was closed', at, detail: `${client}: ${reason}` };
-  }
-}
-
-/** A client uses the connections that it has, and paces its dials when it loses them. */
-export function* checkDials(timeline: Timeline): Iterable<Breach> {
-  const { plan, calls, shards } = timeline.history;
-  const { recoveryMs, callMs } = timeline.allowance;
-  for (const { id } of plan.clients) {
-    const dials = timeline.eventsOf('dial', id).map(({ at }) => at);
-    const own = calls.filter(
-      ({ client, work }) => client === id && (work === 'huge reply' || work === 'close'),
-    );
-    const causes = [
-      ...shards.flat().flatMap((node) => timeline.breaksOf(node)),
-      ...[
-        ...ofKind(timeline.troubles, 'isolated', 'failover'),
-        ...own.map((call) => timeline.spanOf(call)),
-      ].map((span) => widen(span, 0, recoveryMs)),
-      around(dials[0] ?? 0, callMs),
-    ];
-    const at = dials.find((from, i) => {
-      const most = anyTouches(causes, around(from, 0, DIALS.withinMs)) ? DIALS.inTrouble : DIALS.inCalm;
-      return (dials[i + most] ?? Infinity) - from < DIALS.withinMs;
-    });
-    if (at !== undefined) yield { promise: 10, check: 'a storm of dials', at, detail: `by ${id}` };
   }
 }

@@ -1,6 +1,7 @@
 import type { Breach, History } from '../history';
 import type { Check } from './breach';
-import { checkConnections, checkDials, checkErrors } from './errors';
+import { checkDials } from './dials';
+import { checkConnections, checkErrors } from './errors';
 import { checkMessages } from './messages';
 import { checkOrder } from './order';
 import { checkMemory, checkNuisances } from './process';

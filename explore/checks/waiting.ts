@@ -3,6 +3,7 @@ import type { Breach, Call, Span } from '../history';
 import { BLOB_BYTES, tagOf } from '../keys';
 import { THIN_LINK } from '../plan';
 import { breachBy, hasResolved } from './breach';
+import { hungDialsFor } from './dials';
 import { anyTouches, around, lengthOf, longestGap, overlaps, widen } from './spans';
 import { keysWaitedFor, ofKind, type Timeline } from './timeline';
 
@@ -65,7 +66,12 @@ export function* checkService(timeline: Timeline): Iterable<Breach> {
       .filter(({ kind }) => kind !== 'congested' || call.work !== 'upload');
     const breaks = timeline.breaksFor(call);
     const isBystander = !anyTouches([...obstacles, ...breaks], widen(span, recoveryMs, 0));
-    const excuses = [...obstacles, ...timeline.stallsOf(call.client), ...queueingOf(timeline, call)];
+    const excuses = [
+      ...obstacles,
+      ...timeline.stallsOf(call.client),
+      ...queueingOf(timeline, call),
+      ...hungDialsFor(timeline, call),
+    ];
     const idleMs = lengthOf(longestGap(span, excuses)) - blockOf(call);
     const detail = `${idleMs} ms with nothing in its way`;
     if (isBystander && idleMs > callMs)

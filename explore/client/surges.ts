@@ -2,13 +2,13 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../history';
-import { BLOB_BYTES, SLOW_SCRIPT } from '../keys';
+import { BLOB_BYTES, logsOf, SLOW_SCRIPT } from '../keys';
 import { type Fault, THIN_LINK } from '../plan';
 import type { Caller } from './caller';
 import { spin } from './host';
 import type { Surge } from './terms';
 import { expectReply, type Turn } from './turn';
-import { pop, replicate, WORKS, watch } from './works';
+import { pop, read, replicate, WORKS, watch } from './works';
 
 const STEPS_AT_ONCE = 10;
 const CROWD = 24;
@@ -38,9 +38,15 @@ export const SURGES: Record<Surge, (caller: Caller, fault: Fault) => Promise<unk
   async spin(caller, { tag, forMs }) {
     const abortAfterMs = 100 + 3 * caller.assignment.roundTripMs;
     const turn = caller.turn('pop', tag, { abortAfterMs });
+    const readLogs = (): void => {
+      const reader = caller.turn('read', tag);
+      for (const log of logsOf(reader.keys)) void read(reader, log);
+    };
+    readLogs();
     void block(turn);
     await once(turn.signal as AbortSignal, 'abort');
     spin(forMs);
+    readLogs();
     steps(caller);
   },
 

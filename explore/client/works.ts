@@ -35,7 +35,7 @@ const scriptLog = ({ random, keys }: Turn): string => random.pick([keys.scriptLo
 
 const append = (turn: Turn, key = anyLog(turn)): Promise<void> =>
   turn.call({ key, effect: 'append' }, (token) => turn.redis.append(key, token));
-const read = (turn: Turn, key = anyLog(turn)): Promise<void> =>
+export const read = (turn: Turn, key = anyLog(turn)): Promise<void> =>
   turn.call({ key, effect: 'read' }, async () => lastToken(await turn.redis.get(key)));
 
 /** Runs a script in any of the ways that the view allows. */
