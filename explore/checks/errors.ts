@@ -3,7 +3,7 @@ import type { Breach, Call, Span } from '../history';
 import { breachBy } from './breach';
 import { hungDialsFor } from './dials';
 import { anyTouches, around, widen } from './spans';
-import { ofKind, type Timeline } from './timeline';
+import { LOSING, ofKind, type Timeline } from './timeline';
 
 /** A cached read joins an earlier miss that has this much of its time left, and ends with it. */
 const SHARED_MISS = 0.95;
@@ -33,6 +33,10 @@ function hasCause(timeline: Timeline, call: Call): boolean {
     error?.outcome === 'unknown' &&
     !anyTouches([...breaks, ...timeline.obstaclesTo(call)], span);
 
+  // A lost connection alone never leaves an exactly-once write in doubt.
+  const mayStayInDoubt =
+    !call.exactlyOnce || call.failFast === true || anyTouches(ofKind(ofNodes, ...LOSING), recently);
+
   switch (error?.code) {
     case 'TIMEOUT':
       return end - start >= timeoutMs * (call.source === 'cache' ? SHARED_MISS : 1) - 2 || isOverloaded;
@@ -42,7 +46,9 @@ function hasCause(timeline: Timeline, call: Call): boolean {
       // The run's last close does not wait for the server's answer.
       return call.closedAt !== undefined && (!isNeedlessDoubt || call.closedAt >= timeline.history.end);
     case 'CONNECTION_LOST':
-      return call.work === 'huge reply' || (call.effect !== 'read' && anyTouches(breaks, span));
+      return (
+        call.work === 'huge reply' || (call.effect !== 'read' && mayStayInDoubt && anyTouches(breaks, span))
+      );
     case 'UNAVAILABLE':
       return (
         call.failFast === true &&

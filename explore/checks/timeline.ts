@@ -7,7 +7,7 @@ import { anyTouches, around, clip, lengthOf, overlaps, touching, widen } from '.
 /** These end connections, or justify a client in ending them. A slow or busy node does not. */
 const BREAKING: TroubleKind[] = ['killed', 'frozen', 'unreachable', 'cut', 'silenced', 'replaced', 'starved'];
 /** After these, acknowledged writes may be gone, and two nodes may answer for one slot. */
-const LOSING: TroubleKind[] = ['killed', 'frozen', 'isolated', 'replaced'];
+export const LOSING: TroubleKind[] = ['killed', 'frozen', 'isolated', 'replaced'];
 /** How far behind the observer may be. */
 const LAG_MS = 400;
 /** How long a client that has not been redirected yet may go on using a slot's former shard. */
@@ -85,7 +85,8 @@ export class Timeline {
     const { needs = [], source, exactlyOnce } = call;
     const everywhere = needs.includes('every primary') || needs.includes('any primary');
     const ofPrimaries = everywhere ? TAGS.flatMap((tag) => this.troublesOf(tag)) : [];
-    const needsWholeSlot = needs.includes('whole slot') || exactlyOnce;
+    const needsWholeSlot =
+      needs.includes('whole slot') || (exactlyOnce && call.work.startsWith('transaction'));
     const ofKeys = keysWaitedFor(call).flatMap((key) => [
       ...this.troublesOf(tagOf(key)).filter(({ kind }) => kind !== 'migrating' || needsWholeSlot),
       ...this.troublesOfOtherEnd(key, needsWholeSlot),

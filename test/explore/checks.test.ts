@@ -78,6 +78,14 @@ const CASES: [check: string, breach: Tell, excuse?: Tell][] = [
     (it) => [it.trouble('failover', 9000, 11_000), it.call(10_000, failure('CONNECTION_LOST', 'unknown'))],
     (it) => it.trouble('cut', 10_000, 10_050),
   ],
+  [
+    'an error with no cause: CONNECTION_LOST',
+    (it) => [
+      it.trouble('cut', 10_000, 10_050),
+      it.call(10_000, { exactlyOnce: true, ...failure('CONNECTION_LOST', 'unknown') }),
+    ],
+    (it) => it.trouble('killed', 10_000, 10_050),
+  ],
   ['an error with no cause: TIMEOUT', (it) => it.call(10_000, failure('TIMEOUT', 'unknown'))],
   [
     'an error with no cause: TRYAGAIN',
