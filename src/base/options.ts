@@ -2,18 +2,21 @@ import type { ConnectionOptions as TlsOptions } from 'node:tls';
 import type { MapAddress } from './address';
 import type { Deadline } from './deadlines';
 import { invalidArgument } from './errors';
+import { flagIn, unwrap } from './pasted';
 import {
+  type Check,
   type Checks,
   callback,
   checkOptions,
   duration,
   expecting,
-  flag,
   group,
   isObject,
   limit,
+  spelledFlag,
   text,
   wholeNumber,
+  withoutUnset,
 } from './validate';
 
 /** Where reads go. Each choice falls back to the primary. */
@@ -66,8 +69,8 @@ export interface CacheLimits {
 
 export interface ClusterOptions<Buffers extends boolean = boolean, Bigints extends boolean = boolean>
   extends CallOptions<Buffers, Bigints> {
-  username?: string | undefined;
-  password?: string | undefined;
+  username?: string | null | undefined;
+  password?: string | null | undefined;
   /** Asked for each new connection, and every `credentialsRefreshMs` to log the open ones in again. */
   credentials?: (() => Credentials | Promise<Credentials>) | undefined;
   /** Default 600,000. */
@@ -149,19 +152,59 @@ export function callSettings(base: CallSettings, changes: SettingChanges): CallS
   };
 }
 
+/** For a word that can hold no blanks or quotes, so that any around it came with the file that it was read from. */
+function unwrapped<T>(check: Check<T>): Check<T> {
+  return (value, name) => check(typeof value === 'string' ? unwrap(value) : value, name);
+}
+
+function settingsGroup<T>(checks: Checks<T>): Check<Partial<T>> {
+  const check = group(checks);
+  return (value, name) => check(withoutUnset(value), name);
+}
+
+const login: Check<string> = (value, name) => {
+  // The number may not be what was written: YAML reads 0123 as 83, and 1e3 as 1000.
+  if (typeof value === 'number' || typeof value === 'boolean')
+    throw invalidArgument(
+      `The option ${name} must be a string, not a ${typeof value}. In YAML or JSON, put it in quotes.`,
+    );
+  if (value instanceof Uint8Array)
+    throw invalidArgument(`The option ${name} must be a string, not bytes. Read its file as 'utf8'.`);
+  return text(value, name);
+};
+
+const tlsObject = expecting<TlsOptions>("true, false or Node's TLS options", isObject);
+
+const tls: Check<boolean | TlsOptions> = (value, name) => {
+  const isOn = flagIn(value);
+  if (isOn !== undefined) return isOn;
+  const given = Object.entries(tlsObject(value, name)).filter(([, one]) => one !== null);
+  return Object.fromEntries(given.map(([key, one]) => [key, tlsSetting(key, one)]));
+};
+
+function tlsSetting(name: string, value: unknown): unknown {
+  if (typeof value !== 'string') return value;
+  if (name === 'rejectUnauthorized') return flagIn(value) ?? true;
+  if (name === 'servername') return unwrap(value);
+  // A PEM file in one line of the environment has its newlines written out.
+  return ['ca', 'cert', 'key'].includes(name) ? unwrap(value).replace(/(?:\\r)?\\n/g, '\n') : value;
+}
+
 const CALL_CHECKS: Checks<CallOptions> = {
   timeoutMs: duration,
-  failFast: flag,
-  readFrom: expecting("'primary', 'replica', 'nearest' or { zone }", (value) =>
-    isObject(value)
-      ? typeof value.zone === 'string' && value.zone !== ''
-      : ['primary', 'replica', 'nearest'].includes(value as string),
+  failFast: spelledFlag,
+  readFrom: unwrapped(
+    expecting("'primary', 'replica', 'nearest' or { zone }", (value) =>
+      isObject(value)
+        ? typeof value.zone === 'string' && value.zone !== ''
+        : ['primary', 'replica', 'nearest'].includes(value as string),
+    ),
   ),
-  buffers: flag,
-  bigints: flag,
-  idempotent: flag,
-  exactlyOnce: flag,
-  cache: flag,
+  buffers: spelledFlag,
+  bigints: spelledFlag,
+  idempotent: spelledFlag,
+  exactlyOnce: spelledFlag,
+  cache: spelledFlag,
 };
 
 const VIEW_CHECKS: Checks<ViewOptions> = {
@@ -171,40 +214,39 @@ const VIEW_CHECKS: Checks<ViewOptions> = {
 
 const CLUSTER_CHECKS: Checks<ClusterOptions> = {
   ...CALL_CHECKS,
-  username: text,
-  password: text,
+  username: login,
+  password: login,
   credentials: callback(),
   credentialsRefreshMs: duration,
   mapAddress: callback(),
   keyPrefix: text,
-  tls: expecting(
-    "true, false or Node's TLS options",
-    (value) => typeof value === 'boolean' || isObject(value),
+  tls,
+  name: unwrapped(
+    expecting(
+      'a name in printable ASCII with no spaces',
+      (value) => typeof value === 'string' && /^[!-~]*$/.test(value),
+    ),
   ),
-  name: expecting(
-    'a name in printable ASCII with no spaces',
-    (value) => typeof value === 'string' && /^[!-~]*$/.test(value),
-  ),
-  pool: group<PoolOptions>({ max: limit, idleMs: duration }),
-  cacheLimits: group<CacheLimits>({ maxBytes: wholeNumber, ttlMs: duration }),
+  pool: settingsGroup<PoolOptions>({ max: limit, idleMs: duration }),
+  cacheLimits: settingsGroup<CacheLimits>({ maxBytes: wholeNumber, ttlMs: duration }),
   maxQueuedCommands: limit,
   maxQueuedBytes: limit,
   connectTimeoutMs: duration,
   refreshIntervalMs: duration,
-  lazyConnect: flag,
-  standalone: flag,
+  lazyConnect: spelledFlag,
+  standalone: spelledFlag,
 };
 
 export function checkViewOptions(options: unknown): ViewOptions {
   const misplaced = (name: string): boolean => name in CLUSTER_CHECKS && !(name in VIEW_CHECKS);
   const name = isObject(options) && Object.keys(options).find(misplaced);
   if (name) throw invalidArgument(`The option ${name} holds for the whole client: pass it to new Cluster().`);
-  return checkOptions(options, VIEW_CHECKS);
+  return checkOptions(withoutUnset(options), VIEW_CHECKS);
 }
 
 export function checkClusterOptions(options: unknown): ClusterOptions {
   if (isObject(options) && 'signal' in options) {
     throw invalidArgument('The option signal is for some calls, not the whole client: use with({ signal }).');
   }
-  return checkOptions(options, CLUSTER_CHECKS);
+  return checkOptions(withoutUnset(options), CLUSTER_CHECKS);
 }

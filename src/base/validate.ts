@@ -1,5 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { invalidArgument, kindOf, quote } from './errors';
+import { flagIn, unwrap } from './pasted';
 
 /** Gives the clean form of an option's value, or throws. `name` is for the message. */
 export type Check<T> = (value: unknown, name: string) => T;
@@ -24,10 +25,12 @@ export function expecting<T>(
 /** Also takes the number as text, which is how environment variables hold it. */
 function numeric(expected: string, accepts: (value: number) => boolean): Check<number> {
   const check = expecting<number>(expected, (value) => typeof value === 'number' && accepts(value), true);
-  return (value, name) => check(typeof value === 'string' && Number(value) ? Number(value) : value, name);
+  return (value, name) => check((typeof value === 'string' && Number(unwrap(value))) || value, name);
 }
 
 export const flag = expecting<boolean>('true or false', (value) => typeof value === 'boolean');
+/** Also takes the words that environment variables hold. */
+export const spelledFlag: Check<boolean> = (value, name) => flag(flagIn(value) ?? value, name);
 export const text = expecting<string>('a string', (value) => typeof value === 'string');
 export const duration = numeric('a number of milliseconds above 0', (ms) => ms > 0);
 export const limit = numeric('a whole number above 0', (n) => n > 0 && Math.floor(n) === n);
@@ -59,6 +62,18 @@ export function checkOptions<T>(given: unknown, checks: Checks<T>, prefix = ''):
     if (value !== undefined) checked[name as keyof T] = checks[name as keyof T](value, prefix + name);
   }
   return checked;
+}
+
+function isUnset(value: unknown): boolean {
+  return value === null || value === '';
+}
+
+/** Options without those that JSON, YAML or a blank environment variable leaves unset. */
+export function withoutUnset(given: unknown): unknown {
+  if (!isObject(given) || !Object.values(given).some(isUnset)) return given ?? undefined;
+  return Object.fromEntries(
+    Object.entries(given).map(([name, value]) => [name, isUnset(value) ? undefined : value]),
+  );
 }
 
 /** A check for an option that is itself an object of options. */

@@ -35,7 +35,6 @@ export function connectionSettings(
   url: UrlSettings,
   seeds: readonly Address[],
 ): ConnectionSettings {
-  // An empty string is what an environment variable that was left blank gives.
   const username = options.username || url.username;
   const password = options.password || url.password;
   const tls = options.tls ?? url.tls;
@@ -48,7 +47,9 @@ export function connectionSettings(
   const { credentials = () => ({ password: password ?? '' }) } = options;
   const withUsername = async (): Promise<Credentials> => {
     const given: Credentials = await credentials();
-    return { ...given, username: given?.username ?? username };
+    const name = given?.username ?? username;
+    // No user's name holds whitespace, so any came with the file that it was read from.
+    return { ...given, username: typeof name === 'string' ? name.trim() : name };
   };
   return {
     connectTimeoutMs: options.connectTimeoutMs ?? DEFAULT_CONNECTION_SETTINGS.connectTimeoutMs,

@@ -30,7 +30,7 @@ test.for([
   [{ timeoutMs: 0 }, /timeoutMs must be a number of milliseconds above 0/],
   [{ timeoutMs: '5s' }, /timeoutMs/],
   [{ pool: { max: 1.5 } }, /pool.max/],
-  [{ buffers: 'false' }, /true or false/],
+  [{ buffers: 'maybe' }, /true or false/],
   [{ name: 'my app' }, /no spaces/],
   [{ signal: new AbortController().signal }, /with\(\{ signal/],
 ])('refuses the options %j', ([options, message]) => {

@@ -132,7 +132,7 @@ describe.concurrent('the other pages, each block on an empty cluster', () => {
       '/run/secrets/token': join(folder, 'token'),
     };
     writeFileSync(join(folder, 'ca.pem'), secured.tls.ca);
-    writeFileSync(join(folder, 'token'), 's3cret');
+    writeFileSync(join(folder, 'token'), 's3cret\n');
   });
   afterAll(() => Promise.all([single?.stop(), plain?.stop(), secured?.stop()]));
 

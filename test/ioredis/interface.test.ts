@@ -3,7 +3,8 @@ import { inspect } from 'node:util';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { keySlot, SlotwiseError } from '../../src';
 import { Cluster, ReplyError } from '../../src/adapters/ioredis';
-import { toCoreOptions, toSeeds } from '../../src/adapters/ioredis/options';
+import { toCoreOptions } from '../../src/adapters/ioredis/options';
+import { toSeeds } from '../../src/adapters/ioredis/startup-nodes';
 import { startServer, type TestCluster } from '../../src/testing';
 import { failureOf, until } from '../support/observe';
 import { connectionsNamed, numbered, shareCluster } from '../support/real-cluster';
@@ -112,7 +113,7 @@ describe('options', () => {
       refreshIntervalMs: 9,
     });
     expect(core({ redisOptions: { maxRetriesPerRequest: null } }).timeoutMs).toBe(Infinity);
-    expect(toSeeds([7000, '7001', { port: 7002 }], {})).toEqual(
+    expect(toSeeds([7000, '7001', { port: 7002 }])).toEqual(
       [7000, 7001, 7002].map((port) => ({ host: '127.0.0.1', port })),
     );
   });

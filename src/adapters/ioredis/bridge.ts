@@ -10,7 +10,8 @@ import type { DefinedScript } from '../../operations/scripts/defined';
 import type { Field } from '../../protocol/encode';
 import type { Issued } from './commander';
 import { ConnectionName } from './connection-name';
-import { type ClusterOptions, type StartupNodes, toCoreOptions, toOutageMs, toSeeds } from './options';
+import { type ClusterOptions, toCoreOptions, toOutageMs } from './options';
+import { type StartupNodes, toSeeds } from './startup-nodes';
 import { connectionClosed, toError, toReply, withPrefix } from './translate';
 
 /** The core for one period between `connect` and the end, and the translation of calls to it. */
@@ -22,7 +23,7 @@ export class Bridge {
   private readonly name: ConnectionName;
 
   constructor(nodes: StartupNodes, options: ClusterOptions) {
-    const core = openCore(toSeeds(nodes, options), toCoreOptions(nodes, options), {
+    const core = openCore(toSeeds(nodes), toCoreOptions(nodes, options), {
       // As in ioredis, a password for a server that has none is no error.
       toleratesLoginError: ({ message }) => message.includes('called without any password configured'),
     });

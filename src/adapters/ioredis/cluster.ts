@@ -17,15 +17,15 @@ import { Lifecycle, type Status } from './lifecycle';
 import { Members, type NodeRole } from './members';
 import type { Node } from './node';
 import {
-  type ClusterNode,
   type ClusterOptions,
   checkIoredisOptions,
   hideOptions,
+  isOn,
   type ScriptDefinition,
-  type StartupNodes,
 } from './options';
 import { Pipeline, refuseWatch } from './pipeline';
 import { addCustomCommand, CustomCommand } from './scripts';
+import type { ClusterNode, StartupNodes } from './startup-nodes';
 import { EventSubscriptions } from './subscriptions';
 import { type Callback, takeCallback, toError, withCallback } from './translate';
 
@@ -53,15 +53,15 @@ export class Cluster extends Commander {
     this.#startupNodes = startupNodes;
     this.options = {
       ...options,
-      scaleReads: options?.scaleReads ?? 'master',
-      enableOfflineQueue: options?.enableOfflineQueue ?? true,
+      scaleReads: options?.scaleReads || 'master',
+      enableOfflineQueue: isOn(options?.enableOfflineQueue ?? true),
       keyPrefix: options?.keyPrefix || options?.redisOptions?.keyPrefix,
     };
     hideOptions(this);
     checkIoredisOptions(startupNodes, this.options);
     for (const [name, definition] of Object.entries(this.options.scripts ?? {}))
       this.defineCommand(name, definition);
-    if (!this.options.lazyConnect) this.connect().catch(() => {});
+    if (!isOn(this.options.lazyConnect)) this.connect().catch(() => {});
   }
 
   /** Rejects once no seed can be reached, and goes on trying. */

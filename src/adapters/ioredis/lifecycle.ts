@@ -60,7 +60,7 @@ export class Lifecycle {
   }
 
   disconnect(): void {
-    const { disconnectTimeout = 2000 } = this.owner.options.redisOptions ?? {};
+    const disconnectTimeout = Number(this.owner.options.redisOptions?.disconnectTimeout ?? 2000);
     void this.end(this.phase === 'ready' || this.phase === 'ended' ? disconnectTimeout : 0);
   }
 

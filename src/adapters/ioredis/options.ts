@@ -2,21 +2,15 @@ import { lookup as defaultLookup } from 'node:dns';
 import type { ConnectionOptions as TlsOptions } from 'node:tls';
 import { invalidArgument, type SlotwiseError } from '../../base/errors';
 import { type ClusterOptions as CoreOptions, checkClusterOptions, type ReadFrom } from '../../base/options';
-import type { Seed } from '../../base/seeds';
+import { flagIn } from '../../base/pasted';
 import { routerSettings } from '../../client/settings';
+import { nodeOption, type StartupNodes, toSeeds } from './startup-nodes';
 import type { Loose } from './translate';
 
 interface Target {
   host: string;
   port: number;
 }
-
-export type ClusterNode =
-  | string
-  | number
-  | { host?: string | undefined; port?: number | string | undefined; password?: string | undefined };
-
-export type StartupNodes = ClusterNode | readonly ClusterNode[];
 
 export type NatMap = Record<string, Target> | ((address: string) => Target | null | undefined);
 
@@ -67,7 +61,6 @@ export interface ClusterOptions {
   [other: string]: Loose;
 }
 
-const DEFAULT_NODE = { host: '127.0.0.1', port: 6379 };
 const FIRST_RETRY_MS = 50;
 const READ_FROM: Record<string, ReadFrom> = { master: 'primary', slave: 'replica', all: 'nearest' };
 
@@ -76,7 +69,7 @@ const UNSUPPORTED = ['useSRVRecords', 'sentinels', 'path', 'Connector', 'monitor
 
 /** Throws if the adapter or the core would refuse these, without connecting. */
 export function checkIoredisOptions(nodes: StartupNodes, options: ClusterOptions): void {
-  routerSettings(toSeeds(nodes, options), checkClusterOptions(toCoreOptions(nodes, options)));
+  routerSettings(toSeeds(nodes), checkClusterOptions(toCoreOptions(nodes, options)));
 }
 
 /** They may hold a password, which must not show when the client is logged. */
@@ -84,23 +77,12 @@ export function hideOptions(client: { options: object }): void {
   Object.defineProperty(client, 'options', { enumerable: false });
 }
 
-export function toSeeds(nodes: StartupNodes, { redisOptions }: ClusterOptions): Seed[] {
-  const seeds = [nodes].flat().map((node): Seed => {
-    if (typeof node === 'number' || /^\d+$/.test(String(node)))
-      return { ...DEFAULT_NODE, port: Number(node) };
-    if (typeof node !== 'object' || node === null) return node;
-    return { host: node.host ?? DEFAULT_NODE.host, port: node.port ?? DEFAULT_NODE.port };
-  });
-  if (Number(redisOptions?.db))
-    throw cannotHonour('redisOptions.db', 'put the database in the URL of a seed');
-  return seeds;
-}
-
 export function toCoreOptions(nodes: StartupNodes, options: ClusterOptions): CoreOptions {
   const redis = options.redisOptions ?? {};
   const { natMap, scaleReads = 'master', slotsRefreshInterval } = options;
   const unsupported = UNSUPPORTED.find((name) => options[name] || redis[name]);
   if (unsupported) throw cannotHonour(unsupported, 'only cluster nodes given by host and port are supported');
+  if (Number(redis.db)) throw cannotHonour('redisOptions.db', 'put the database in the URL of a seed');
   if (redis.replyMapping === 'resp3')
     throw cannotHonour('redisOptions.replyMapping', 'replies have their RESP2 shapes');
   if (options.himportFieldsets?.length)
@@ -109,14 +91,19 @@ export function toCoreOptions(nodes: StartupNodes, options: ClusterOptions): Cor
     throw cannotHonour('scaleReads', "use 'master', 'slave' or 'all'");
   checkLookup(options.dnsLookup);
   const hasNoDeadline = redis.maxRetriesPerRequest === null || options.maxRetriesPerRequest === null;
-  const [nodePassword] = [nodes].flat().flatMap((node) => (typeof node === 'object' && node?.password) || []);
+  const setting = (name: 'username' | 'password' | 'tls'): Loose => redis[name] || nodeOption(nodes, name);
+  if (typeof setting('tls') === 'string' && flagIn(setting('tls')) === undefined)
+    throw cannotHonour(
+      'redisOptions.tls',
+      "give the service's certificate as tls.ca, not the name of a profile",
+    );
   return {
-    username: redis.username ?? undefined,
-    password: redis.password ?? nodePassword,
-    tls: redis.tls || undefined,
-    connectTimeoutMs: redis.connectTimeout || undefined,
-    timeoutMs: redis.commandTimeout || (hasNoDeadline ? Infinity : undefined),
-    bigints: redis.stringNumbers === true,
+    username: asText(setting('username')),
+    password: asText(setting('password')),
+    tls: setting('tls'),
+    connectTimeoutMs: unlessZero(redis.connectTimeout),
+    timeoutMs: unlessZero(redis.commandTimeout) ?? (hasNoDeadline ? Infinity : undefined),
+    bigints: isOn(redis.stringNumbers),
     readFrom: READ_FROM[scaleReads],
     refreshIntervalMs: slotsRefreshInterval && slotsRefreshInterval > 0 ? slotsRefreshInterval : undefined,
     mapAddress: natMap
@@ -129,17 +116,29 @@ export function toCoreOptions(nodes: StartupNodes, options: ClusterOptions): Cor
 
 /** How long ioredis would keep a call for a node that is down, if the options say. */
 export function toOutageMs(options: ClusterOptions): number | undefined {
-  const {
-    enableOfflineQueue = true,
-    redisOptions,
-    maxRedirections = 16,
-    retryDelayOnFailover = 100,
-  } = options;
-  const retries = redisOptions?.maxRetriesPerRequest ?? options.maxRetriesPerRequest;
+  const { enableOfflineQueue = true, redisOptions, maxRedirections, retryDelayOnFailover } = options;
+  const retries = Number.parseFloat(redisOptions?.maxRetriesPerRequest ?? options.maxRetriesPerRequest);
   if (!enableOfflineQueue) return 0;
-  if (typeof retries !== 'number' || !(retries >= 0)) return undefined;
+  if (!(retries >= 0)) return undefined;
   // Its delays between dials double, and its Cluster gives up after so many tries whatever they are.
-  return Math.min(FIRST_RETRY_MS * (2 ** retries - 1), maxRedirections * retryDelayOnFailover);
+  return Math.min(
+    FIRST_RETRY_MS * (2 ** retries - 1),
+    (maxRedirections ?? 16) * (retryDelayOnFailover ?? 100),
+  );
+}
+
+/** ioredis goes by truthiness, but nobody means the environment's `'false'` as a yes. */
+export function isOn(value: unknown): boolean {
+  return flagIn(value) ?? Boolean(value);
+}
+
+function unlessZero(ms: number | undefined): number | undefined {
+  return ms && Number(ms) !== 0 ? ms : undefined;
+}
+
+/** ioredis sends a number or a `Buffer` as it would any argument. */
+function asText(value: Loose): string | undefined {
+  return typeof value === 'number' || Buffer.isBuffer(value) ? String(value) : value;
 }
 
 /** The usual one hands the name back, so that TLS checks the name and not its address. That is what happens anyway. */
