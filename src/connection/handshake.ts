@@ -1,5 +1,6 @@
 import { SlotwiseError } from '../base/errors';
 import type { Credentials } from '../base/options';
+import { passwordAdvice } from '../base/pasted';
 import { SilenceTimer } from '../base/stalls';
 import type { Argument } from '../protocol/encode';
 import type { Connection } from './connection';
@@ -80,7 +81,7 @@ async function greet(
       },
       (error: SlotwiseError) => {
         if (error === connection.failure) throw error;
-        if (!tolerated.includes(error.code)) throw refused(connection, what, error);
+        if (!tolerated.includes(error.code)) throw refused(connection, what, error, command);
       },
     );
   const optional = (...command: Argument[]): Promise<unknown> =>
@@ -135,12 +136,18 @@ function notAServer({ label }: Connection, [word]: Argument[]): SlotwiseError {
   });
 }
 
-function refused(connection: Connection, what: string, cause: SlotwiseError): SlotwiseError {
+function refused(
+  connection: Connection,
+  what: string,
+  cause: SlotwiseError,
+  command: Argument[],
+): SlotwiseError {
   if (isOccupied(cause)) return connection.lost(cause.message, cause);
   const code = isRejection(cause) ? cause.code : 'HANDSHAKE';
+  const hint = command[0] === 'AUTH' ? passwordAdvice(String(command.at(-1))) : '';
   return new SlotwiseError(
     code,
-    `${connection.label} refused ${what}: ${cause.message}${ADVICE[code] ?? ''}`,
+    `${connection.label} refused ${what}: ${cause.message}${ADVICE[code] ?? ''}${hint}`,
     {
       outcome: 'not-applied',
       node: connection.label,

@@ -29,6 +29,18 @@ async function addUser(username: string) {
 const usersOf = async (name: string) =>
   (await connectionsNamed(cluster.nodes, name)).map((line) => / user=(\S+)/.exec(line)?.[1]);
 
+test('sends a password that ends in a newline as it is, and says so if it is refused', async () => {
+  const [seed] = cluster.seeds as [string];
+  const password = `${PASSWORD}\n`;
+  for (const options of [{ password }, { credentials: () => ({ password }) }]) {
+    const error = await failureOf(open(seed, options).ping());
+    expect(error).toMatchObject({ code: 'WRONGPASS', message: expect.stringContaining('ends in a newline') });
+    expect(printed(error)).not.toContain(PASSWORD);
+  }
+  await everywhere('ACL', 'SETUSER', 'lines', 'on', `>${password}`, '+@all');
+  expect(await open(seed, { username: 'lines\r\n', password }).call('ACL', 'WHOAMI')).toBe('lines');
+});
+
 test('logs in by URL, by options and by function', async () => {
   const user = await addUser('ada');
   const [seed] = cluster.seeds as [string];
