@@ -119,7 +119,7 @@ test('lazyConnect dials nothing before a call, of whatever kind', async () => {
     (redis) => redis.with({ exactlyOnce: true }).incr('n'),
     (redis) => redis.pipeline().set('a', 1).wait(0, 1).exec(),
     (redis) => redis.watch('a', () => {}),
-    (redis) => redis.blpop('list', 0.001),
+    (redis) => redis.blpop('list', 0.01),
     (redis) => redis.dbsize(),
     (redis) => redis.scanKeys().next(),
     (redis) => redis.subscribe('news', () => {}),
