@@ -3,7 +3,7 @@ import Denque from 'denque';
 import { type Address, formatAddress } from '../base/address';
 import { SlotwiseError } from '../base/errors';
 import { nextTick, setImmediate, setTimeout } from '../base/timers';
-import { type Argument, Frame, toFields } from '../protocol/encode';
+import { type Argument, type Field, Frame, toFields } from '../protocol/encode';
 import { type RawReply, type Reply, serverError } from '../protocol/reader';
 import { Writer } from '../protocol/writer';
 import { CongestionControl } from './congestion';
@@ -130,6 +130,16 @@ export class Connection implements SocketReader {
   /** The command that was sent last, unless it has been written. */
   get newest(): PendingCommand | undefined {
     return this.unsent.peekBack();
+  }
+
+  /** A key of the oldest command that awaits its reply and has one. */
+  get awaitedKey(): Field | undefined {
+    return [this.awaited.toArray().find(({ keys }) => keys !== undefined)?.keys].flat()[0];
+  }
+
+  /** Resolves once the other end takes the TCP connection, if it ever does. */
+  whenReached(): Promise<void> {
+    return new Promise((resolve) => (this.reached ? resolve() : this.socket.once('connect', resolve)));
   }
 
   /** Unless `eager`, nothing is written before the caller's turn ends, so it may still withdraw the command. */

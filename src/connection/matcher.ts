@@ -3,7 +3,7 @@ import type { SlotwiseError } from '../base/errors';
 import type { CallSettings } from '../base/options';
 import { notePartialRead } from '../base/stalls';
 import type { CommandSpec } from '../commands';
-import { Frame } from '../protocol/encode';
+import { type Field, Frame } from '../protocol/encode';
 import type { Expectation } from '../protocol/framing';
 import { errorCode, type RawReply, ReplyReader, type ReplySink } from '../protocol/reader';
 import type { Connection } from './connection';
@@ -18,6 +18,7 @@ export interface PendingCommand extends ReplySink {
   readonly asking: boolean;
   /** These are set for a caller's command, and not for the client's own. */
   readonly spec?: CommandSpec;
+  readonly keys?: Field | readonly Field[] | undefined;
   readonly settings?: CallSettings;
   readonly expiresAt?: number;
   /** The same for all the pieces of one call. */
