@@ -67,7 +67,7 @@ export class Channel {
     // Joining a group overtakes what was sent after it, which does no harm only if none of that is for its slot.
     const goesAlone = this.mayBeRefused(write, ledger);
     const mayJoin =
-      group !== undefined &&
+      group?.hasRoomFor(write) &&
       !goesAlone &&
       (connection.newest === group || this.channels.router.isAloneInSlot(write.request)) &&
       !(connection.congestion.isCongested && Math.abs(expiresAt - group.expiresAt) > CONGESTED_SPAN_MS);

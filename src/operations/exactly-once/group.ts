@@ -17,6 +17,13 @@ import type { Write } from './write';
 /** So much holds a server for about half a millisecond. Each command of a transaction counts twice, as it is checked first. */
 const MOST_COMMANDS = 128;
 const MOST_BYTES = 64 * 1024;
+/** A proxy may limit a command's arguments, as ElastiCache Serverless does to 3,999. The script's own come on top. */
+const MOST_ARGUMENTS = 3900;
+
+/** At most: a write's keys are among its words, and may be given twice more. */
+function argumentsFor({ work, frame }: Write): number {
+  return 3 * (work?.words ?? frame.fields).length + 3;
+}
 
 /** The writes that share one script and one receipt. To its connection it is one command. */
 export class Group implements PendingCommand {
@@ -41,6 +48,7 @@ export class Group implements PendingCommand {
   isFull = false;
   private commands = 0;
   private bytes = 0;
+  private arguments = 0;
   /** The writes that ask, just behind the script, where their keys are. */
   private readonly askers: Write[] = [];
 
@@ -70,11 +78,20 @@ export class Group implements PendingCommand {
     return !this.isFull && !this.settled;
   }
 
+  get keys(): string {
+    return this.ledger.name;
+  }
+
+  hasRoomFor(write: Write): boolean {
+    return this.arguments + argumentsFor(write) <= MOST_ARGUMENTS;
+  }
+
   add(write: Write): void {
     const { work, request } = write;
     this.writes.push(write);
     this.commands += work === undefined ? 1 : 2 * work.commands;
     this.bytes += request.size;
+    this.arguments += argumentsFor(write);
     this.isFull = this.commands >= MOST_COMMANDS || this.bytes >= MOST_BYTES || work?.goesAlone === true;
   }
 
