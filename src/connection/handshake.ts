@@ -2,6 +2,7 @@ import { SlotwiseError } from '../base/errors';
 import type { Credentials } from '../base/options';
 import { passwordAdvice } from '../base/pasted';
 import { SilenceTimer } from '../base/stalls';
+import { sleep } from '../base/timers';
 import type { Argument } from '../protocol/encode';
 import type { Connection } from './connection';
 import { sendDirect } from './connection';
@@ -10,6 +11,11 @@ import type { ConnectionSettings } from './socket';
 /** Errors by which a server that has accepted the connection says "not now". */
 const OCCUPIED = ['LOADING', 'BUSY', 'MASTERDOWN', 'MISCONF'];
 const REJECTIONS = ['WRONGPASS', 'NOAUTH', 'DENIED', 'HANDSHAKE', 'CREDENTIALS', 'TLS', 'UNREACHABLE'];
+
+/** How Redis itself finds fault with a login or a `PING`, where it has no code for that. */
+const VERDICT = /password|unknown command|wrong number of arguments/i;
+/** How long a TLS connection may be in the making before its login is made ready all the same. */
+const CONNECTING_MS = 100;
 
 const ADVICE: Record<string, string> = {
   WRONGPASS: ' Check the username and password.',
@@ -28,6 +34,12 @@ export function isOccupied(failure: unknown): boolean {
   return isFull || OCCUPIED.includes(failure.code) || isOccupied(failure.cause);
 }
 
+/** For a failure of `sendDirect`: whether the server has said, in whatever words, that the command is not to be had. */
+export function isWithheld(failure: SlotwiseError): boolean {
+  const isPassing = isOccupied(failure) || ['CLUSTERDOWN', 'TRYAGAIN'].includes(failure.code);
+  return failure.command !== undefined && !isPassing && !isRejection(failure);
+}
+
 /**
  * Logs in, and resolves once the server has answered, with its id. Nothing else is written before then, so a
  * call that waited for a node which never answered is provably not applied. On failure the connection is ended.
@@ -40,7 +52,8 @@ export async function handshake(
 ): Promise<string | undefined> {
   const { connectTimeoutMs } = settings;
   const giveUp = (): void => {
-    const late = connection.idle ? 'the credentials function gave nothing' : 'no answer';
+    const late =
+      connection.idle && connection.reached ? 'the credentials function gave nothing' : 'no answer';
     connection.destroy(connection.lost(`${late} within connectTimeoutMs (${connectTimeoutMs})`));
   };
   const timer = new SilenceTimer(connectTimeoutMs, giveUp, () => connection.progress);
@@ -68,12 +81,14 @@ export function loginCommand({ username, password }: Credentials): Argument[] {
   return username ? ['AUTH', username, password] : ['AUTH', password];
 }
 
+type Tolerance = (error: SlotwiseError) => boolean;
+
 async function greet(
   connection: Connection,
   settings: ConnectionSettings,
   alongside?: () => Promise<void>,
 ): Promise<string | undefined> {
-  const step = (what: string, command: Argument[], tolerated: string[] = []): Promise<unknown> =>
+  const step = (what: string, command: Argument[], isTolerated?: Tolerance): Promise<unknown> =>
     sendDirect(connection, command).then(
       (reply) => {
         // Anything else may be a greeting, which would put every later reply out of step.
@@ -81,20 +96,25 @@ async function greet(
       },
       (error: SlotwiseError) => {
         if (error === connection.failure) throw error;
-        if (!tolerated.includes(error.code)) throw refused(connection, what, error, command);
+        if (!isTolerated?.(error)) throw refused(connection, what, error, command);
       },
     );
   const optional = (...command: Argument[]): Promise<unknown> =>
     sendDirect(connection, command).catch(() => {});
   const { credentials, database, name, readsFromReplica } = settings;
+  const ping = (...tolerated: string[]): Promise<unknown> =>
+    step('the connection', ['PING'], ({ code }) => [...OCCUPIED, 'NOPERM', ...tolerated].includes(code));
   let first: Promise<unknown>;
   if (credentials) {
-    // Only a server that answers is worth fetching credentials for, or safe to send them to.
-    await step('the connection', ['PING'], [...OCCUPIED, 'NOPERM', 'NOAUTH']);
-    first = step('the login', loginCommand(await obtain(credentials, connection.label))).catch((error) => {
-      if (!(error.cause instanceof SlotwiseError && settings.toleratesLoginError?.(error.cause))) throw error;
-    });
-  } else first = step('the connection', ['PING'], [...OCCUPIED, 'NOPERM']);
+    // Only a server that is there is worth fetching credentials for. Its certificate shows that it is safe to send
+    // them to, and AUTH then comes first, as a public endpoint asks. Without TLS only an answer shows that.
+    await (settings.tls
+      ? Promise.race([connection.whenReached(), sleep(CONNECTING_MS)])
+      : ping('NOAUTH', 'ERR'));
+    if (connection.failure) throw connection.failure;
+    const login = loginCommand(await obtain(credentials, connection.label));
+    first = step('the login', login, settings.toleratesLoginError);
+  } else first = ping();
   const [serverId] = await Promise.all([
     settings.identify?.(connection),
     first,
@@ -142,7 +162,10 @@ function refused(
   cause: SlotwiseError,
   command: Argument[],
 ): SlotwiseError {
-  if (isOccupied(cause)) return connection.lost(cause.message, cause);
+  // A service that is throttling, or cannot reach what checks its logins, says so in words of its own.
+  const isAtTheDoor = cause.command === 'AUTH' || cause.command === 'PING';
+  if (isOccupied(cause) || (isAtTheDoor && !isRejection(cause) && !VERDICT.test(cause.message)))
+    return connection.lost(cause.message, cause);
   const code = isRejection(cause) ? cause.code : 'HANDSHAKE';
   const hint = command[0] === 'AUTH' ? passwordAdvice(String(command.at(-1))) : '';
   return new SlotwiseError(

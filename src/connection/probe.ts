@@ -1,5 +1,6 @@
 import type { Address } from '../base/address';
-import type { SlotwiseError } from '../base/errors';
+import { SlotwiseError } from '../base/errors';
+import { absentKeyBeside } from '../protocol/slot';
 import { Connection, sendDirect } from './connection';
 import { handshake, isRejection } from './handshake';
 import type { ConnectionSettings } from './socket';
@@ -51,6 +52,7 @@ export class Probe {
   constructor(
     address: Address,
     settings: ConnectionSettings,
+    private readonly silent: Connection,
     private readonly identity: ClientIdentity | undefined,
     /** How many bytes must pass here to show that the link would have carried the silent connection's by now. */
     readonly mustCarry: number,
@@ -73,7 +75,7 @@ export class Probe {
 
   /** `PING` is answered during a pause of writes. A script waits with them, and this one does nothing. */
   async check(padding = 0): Promise<void> {
-    const { connection, identity } = this;
+    const { connection, silent, identity } = this;
     const ask = (...command: (string | Buffer)[]): Promise<unknown> =>
       sendDirect(connection, command).catch((error: SlotwiseError) => error);
     this.isAsking = true;
@@ -82,12 +84,16 @@ export class Probe {
       identity && ask('CLIENT', 'LIST', 'ID', identity.id),
       ask('EVAL', 'return 1', '0'),
     ]);
-    if (connection.failure) return;
-    const refusal = ran instanceof Error ? (ran as SlotwiseError).code : undefined;
-    this.isAsking = false;
-    this.isRefusing = refusal === 'BUSY' || refusal === 'LOADING';
     this.observe(clientFields(listed));
-    this.mayBePaused = refusal !== undefined && !this.seesConnection;
+    const mayHideAPause = (reply: unknown): boolean =>
+      reply instanceof Error && !this.seesConnection && !silent.awaitsOnlyReads;
+    // Where scripts need a key or are withheld, a write that finds nothing to do waits as well. Its key is beside
+    // one of the silent connection's, so that this node serves it and the user may touch it.
+    const last = mayHideAPause(ran) ? await ask('DEL', absentKeyBeside(silent.awaitedKey ?? 'probe')) : ran;
+    if (connection.failure) return;
+    this.isAsking = false;
+    this.isRefusing = last instanceof SlotwiseError && ['BUSY', 'LOADING'].includes(last.code);
+    this.mayBePaused = mayHideAPause(last);
     const isIdle = !this.isRefusing && !this.seesWork;
     this.idleChecks = isIdle ? this.idleChecks + 1 : 0;
     this.carried = isIdle ? this.carried + padding : 0;

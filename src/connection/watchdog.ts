@@ -148,7 +148,8 @@ export class Watchdog {
     const isAwaited = this.probe?.hasFailed || (this.probe?.isAsking && !this.probe.connection.failure);
     if (isAwaited && this.probeQuietMs > 0 && this.probeQuietMs % patienceMs === 0) this.endProbe();
     const owed = Math.min(this.connection.congestion.oldestBytes, KERNEL_BUFFER);
-    this.probe ??= new Probe(this.target.address, this.settings, this.identity, owed > PACKET ? 2 * owed : 0);
+    const mustCarry = owed > PACKET ? 2 * owed : 0;
+    this.probe ??= new Probe(this.target.address, this.settings, this.connection, this.identity, mustCarry);
     this.probeSeen = this.probe.connection.progress;
     return this.probe;
   }

@@ -3,6 +3,7 @@ import { now, preciseNow } from '../base/timers';
 import { fieldsOf } from '../commands';
 import type { Connection } from '../connection/connection';
 import { sendDirect } from '../connection/connection';
+import { isWithheld } from '../connection/handshake';
 import type { Reply } from '../protocol/reader';
 import type { Node } from './node';
 
@@ -45,8 +46,8 @@ export class Profile {
   async checkSync(connection: Connection): Promise<void> {
     if (connection === this.refusedOn) return;
     const askedAt = now();
-    const role = await sendDirect(connection, ['ROLE']).catch(({ code }: SlotwiseError) => {
-      if (code === 'NOPERM') this.refusedOn = connection;
+    const role = await sendDirect(connection, ['ROLE']).catch((error: SlotwiseError) => {
+      if (isWithheld(error)) this.refusedOn = connection;
     });
     const isReplica = Array.isArray(role) && role[0] === 'slave';
     this.link = isReplica ? { connection, isUp: role[3] === 'connected', askedAt } : undefined;

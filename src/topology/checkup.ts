@@ -1,5 +1,6 @@
 import type { SlotwiseError } from '../base/errors';
 import { fieldsOf } from '../commands';
+import { isWithheld } from '../connection/handshake';
 import type { Node } from '../nodes/node';
 import type { Topology } from './topology';
 
@@ -32,8 +33,8 @@ export class Checkup {
         this.wasOutageReported = this.sawOutage;
         this.compare(node, this.sawOutage);
       },
-      ({ code }: SlotwiseError) => {
-        this.isRefused = code === 'NOPERM' || code === 'ERR';
+      (error: SlotwiseError) => {
+        this.isRefused = isWithheld(error);
       },
     );
   }

@@ -16,6 +16,8 @@ export interface ServedRange {
   last: number;
   primary: Member;
   replicas: Member[];
+  /** Set in a lone server's map if, though it withholds the real one, it says that it is in a cluster. */
+  hidesCluster?: boolean;
 }
 
 /** No cluster has this many nodes, and each costs the client memory. */
@@ -52,8 +54,10 @@ export function parseSlotMap(reply: Reply, asked: Address): ServedRange[] {
 const STANDALONE = 'standalone';
 
 /** The map of a server that is not part of a cluster. */
-export function standaloneMap(address: Address): ServedRange[] {
-  return [{ first: 0, last: SLOT_COUNT - 1, primary: { id: STANDALONE, address }, replicas: [] }];
+export function standaloneMap(address: Address, hidesCluster = false): ServedRange[] {
+  return [
+    { first: 0, last: SLOT_COUNT - 1, primary: { id: STANDALONE, address }, replicas: [], hidesCluster },
+  ];
 }
 
 export function isStandalone(ranges: readonly ServedRange[]): boolean {

@@ -1,6 +1,8 @@
 import type { Address } from '../base/address';
 import { SlotwiseError } from '../base/errors';
 import { clearTimeout, setTimeout } from '../base/timers';
+import { fieldsOf } from '../commands';
+import { isWithheld } from '../connection/handshake';
 import type { ConnectionSettings } from '../connection/socket';
 import { ConnectionError } from '../connection/socket';
 import { findWrongPort } from '../connection/wrong-port';
@@ -12,10 +14,14 @@ const SUSPICION_MS = 300;
 
 export type MapHolder = Pick<Node, 'label' | 'address' | 'sendDirect' | 'disconnect'>;
 
-/** Asks one node for the slot map, or throws why it has none to give. `reach` turns announced addresses into those to dial. */
+/**
+ * Asks one node for the slot map, or throws why it has none to give. `reach` turns announced addresses into those to dial.
+ * A server that withholds the map counts as a lone one if it says that it is, or if `mayBeAlone`.
+ */
 export async function fetchMap(
   node: MapHolder,
   reach: (announced: Address) => Address,
+  mayBeAlone = false,
 ): Promise<ServedRange[]> {
   let ranges: ServedRange[];
   try {
@@ -27,8 +33,10 @@ export async function fetchMap(
     if (!(error instanceof SlotwiseError)) {
       throw noMap(node, `sent a slot map that cannot be read: ${(error as Error).message}`, 'PROTOCOL');
     }
-    if (/cluster support disabled|^ERR unknown command/.test(error.message))
-      return standaloneMap(node.address);
+    if (isWithheld(error)) {
+      const mode = await modeOf(node);
+      if (mayBeAlone || mode === 'standalone') return standaloneMap(node.address, mode === 'cluster');
+    }
     throw error.command ? noMap(node, `refused CLUSTER SLOTS: ${error.message}`, error.code) : error;
   }
   if (ranges.length === 0) throw noMap(node, 'serves no slots: it is not part of a cluster yet');
@@ -58,6 +66,23 @@ export function notStandalone(node: MapHolder): SlotwiseError {
     'redirects calls, so it is a node of a cluster. Remove the option standalone',
     'HANDSHAKE',
   );
+}
+
+/** `HELLO` needs no permission, but a proxy may lack it. */
+async function modeOf(node: MapHolder): Promise<unknown> {
+  const hello = await node.sendDirect('HELLO').catch((error: SlotwiseError) => {
+    if (error.command === undefined) throw error;
+    return undefined;
+  });
+  return fieldsOf(hello).get('mode');
+}
+
+/** For what needs the map of a cluster that the client has taken for a lone server. `sign` is what gave it away. */
+export function mapWithheld({ label }: Pick<Node, 'label'>, sign: string, command?: string): SlotwiseError {
+  const message =
+    `${label} ${sign}, so this is a cluster whose slot map the user may not read. ` +
+    'Allow CLUSTER SLOTS (+cluster|slots).';
+  return new SlotwiseError('NOPERM', message, { outcome: 'not-applied', node: label, command });
 }
 
 /** For a client's first contact: where a seed takes the connection and then says nothing sensible, finds out why. */

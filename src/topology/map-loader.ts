@@ -1,10 +1,11 @@
 import type { SlotwiseError } from '../base/errors';
 import { now, setImmediate } from '../base/timers';
+import type { Connection } from '../connection/connection';
 import { isRejection } from '../connection/handshake';
 import type { Node } from '../nodes/node';
 import { Arbiter } from './arbiter';
 import { Checkup } from './checkup';
-import { isStandalone, type ServedRange } from './cluster-slots';
+import { isStandalone, type ServedRange, standaloneMap } from './cluster-slots';
 import { assumeMap, fetchMap, noMap, withPortCheck } from './fetch-map';
 import { type PromotionListener, PromotionPoller, Reachability } from './probes';
 import { type MapSource, PATIENCE_MS, Refresher } from './refresher';
@@ -15,6 +16,8 @@ const POLL_GAP_MS = 600;
 const POLLED_FOR_MS = 1200;
 /** How long a `MOVED` counts as proof that its target is in the cluster. */
 const VOUCHED_FOR_MS = 1000;
+/** A node that has never let the client in is likely to be behind a closed port, as a service's reader may be. */
+const UNREACHED_REST_MS = 30_000;
 /** A map in 16,384 ranges takes tens of milliseconds to read, so it is polled only every three or four seconds. */
 const POLL_GAP_MS_FOR_EACH_RANGE = 0.2;
 
@@ -30,6 +33,10 @@ export class MapLoader implements MapSource, PromotionListener {
   private readonly askedAt = new WeakMap<Node, number>();
   /** Why each node gave no map when it was last asked. */
   private readonly failures = new WeakMap<Node, SlotwiseError>();
+  /** The connection on which a lone server had no map to give. It is not asked there again. */
+  private loneConnection: Connection | undefined = undefined;
+  /** When each node that has never been connected to may next serve as a second source. */
+  private readonly restsUntil = new WeakMap<Node, number>();
   private rejection: SlotwiseError | undefined = undefined;
   private readonly refresher = new Refresher(this);
   readonly checkup: Checkup;
@@ -52,6 +59,12 @@ export class MapLoader implements MapSource, PromotionListener {
 
   onMoved(owner: Node): void {
     this.vouchedUntil.set(owner, now() + VOUCHED_FOR_MS);
+    this.refresh();
+  }
+
+  /** Its refusal may have been a passing one. */
+  askLoneServerAgain(): void {
+    this.loneConnection = undefined;
     this.refresh();
   }
 
@@ -119,8 +132,9 @@ export class MapLoader implements MapSource, PromotionListener {
     } catch (error) {
       const failure = error as SlotwiseError;
       this.failures.set(node, failure);
-      // A name may have come to stand for another server.
-      if (!node.busy && !topology.shards.has(node)) node.hangUp();
+      if (node.counters.connects === 0) this.restsUntil.set(node, now() + UNREACHED_REST_MS);
+      // A name may have come to stand for another server, and a login may have lapsed.
+      if ((!node.busy && !topology.shards.has(node)) || failure.code === 'NOAUTH') node.hangUp();
       if (isRejection(failure) || failure.code === 'NOPERM') this.rejection = failure;
       throw failure;
     }
@@ -177,9 +191,11 @@ export class MapLoader implements MapSource, PromotionListener {
     const isKept = node.open !== undefined || (this.isPolled && node === this.secondSource());
     const isBrief = !isKept && this.nodes.some(({ open }) => open);
     try {
+      if (node.open && node.open === this.loneConnection) return standaloneMap(node.address);
+      const mayBeAlone = this.isOnlySeed(node) && (topology.standalone || !topology.loaded);
       const answer = topology.hasOneSlot
         ? assumeMap(node)
-        : fetchMap(node, (announced) => topology.reach(announced));
+        : fetchMap(node, (announced) => topology.reach(announced), mayBeAlone);
       const ranges = await (topology.loaded
         ? answer
         : withPortCheck(node, topology.context.connection, answer));
@@ -197,8 +213,12 @@ export class MapLoader implements MapSource, PromotionListener {
   }
 
   private isFit(node: Node, ranges: ServedRange[]): boolean {
+    return !isStandalone(ranges) || this.isOnlySeed(node);
+  }
+
+  private isOnlySeed(node: Node): boolean {
     const { seeds } = this.topology;
-    return !isStandalone(ranges) || (seeds.length === 1 && node === seeds[0]);
+    return seeds.length === 1 && node === seeds[0];
   }
 
   /** Returns whether the map is news. One that was asked for before the present one is not applied. */
@@ -207,6 +227,7 @@ export class MapLoader implements MapSource, PromotionListener {
     this.appliedVersion = version;
     this.rangeCount = ranges.length;
     this.arbiter.onAdopted(source, ranges);
+    this.loneConnection = isStandalone(ranges) && !ranges[0]?.hidesCluster ? source.open : undefined;
     return this.topology.apply(ranges, version);
   }
 
@@ -241,7 +262,9 @@ export class MapLoader implements MapSource, PromotionListener {
     const { shards, ids } = this.topology;
     const [only, another] = this.nodes.filter((node) => node.open && !this.failures.has(node));
     if (only === undefined || another) return undefined;
-    const others = [...(shards.get(only)?.replicas ?? []), ...ids.keys()].filter((node) => node !== only);
+    const others = [...(shards.get(only)?.replicas ?? []), ...ids.keys()].filter(
+      (node) => node !== only && now() >= (this.restsUntil.get(node) ?? 0),
+    );
     return (
       others.find((node) => !this.hasFailed(node)) ??
       others.sort((a, b) => this.turnOf(a) - this.turnOf(b))[0]

@@ -1,5 +1,6 @@
 import { SlotwiseError } from '../base/errors';
 import { clearInterval, setInterval } from '../base/timers';
+import { isWithheld } from '../connection/handshake';
 import { ConnectionError } from '../connection/socket';
 import type { Node } from '../nodes/node';
 import { type NodeEntry, NodeList } from './cluster-nodes';
@@ -45,7 +46,7 @@ export class PromotionPoller {
       if (role === 'master') await this.listener.onPromoted(candidate);
       else this.skipped.delete(candidate);
     } catch (error) {
-      if (!['NOPERM', 'ERR'].includes((error as SlotwiseError).code)) this.skipped.delete(candidate);
+      if (!isWithheld(error as SlotwiseError)) this.skipped.delete(candidate);
     }
   }
 }
@@ -86,8 +87,10 @@ export class Reachability {
     const suspect = this.suspects.get(node) ?? { firstPong: entry.pongAt, checks: 0 };
     this.suspects.set(node, suspect);
     // A host that has died keeps its link until the node timeout, but neither refuses nor answers pings.
+    // A replica that is linked and has never answered one is a proxy's invention, and no better word will come.
     const isUp =
       entry.flags.includes('myself') ||
+      (entry.primaryId !== undefined && entry.pongAt === 0) ||
       ConnectionError.is('absent', failure) ||
       entry.pongAt > suspect.firstPong;
     if (!isUp || ++suspect.checks < AGREEING_CHECKS) return;

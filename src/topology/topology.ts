@@ -6,7 +6,7 @@ import { Node, type NodeContext } from '../nodes/node';
 import type { Argument } from '../protocol/encode';
 import { keySlot, SLOT_COUNT } from '../protocol/slot';
 import { isStandalone, type Member, type ServedRange } from './cluster-slots';
-import { notStandalone } from './fetch-map';
+import { mapWithheld, notStandalone } from './fetch-map';
 import { identify } from './identify';
 import { MapLoader } from './map-loader';
 import { Membership } from './membership';
@@ -82,6 +82,8 @@ export class Topology {
   standalone = false;
   /** Whether the user has said so, and all requests then count as one slot's. */
   readonly hasOneSlot: boolean;
+  /** Whether that server says that it is in a cluster all the same, so that it may hold only part of the keys. */
+  hidesCluster = false;
   /** The counts that belong to no node, or to one that has left. */
   readonly unattributed = new Counters();
 
@@ -143,9 +145,16 @@ export class Topology {
 
   /** The address to dial for one that a server announced. Throws if `mapAddress` fails. */
   reach(announced: Address): Address {
-    if (this.hasOneSlot) throw notStandalone(this.seeds[0] as Node);
     const { mapAddress } = this.settings;
     return mapAddress ? mapped(mapAddress, announced) : announced;
+  }
+
+  /** As `reach`, for a redirect. Also throws if it comes from what was taken for a lone server. */
+  reachRedirect(announced: Address): Address {
+    if (!this.standalone) return this.reach(announced);
+    if (this.hasOneSlot) throw notStandalone(this.seeds[0] as Node);
+    this.loader.askLoneServerAgain();
+    throw mapWithheld(this.seeds[0] as Node, `redirected a call to ${formatAddress(announced)}`);
   }
 
   nodeAt(address: Address): Node {
@@ -198,7 +207,7 @@ export class Topology {
   /** Follows a `MOVED` for a caller that can only wait if its address cannot be mapped. */
   follow(slot: number, announced: Address, from: Address): void {
     try {
-      const owner = this.nodeAt(this.reach(announced));
+      const owner = this.nodeAt(this.reachRedirect(announced));
       this.repoint(slot, owner);
       if (owner.label === formatAddress(from)) owner.endpoint.reconnect();
     } catch {
@@ -246,6 +255,7 @@ export class Topology {
     const before = { ids: this.ids, shards: this.shards, membership: this.membership };
     const formerShardIds = new Map([...this.ids.keys()].map((node) => [node, node.shardId]));
     this.standalone = isStandalone(ranges);
+    this.hidesCluster = ranges[0]?.hidesCluster === true;
     this.enrol(ranges);
     const changed = this.assignAll(version);
     this.shardIds.trace(this.shards, before.shards, this.ids);

@@ -65,7 +65,7 @@ test.for([
 test('says so when the user may not read the slot map', async () => {
   const [node] = cluster.nodes;
   await node.call('ACL', 'SETUSER', 'blind', 'on', '>pw', '~*', '+@all', '-cluster');
-  const error = await failureOf(open(node.address, { username: 'blind', password: 'pw' }).get('k'));
+  const error = await failureOf(open(node.address, { username: 'blind', password: 'pw' }).mget('a', 'b'));
   expect(error).toMatchObject({ code: 'NOPERM', message: expect.stringContaining('CLUSTER SLOTS') });
 });
 

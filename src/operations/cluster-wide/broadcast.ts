@@ -9,12 +9,18 @@ import { type CallContext, withDeadline } from '../context';
 import { isLedger } from '../exactly-once/ledger';
 import { sendToNode } from '../node-call';
 import { prefixedPattern } from '../prefix';
-import { addressOf, fetchNodeList, isPresent, unlessSlow } from './members';
+import {
+  type Audience,
+  addressOf,
+  checkReach,
+  fetchNodeList,
+  isPresent,
+  nodesInMap,
+  unlessSlow,
+} from './members';
 import { merge } from './merge';
 import { visibleKeys } from './node-scan';
 import { scanKeys } from './scan-keys';
-
-type Audience = 'primaries' | 'all';
 
 /** Prepares a command that asks every shard, or every node, and merges their answers. Throws if it has no such answer. */
 export function wholeClusterCall(
@@ -52,12 +58,6 @@ async function ownKey(context: CallContext, key: Field): Promise<Field | null> {
   return null;
 }
 
-function nodesInMap({ router }: CallContext, audience: Audience): Address[] {
-  return [...router.topology.shards.values()]
-    .flatMap(({ primary, replicas }) => (audience === 'all' ? [primary, ...replicas] : [primary]))
-    .map(({ address }) => address);
-}
-
 /** The cluster's nodes at this moment. The slot map may be old, and nothing redirects a command without keys. */
 async function currentNodes(context: CallContext, audience: Audience, command: string): Promise<Address[]> {
   const list = await fetchNodeList(context, command).catch((error: SlotwiseError) => {
@@ -74,6 +74,19 @@ async function currentNodes(context: CallContext, audience: Audience, command: s
     return isDoubtful && (await fetchNodeList(context, command, address))?.self.primaryId ? [] : [address];
   });
   return (await Promise.all(nodes)).flat();
+}
+
+/** Throws if some cannot be told apart. A script need not reach them all, as the client loads it where it is missing. */
+function recipientsAmong(context: CallContext, nodes: Address[], command: string): Address[] {
+  if (command !== 'SCRIPT LOAD') {
+    checkReach(context, nodes, command);
+    return nodes;
+  }
+  const { topology } = context.router;
+  return nodes.filter((address) => {
+    const node = topology.nodes.get(formatAddress(address));
+    return !node?.failure || node.counters.connects > 0 || topology.shards.has(node);
+  });
 }
 
 /**
@@ -95,14 +108,14 @@ async function sendToAll(
     asked.set(formatAddress(node), answer);
     return answer;
   };
+  const recipients = (nodes: Address[]): Address[] => recipientsAmong(context, nodes, spec.name);
   try {
-    nodesInMap(context, audience).forEach(send);
+    recipients(nodesInMap(context, audience)).forEach(send);
     for (let misses = 0; ; ) {
-      const nodes = await unlessSlow(currentNodes(context, audience, spec.name), context, misses).catch(
-        (error: SlotwiseError) => {
-          throw asked.size > 0 && !spec.retryable ? Object.assign(error, { outcome: 'unknown' }) : error;
-        },
-      );
+      const current = currentNodes(context, audience, spec.name).then(recipients);
+      const nodes = await unlessSlow(current, context, misses).catch((error: SlotwiseError) => {
+        throw asked.size > 0 && !spec.retryable ? Object.assign(error, { outcome: 'unknown' }) : error;
+      });
       const answers = nodes && (await unlessSlow(Promise.allSettled(nodes.map(send)), context));
       if (answers) return answers;
       misses = nodes ? 0 : misses + 1;

@@ -61,7 +61,9 @@ export async function health(outer: CallContext, timeoutMs = 1000): Promise<Heal
 function reloadMap({ router, settings }: CallContext): Promise<unknown> {
   const reloaded = new Deferred();
   const wait = router.wait({ command: 'health', endsAtClose: true }, settings, reloaded);
-  const [source] = router.topology.candidates();
+  const candidates = router.topology.candidates();
+  // A dial to a port that is shut off would take all of the time.
+  const source = candidates.find(({ open }) => open) ?? candidates[0];
   if (source && !wait.settled) forward(router.topology.load(source), wait, 0);
   return reloaded.promise.catch(() => {});
 }

@@ -1,11 +1,14 @@
 import { isIP } from 'node:net';
-import { type Address, isPort } from '../../base/address';
+import { type Address, formatAddress, isPort } from '../../base/address';
 import type { SlotwiseError } from '../../base/errors';
 import { clearTimeout, setTimeout } from '../../base/timers';
 import { type CommandSpec, lookup, resolve } from '../../commands';
+import type { Node } from '../../nodes/node';
 import { Frame } from '../../protocol/encode';
 import type { RawReply } from '../../protocol/reader';
 import { type NodeEntry, NodeList } from '../../topology/cluster-nodes';
+import { mapWithheld } from '../../topology/fetch-map';
+import { unsupported } from '../command';
 import { type CallContext, mapLoaded, type withDeadline } from '../context';
 import { sendToNode } from '../node-call';
 
@@ -19,7 +22,8 @@ export async function fetchNodeList(
   command: string,
   node?: Address,
 ): Promise<NodeList | undefined> {
-  if (context.router.topology.hasOneSlot) return mapLoaded(context, command).then(() => undefined);
+  const { topology } = context.router;
+  if (topology.standalone || topology.hasOneSlot) return mapLoaded(context, command).then(() => undefined);
   const spec = { ...resolve(lookup('CLUSTER') as CommandSpec, ['NODES']), name: command };
   let list: NodeList | undefined;
   // Read as it arrives, so that what is no list fails the call as any unreadable reply does.
@@ -29,9 +33,10 @@ export async function fetchNodeList(
   };
   try {
     await sendToNode(context, node, spec, new Frame('CLUSTER', ['NODES']), { afterReply });
-    return list;
+    return topology.standalone ? undefined : list;
   } catch (error) {
-    if ((error as SlotwiseError).code === 'ERR' && context.router.topology.loaded) return undefined;
+    const { code } = error as SlotwiseError;
+    if (code === 'ERR' ? topology.loaded : code === 'NOPERM' && topology.standalone) return undefined;
     throw error;
   }
 }
@@ -53,6 +58,29 @@ export function addressOf(
   );
   const host = hostname && (usesNames || address.host === '') ? hostname : address.host;
   return topology.reach({ host, port: address.port });
+}
+
+export type Audience = 'primaries' | 'all';
+
+/** The address of each such node in the slot map. One that several share is there several times. */
+export function nodesInMap({ router: { topology } }: CallContext, audience: Audience): Address[] {
+  return [...topology.shards.values()]
+    .flatMap(({ primary, replicas }) => (audience === 'all' ? [primary, ...replicas] : [primary]))
+    .flatMap((node) => Array.from(topology.membership.idsAt(node) ?? [''], () => node.address));
+}
+
+/** Throws unless a command without keys can be sent to each of the cluster's nodes, which are at these addresses. */
+export function checkReach({ router: { topology } }: CallContext, nodes: Address[], command: string): void {
+  if (topology.hidesCluster)
+    throw mapWithheld(topology.seeds[0] as Node, 'says that it is in cluster mode', command);
+  const seen = new Set<string>();
+  const shared = nodes.map(formatAddress).find((label) => seen.has(label) || !seen.add(label));
+  if (shared === undefined) return;
+  throw unsupported(
+    command,
+    `${command} must reach each node, but several announce ${shared}, and nothing says which of them answers there. ` +
+      'Give each its own address or, if a proxy there answers for all, use the option standalone',
+  );
 }
 
 /**

@@ -4,7 +4,7 @@ import { type Field, toBytes } from '../../protocol/encode';
 import type { NodeList } from '../../topology/cluster-nodes';
 import { type CallContext, withDeadline } from '../context';
 import { prefixedPattern } from '../prefix';
-import { fetchNodeList } from './members';
+import { checkReach, fetchNodeList, nodesInMap } from './members';
 import { type Assignment, NAME, NodeScan, PendingScans, visibleKeys } from './node-scan';
 import { Cursor, checkScanOptions, type KeyScanOptions } from './scan';
 
@@ -50,6 +50,7 @@ async function* scan(context: CallContext, given: unknown): Pages {
   if (keyPrefix !== '') options.match = prefixedPattern(keyPrefix, toBytes(options.match ?? '*'));
   context.router.shutdown.guard(NAME);
   const list = await fetchNodeList(context, NAME);
+  checkReach(context, nodesInMap(context, 'primaries'), NAME);
   if (list) return yield* new ClusterScan(context, options, list).pages();
   const cursor = new Cursor('SCAN', [], options);
   while (!cursor.done) yield visibleKeys(keyPrefix, await cursor.step(context));
