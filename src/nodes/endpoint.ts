@@ -17,8 +17,7 @@ export class Endpoint {
   /** The address may now lead to another server, which only new connections reach. */
   reconnect(): void {
     this.mayHaveMoved = true;
-    this.node.madePool?.expire();
-    this.node.hangUp();
+    this.node.renewConnections();
     this.connectIfMoved();
   }
 

@@ -246,6 +246,12 @@ export class Node implements WatchdogTarget {
     connection.finish();
   }
 
+  /** Has later commands go on new connections. */
+  renewConnections(): void {
+    this.madePool?.expire();
+    this.hangUp();
+  }
+
   /** Its reads go on to the primary. */
   dropReader(): void {
     const reader = this.madeReader;

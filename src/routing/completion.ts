@@ -139,6 +139,8 @@ export class Completion {
     if (route.kind === 'lease') route.wasRefused = refusal !== undefined;
     // A lone server's name passes to its successor, which only a new connection reaches.
     if (this.topology.standalone && errorCode(error) === 'READONLY') node.endpoint.reconnect();
+    // The login has lapsed, or the server has come to want one. A new connection logs in, or shows why it cannot.
+    if (refusal && errorCode(error) === 'NOAUTH') node.renewConnections();
     // A server that is demoted unblocks its clients, and then hangs up on them.
     if (refusal && errorCode(error) === 'UNBLOCKED') node.pool.expire();
     if (interruption && (refusal || errorCode(error) === 'UNBLOCKED')) {

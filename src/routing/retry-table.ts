@@ -40,6 +40,7 @@ export function retryableErrorIn(error: Error, from: Address): RetryableError | 
       return TRY_AGAIN;
     case 'LOADING':
     case 'BUSY':
+    case 'NOAUTH':
       return WAIT;
     case 'CLUSTERDOWN':
     case 'MASTERDOWN':

@@ -64,6 +64,7 @@ export class Retries {
     const reader = request.node as Node;
     const refusal = lastError && retryableErrorIn(lastError, reader.address);
     if (refusal?.kind === 'unavailable') reader.exclude();
+    if (refusal && errorCode(lastError) === 'NOAUTH') reader.renewConnections();
     if (refusal?.kind === 'MOVED') this.topology.refresh();
     if (lastError)
       this.announceRetry(request, lastError instanceof SlotwiseError ? lastError.code : errorCode(lastError));
@@ -81,7 +82,7 @@ export class Retries {
     this.resend(request, how.backsOff ? retry.attempts : retry.attempts - PROMPT_ATTEMPTS);
   }
 
-  /** Throws if a redirect's address cannot be mapped. */
+  /** Throws if a redirect cannot be followed. */
   afterRefusal(request: Request, refusal: RetryableError, error: Error): void {
     const retry = this.note(request, error);
     if (refusal.kind === 'MOVED' || refusal.kind === 'ASK') {
@@ -102,8 +103,9 @@ export class Retries {
     if (refusal.kind === 'unavailable' && refusal.mapIsSuspect) this.topology.refresh();
     const goesElsewhere =
       request.slot === NO_SLOT && !request.route.address && this.topology.anyPrimary() !== node;
-    // A demotion unblocks calls and refuses writes, and its successor then takes them.
-    const mayBeFailover = retry.attempts === 1 && ['UNBLOCKED', 'READONLY'].includes(errorCode(error));
+    // A demotion unblocks calls and refuses writes, and its successor then takes them. So does a new login.
+    const mayBeFailover =
+      retry.attempts === 1 && ['UNBLOCKED', 'READONLY', 'NOAUTH'].includes(errorCode(error));
     retry.metOutage = refusal.kind === 'unavailable' && !goesElsewhere && !mayBeFailover;
     this.resend(request, (waitsAlone && request.ordered) || goesElsewhere ? 0 : retry.attempts);
   }
@@ -126,7 +128,7 @@ export class Retries {
 
   private redirect(request: Request, redirect: Redirect, retry: RetryState): void {
     const { kind, slot } = redirect;
-    const to = this.topology.reach(redirect.to);
+    const to = this.topology.reachRedirect(redirect.to);
     if (!this.hasRoomFor(to)) {
       // A refresh lets go of those that are idle, and takes in those that have slots.
       this.topology.refresh();

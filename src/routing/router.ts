@@ -225,6 +225,8 @@ export class Router {
     const { route } = request;
     request.completion = this.completion;
     this.completion.observe(request);
+    // A lone server that has been demoted refuses writes, but takes messages and passes them to nobody.
+    if (this.topology.standalone && request.spec.word.endsWith('PUBLISH')) this.topology.poll();
     if (route.kind === 'placeholder') {
       if (request.lockWaiter === undefined) locks.enter(request, true);
       void route.ready().then(() => locks.resume(request));
