@@ -4,7 +4,7 @@ import { installedServer } from './scripts/servers.mjs';
 /** What these find does not depend on the server, so the matrix runs them once. */
 const ONCE = [
   'test/admin/{agreement,plan}.test.ts',
-  'test/{bad-servers,base,docs,growth}/*.test.ts',
+  'test/{bad-servers,base,docs,growth,hosted}/*.test.ts',
   'test/commands/{expand,spec}.test.ts',
   'test/explore/{checks,plans}.test.ts',
   'test/protocol/{replies,resp3}.test.ts',
