@@ -114,10 +114,10 @@ export class CongestionControl {
     this.inFlight = inFlight;
     if (commands > 0)
       this.flights.push({ writtenAt: this.time, bytes, commands, depth: inFlight, unanswered: commands });
+    if (!isAnyWaiting) this.begun = undefined;
     if (this.isCongested && !isAnyWaiting && this.time - this.shedAt > MEMORY_MS) {
       this.isCongested = false;
       this.loneCommand = undefined;
-      this.begun = undefined;
     }
   }
 

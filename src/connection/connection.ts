@@ -313,8 +313,11 @@ export class Connection implements SocketReader {
     while (writer.size < BATCH_SIZE) {
       const command = unsent.shift();
       if (command === undefined) break;
-      if (command.settled) continue;
-      const verdict = congestion.isCongested ? congestion.judge(command, awaited.length) : 'send';
+      const verdict = command.settled
+        ? 'shed'
+        : congestion.isCongested
+          ? congestion.judge(command, awaited.length)
+          : 'send';
       // One that is shed is never written, and so is provably not applied when its deadline comes.
       if (verdict === 'shed') {
         command.onShed?.();

@@ -31,7 +31,7 @@ export interface PendingCommand extends ReplySink {
   written: boolean;
   /** Called as its turn comes, and may still set `frame`. */
   beforeWrite?(): void;
-  /** It will never be written, since no reply could come in time. */
+  /** It will never be written: it has settled, or no reply could come in time. */
   onShed?(): void;
   /** No reply will come on this connection. */
   onLost(error: SlotwiseError): void;

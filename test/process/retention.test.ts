@@ -40,6 +40,17 @@ test.for([
   ['cached reads', (redis) => redis.with({ cache: true }).mget(keys)],
   ['reads from replicas', (redis) => redis.with({ readFrom: 'replica' }).mget(keys)],
   ['exactlyOnce', (redis) => redis.with({ exactlyOnce: true }).incr('count')],
+  [
+    'the first exactlyOnce write on an open connection, or one that is aborted unsent',
+    async (redis) => {
+      const abort = new AbortController();
+      await redis.get('count');
+      await redis.with({ exactlyOnce: true }).incr('count');
+      const aborted = redis.with({ exactlyOnce: true, signal: abort.signal }).incr('count');
+      abort.abort();
+      await aborted.catch(() => {});
+    },
+  ],
   ['a whole-cluster call', (redis) => redis.dbsize()],
   ['a command that is looked up', (redis) => redis.call('NO.SUCH', 'key').catch(() => {})],
 ])("a caller's context is not kept alive by %s", async ([, use]) => {

@@ -1,4 +1,4 @@
-import { now } from '../../base/timers';
+import { detached, now } from '../../base/timers';
 import { type Connection, sendDirect } from '../../connection/connection';
 import type { Node } from '../../nodes/node';
 import type { Field } from '../../protocol/encode';
@@ -101,7 +101,13 @@ export class Channel {
 
   onWritten(group: Group): void {
     this.unanswered.add(group);
+    this.forgetEnded();
+  }
+
+  /** Lets go of the groups that take no more writes, and of those whose writes have all settled. */
+  forgetEnded(): void {
     this.filling = this.filling.filter(({ isOpen }) => isOpen);
+    if (this.waiting.length > 0) this.waiting = this.waiting.filter(({ settled }) => !settled);
   }
 
   /** Each group runs only if the one before it did, so after a refusal the ledger is of no more use. */
@@ -109,7 +115,7 @@ export class Channel {
     const { ledger, number } = group;
     this.unanswered.delete(group);
     if (number === 0) {
-      this.waiting = this.waiting.filter((other) => other !== group && !other.settled);
+      this.waiting = this.waiting.filter((other) => other !== group);
       return;
     }
     ledger.answered = number;
@@ -159,7 +165,7 @@ export class Channel {
       settings.timeoutMs,
     );
     ledgers.set(key, ledger);
-    this.open(ledger, spans, asking);
+    detached(() => this.open(ledger, spans, asking));
     return ledger;
   }
 

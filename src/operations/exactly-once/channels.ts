@@ -1,3 +1,4 @@
+import { detached } from '../../base/timers';
 import type { Connection } from '../../connection/connection';
 import type { Node } from '../../nodes/node';
 import type { Router } from '../../routing/router';
@@ -26,11 +27,13 @@ export class Channels {
     if (channel === undefined) {
       channel = new Channel(this, connection, node);
       this.channels.set(connection, channel);
-      void connection.ended.then(() => {
-        this.channels.get(connection)?.abandonAll();
-        this.channels.delete(connection);
-      });
+      detached(() => void connection.ended.then(() => this.forget(connection)));
     }
     return channel;
+  }
+
+  private forget(connection: Connection): void {
+    this.channels.get(connection)?.abandonAll();
+    this.channels.delete(connection);
   }
 }

@@ -119,6 +119,7 @@ export class Group implements PendingCommand {
 
   onShed(): void {
     this.isFull = true;
+    this.channel.forgetEnded();
     for (const { request } of this.writes) request.onShed();
   }
 
