@@ -6,6 +6,8 @@ export interface Block {
   page: string;
   /** The line of its opening fence. */
   line: number;
+  /** The nearest one above it. */
+  heading: string | undefined;
   language: string;
   text: string;
 }
@@ -27,9 +29,17 @@ export const BLOCKS: Block[] = PAGES.flatMap((page) => {
   return Array.from(markdown.matchAll(FENCED), ({ 2: language, 3: text, index }) => ({
     page,
     line: markdown.slice(0, index).split('\n').length,
+    heading: markdown
+      .slice(0, index)
+      .match(/(?<=^##+ ).*/gm)
+      ?.at(-1),
     language,
     text,
   }));
 });
 
 export const isProgram = ({ language }: Block) => language === 'ts' || language === 'js';
+
+/** `test/hosted` runs these, each against its service's imitation. */
+export const isForAService = ({ page, text }: Block) =>
+  page === 'docs/connecting.md' && text.includes('process.env.REDIS_PASSWORD');

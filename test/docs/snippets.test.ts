@@ -11,7 +11,7 @@ import { startCluster, startServer, type TestCluster } from '../../src/testing';
 import { LocalNode } from '../../src/testing/local-node';
 import { createTemplate, type NodeTemplate } from '../../src/testing/node-template';
 import { useCommand } from '../cli/command';
-import { BLOCKS, type Block, isProgram } from './blocks';
+import { BLOCKS, type Block, isForAService, isProgram } from './blocks';
 import { runProgram } from './programs';
 import { isTestServer, rewriteArguments, rewriteProgram, type StandIns } from './stand-ins';
 
@@ -53,7 +53,7 @@ const linesOf = ({ text }: Block) => text.trimEnd().split('\n');
 /** One test for each block, in the order of the pages. */
 function eachBlock(isOnPage: (page: string) => boolean, check: (block: Block) => Promise<void>): void {
   for (const block of BLOCKS.filter(({ page, language }) => isOnPage(page) && language !== 'text'))
-    test(`${block.page}:${block.line}`, { concurrent: false }, () => check(block));
+    if (!isForAService(block)) test(`${block.page}:${block.line}`, { concurrent: false }, () => check(block));
 }
 
 describe.concurrent('the runbook, from top to bottom on one set of servers', () => {

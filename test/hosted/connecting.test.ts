@@ -121,15 +121,19 @@ describe('a login', () => {
   });
 });
 
-test('a client that only publishes follows the name of a server that was demoted', async () => {
+test("clients that only publish, or whose write is hung up on, follow a demoted server's name", async () => {
   const [old, successor] = await Promise.all([serve(), serve()]);
-  const endpoint = await Tunnel.to(old);
-  const [publisher, heard] = [open(endpoint.address), inbox()];
-  await open(successor.url).subscribe('news', heard);
-  await publisher.publish('news', 'before');
+  await using relay = await Relay.before([old, successor], SERVICES['ElastiCache, cluster mode off']);
+  const endpoint = await Tunnel.to({ port: relay.ports.get(old.port) });
+  const publishers = [false, true].map((standalone) => open(endpoint.address, { standalone }));
+  const writer = open(endpoint.address);
+  await open(successor.url).subscribe('news', inbox());
+  await Promise.all([writer.incr('k'), ...publishers.map((redis) => redis.publish('news', 'before'))]);
   await old.call('REPLICAOF', successor.host, successor.port);
-  endpoint.target = successor;
-  await until(async () => (await publisher.publish('news', 'after')) === 1);
+  endpoint.target = { port: relay.ports.get(successor.port) };
+  expect(await failureOf(writer.incr('k'))).toMatchObject({ code: 'CONNECTION_LOST', outcome: 'unknown' });
+  expect(await writer.incr('k')).toBe(1);
+  for (const redis of publishers) await until(async () => (await redis.publish('news', 'after')) === 1);
 });
 
 test('where nodes share an address, what must reach them all is refused before it is sent', async () => {

@@ -25,6 +25,8 @@ export interface Habits {
   others?: Habit[];
   /** A connection is closed after this long with no bytes either way. */
   idleMs?: number;
+  /** A reply that is never passed on: the connection is closed in its place. */
+  closesAt?: RegExp;
   /** The relay then speaks TLS. */
   certificate?: { cert: string; key: string };
 }
@@ -133,7 +135,8 @@ export class Relay {
         .slice(0, text.length - partLine.length)
         .replace(PLACEHOLDER, (_, index) => toResp(replies[index]).toString('latin1'))
         .replace(PORT, (announced) => String(this.ports.get(Number(announced)) ?? announced));
-      if (!link.isMute) client.write(lines, 'latin1');
+      if (this.habits.closesAt?.test(lines)) client.destroy();
+      else if (!link.isMute) client.write(lines, 'latin1');
     });
     this.links.add(link);
     this.visits.push(visit);

@@ -50,6 +50,7 @@ export const SERVICES: Record<string, Service> = {
     heading: 'ElastiCache with cluster mode off',
     servers: 'single',
     withheld: AWS,
+    closesAt: /^-READONLY/m,
   },
   'ElastiCache Serverless': {
     heading: 'ElastiCache Serverless',
