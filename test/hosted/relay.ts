@@ -60,7 +60,9 @@ export class Relay {
     for (const { port } of servers) {
       const accept = (client: Socket) => relay.accept(client, port);
       const { certificate } = habits;
-      const listener = certificate ? createTlsServer(certificate, accept) : createServer(accept);
+      // A client's end is answered only once the server has seen it, as with no relay between them.
+      const options = { allowHalfOpen: true, ...certificate };
+      const listener = certificate ? createTlsServer(options, accept) : createServer(options, accept);
       await once(listener.listen(0, '127.0.0.1'), 'listening');
       relay.listeners.set(port, listener);
       relay.ports.set(port, (listener.address() as AddressInfo).port);
@@ -142,6 +144,7 @@ export class Relay {
     this.visits.push(visit);
     client.setNoDelay(true).setTimeout(this.habits.idleMs ?? 0, hangUp);
     client.on('data', (chunk) => parser.execute(chunk)).on('error', () => {});
+    client.on('end', hangUp);
     client.on('close', () => this.links.delete(link) && server.end());
     server.on('close', () => client.end()).on('error', () => {});
   }
