@@ -37,6 +37,12 @@ function hasCause(timeline: Timeline, call: Call): boolean {
   const mayStayInDoubt =
     !call.exactlyOnce || call.failFast === true || anyTouches(ofKind(ofNodes, ...LOSING), recently);
 
+  // With full coverage required, a node may say so for less time than the observer takes to ask again.
+  const wasClusterDown =
+    timeline.history.plan.fullCoverage &&
+    /CLUSTERDOWN/.test(error?.message ?? '') &&
+    anyTouches(ofKind(timeline.troubles, ...LOSING), recently);
+
   switch (error?.code) {
     case 'TIMEOUT':
       return end - start >= timeoutMs * (call.source === 'cache' ? SHARED_MISS : 1) - 2 || isOverloaded;
@@ -53,6 +59,7 @@ function hasCause(timeline: Timeline, call: Call): boolean {
       return (
         call.failFast === true &&
         (anyTouches(breaks, recently) ||
+          wasClusterDown ||
           anyTouches([...ofNodes, ...timeline.obstaclesTo(call), ...hungDialsFor(timeline, call)], recently))
       );
     case 'QUEUE_FULL':

@@ -21,7 +21,9 @@ export function* checkOrder(timeline: Timeline): Iterable<Breach> {
   /** By client and key, the write that ran last among those issued so far. */
   const latest = new Map<string, { call: Call; run: Execution }>();
   for (const call of timeline.history.calls) {
-    const run = timeline.runsOf(call.token).at(-1);
+    const runs = timeline.runsOf(call.token);
+    // A deposed primary may wake, and run its copy of an exactly-once write that has long been answered.
+    const run = runs.findLast(({ at }) => at <= timeline.spanOf(call).until + 1) ?? runs[0];
     // A write that is 'unknown' may still be on its way.
     if (call.effect !== 'append' || call.unordered || !run || !hasResolved(call)) continue;
     const place = `${call.client} ${call.key}`;

@@ -1,5 +1,5 @@
 import type { Breach, Call } from '../history';
-import { tagOf } from '../keys';
+import { FIRST_TOKEN, tagOf } from '../keys';
 import { breachBy, hasResolved } from './breach';
 import { becameAvailable } from './order';
 import { anyTouches, around } from './spans';
@@ -32,7 +32,7 @@ export function* checkReads(timeline: Timeline): Iterable<Breach> {
     const index = log.lastIndexOf(reply as string);
     const write = writes.get(reply as string);
     if (reply === null) yield breachBy(read, 9, 'a key that exists was read as missing');
-    else if (index !== 0 && (write?.key !== key || write.start > timeline.spanOf(read).until))
+    else if (reply !== FIRST_TOKEN && (write?.key !== key || write.start > timeline.spanOf(read).until))
       yield breachBy(read, 6, 'a wrong reply', `got the log that ends in ${reply}`);
     // A replica may be any way behind, and a value that replication lost has no place in the log.
     else if (source !== 'replica' && index >= 0 && timeline.damagedFrom(tagOf(key)) === Infinity) {
