@@ -98,8 +98,7 @@ export class Cache implements MissListener {
     const tracking = request.asking || request.session ? undefined : this.trackerAt(node).tracking;
     const isInOrder =
       this.sweeps.size === 0 &&
-      (router.isAloneInSlot(request) ||
-        !shared.mayCarry((other) => other instanceof Request && sharesAKey(request, other)));
+      (router.isAloneInSlot(request) || shared.carries((other) => request.sharesAKeyWith(other)) === false);
     if (tracking && isInOrder && request.lockWaiter) return tracking;
     router.withdraw(request);
     return undefined;
@@ -225,10 +224,4 @@ export class Cache implements MissListener {
     this.trackers.clear();
     this.store.clear();
   }
-}
-
-function sharesAKey(request: Request, other: Request): boolean {
-  if (other.slot !== request.slot || other.settled) return false;
-  const keys = new Set(request.keyList.map(keyIdentity));
-  return other.keyList.some((key) => keys.has(keyIdentity(key)));
 }

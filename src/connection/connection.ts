@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import Denque from 'denque';
 import { type Address, formatAddress } from '../base/address';
 import { SlotwiseError } from '../base/errors';
-import { nextTick, setImmediate, setTimeout } from '../base/timers';
+import { nextTick, preciseNow, setImmediate, setTimeout } from '../base/timers';
 import { type Argument, type Field, Frame, toFields } from '../protocol/encode';
 import { type RawReply, type Reply, serverError } from '../protocol/reader';
 import { Writer } from '../protocol/writer';
@@ -73,7 +73,7 @@ export class Connection implements SocketReader {
   private pacer: NodeJS.Timeout | undefined = undefined;
   /** By the wall clock, which runs on while a serverless function is frozen. */
   private heardAt = Date.now();
-  /** While a `PING` is out to show that the socket still works. */
+  /** While a `PING` is out to show that the socket still works, and how far away the node is. */
   private checking = false;
   private onEnded = (): void => {};
   readonly ended = new Promise<void>((resolve) => {
@@ -120,11 +120,13 @@ export class Connection implements SocketReader {
     return this.matcher.oldest;
   }
 
-  /** Whether a command that it has yet to answer passes the test. If there are too many to look through, one is taken to. */
-  mayCarry(test: (command: PendingCommand) => boolean): boolean {
+  /** Whether a command that it has yet to answer passes the test. Unknown if there are too many to look through. */
+  carries(test: (command: PendingCommand) => boolean): boolean | undefined {
     const { awaited, unsent } = this;
-    if (awaited.length + unsent.length > MOST_SEARCHED) return true;
-    return awaited.toArray().some(test) || unsent.toArray().some(test);
+    if (awaited.length + unsent.length > MOST_SEARCHED) return undefined;
+    for (const queue of [awaited, unsent])
+      for (let i = 0; i < queue.length; i++) if (test(queue.peekAt(i) as PendingCommand)) return true;
+    return false;
   }
 
   /** The command that was sent last, unless it has been written. */
@@ -272,7 +274,7 @@ export class Connection implements SocketReader {
   private flush(isEarly = false): void {
     const { socket, unsent, upload } = this;
     if (this.failure !== undefined || socket.writableNeedDrain) return;
-    if (this.isStale && !unsent.isEmpty()) this.check();
+    if (this.needsPing && !unsent.isEmpty()) this.check();
     else if (upload.isEmpty() && !this.paused && !this.checking) this.encode(unsent, isEarly);
     for (let room = WRITE_SIZE; room > 0 && !upload.isEmpty(); ) {
       const chunk = upload.shift() as Buffer;
@@ -289,15 +291,19 @@ export class Connection implements SocketReader {
     if (hasMore && !socket.writableNeedDrain && !this.flushDue) this.scheduleFlush();
   }
 
-  private get isStale(): boolean {
-    return this.awaited.isEmpty() && this.progress > 0 && Date.now() - this.heardAt > STALE_MS;
+  /** A socket that has long been idle may have died unnoticed. Better to lose a `PING` to that than a write. */
+  private get needsPing(): boolean {
+    if (!this.awaited.isEmpty()) return false;
+    const { isCongested, wantsPing } = this.congestion;
+    return (isCongested && wantsPing) || (this.progress > 0 && Date.now() - this.heardAt > STALE_MS);
   }
 
-  /** A socket that has long been idle may have died unnoticed. Better to lose a `PING` to that than a write. */
   private check(): void {
+    const start = preciseNow();
     this.checking = true;
     const onReply = (): void => {
       this.checking = false;
+      this.congestion.onPing(preciseNow() - start);
       if (!this.flushDue) this.scheduleFlush();
     };
     this.encode(new Denque([{ ...ASKING, frame: new Frame('PING', []), onReply }]), false);
@@ -319,8 +325,8 @@ export class Connection implements SocketReader {
           ? congestion.judge(command, awaited.length)
           : 'send';
       // One that is shed is never written, and so is provably not applied when its deadline comes.
-      if (verdict === 'shed') {
-        command.onShed?.();
+      if (verdict === 'shed' || verdict === 'refuse') {
+        command.onShed?.(verdict === 'refuse');
         continue;
       }
       if (verdict === 'wait') {
@@ -337,7 +343,7 @@ export class Connection implements SocketReader {
       awaited.push(command);
       command.written = true;
     }
-    congestion.afterWrite(awaited.length, writer.size, !unsent.isEmpty());
+    congestion.afterWrite(awaited.length, writer.size, !this.unsent.isEmpty());
     for (const chunk of writer.take()) this.upload.push(chunk);
     const { onNextWrite } = this;
     this.onNextWrite = undefined;

@@ -31,8 +31,8 @@ export interface PendingCommand extends ReplySink {
   written: boolean;
   /** Called as its turn comes, and may still set `frame`. */
   beforeWrite?(): void;
-  /** It will never be written: it has settled, or no reply could come in time. */
-  onShed?(): void;
+  /** It will never be written: it has settled, or no reply could come in time. `isGuess` if that is only likely. */
+  onShed?(isGuess: boolean): void;
   /** No reply will come on this connection. */
   onLost(error: SlotwiseError): void;
 }

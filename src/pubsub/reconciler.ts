@@ -57,7 +57,13 @@ export class Reconciler implements SubscriberListener {
   /** Whether a node that must confirm the topic is known to be down, or there is none. */
   isUnavailable(topic: Topic): boolean {
     const places = [...this.placement.placesOf(topic)];
-    return places.length === 0 || places.some(({ pushConnection }) => pushConnection.isDown);
+    return (
+      places.length === 0 ||
+      places.some(
+        ({ pushConnection, address }) =>
+          pushConnection.isDown || (!pushConnection.working && this.topology.nodeAt(address).isDown),
+      )
+    );
   }
 
   /** Once any name or listener needs bytes, all messages are read as bytes. */

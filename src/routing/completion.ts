@@ -1,5 +1,5 @@
 import { SlotwiseError } from '../base/errors';
-import { queueMicrotask } from '../base/timers';
+import { now, queueMicrotask } from '../base/timers';
 import { checkReply, stripPrefix, transformReply } from '../commands/replies';
 import type { Node } from '../nodes/node';
 import { errorCode, firstUnsafeInteger, type RawReply } from '../protocol/reader';
@@ -56,15 +56,23 @@ export class Completion {
     if (failure) this.fail(request, failure);
   }
 
-  /** It is too late to send it. It stays provably not applied until its deadline, and holds up nothing meanwhile. */
-  onShed(request: Request): void {
+  /**
+   * It is too late to send it. It stays provably not applied until its deadline, and holds up nothing meanwhile. If that
+   * is a guess about its signal, which may never fire, it fails now.
+   */
+  onShed(request: Request, isGuess: boolean): void {
+    if (request.settled || (!isGuess && request.lockWaiter === undefined)) return;
     // Not from within the write, which those behind it may start again.
-    if (request.lockWaiter !== undefined) queueMicrotask(() => this.locks.leave(request));
+    queueMicrotask(() => {
+      if (!isGuess) this.locks.leave(request);
+      else if (!request.settled) this.fail(request, errors.overloaded(request));
+    });
   }
 
   interrupt(request: Request, why: Interruption): void {
     const { route, written, settled } = request;
     if (settled) return;
+    if (why === 'ABORTED' && written && route.kind !== 'blocking') noteSignal(request);
     const isWithdrawn = route.kind === 'blocking' && why !== 'TIMEOUT';
     if (isWithdrawn) route.interrupt(why);
     // A blocked write may have taken an item, which only the server's answer can tell.
@@ -194,6 +202,12 @@ export class Completion {
       return { reason: 'waited for a server to answer a question that must come first' };
     return errors.holdupOf(request, awaited, this.topology);
   }
+}
+
+/** A signal that is a timeout is its caller's true deadline, which congestion control can learn in no other way. */
+function noteSignal({ node, expiresAt, settings: { signal, timeoutMs } }: Request): void {
+  if (signal?.reason?.name === 'TimeoutError' && timeoutMs < Infinity)
+    node?.open?.congestion.onSignalTimeout(now() - (expiresAt - timeoutMs));
 }
 
 /** Set if the request is blocked on a server, and its caller has stopped waiting. */

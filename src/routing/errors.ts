@@ -75,6 +75,16 @@ export function queueFull(command: string, node: Node | undefined, limits: Limit
   );
 }
 
+export function overloaded(request: Request): SlotwiseError {
+  const { command, node } = request;
+  const message = `${command} was not sent: ${node?.label} is offered more than it can answer before the calls' signals time out.`;
+  return new SlotwiseError('QUEUE_FULL', message, {
+    outcome: outcomeOf(request),
+    command,
+    node: node?.label,
+  });
+}
+
 export function clientClosed(command: string): SlotwiseError {
   return new SlotwiseError('CLOSED', `${command} was not sent: the client has been closed.`, {
     outcome: 'not-applied',

@@ -10,6 +10,8 @@ export interface LockRequest {
   shareGroup?: unknown;
   /** It is for a script that the node may lack. If it has to queue behind another group, it takes `SENT_WHOLE`. */
   readonly mayBeMissing?: boolean;
+  /** May give a request that has to queue just behind it a lock of its own group. */
+  recruit?(follower: Request): void;
 }
 
 /** The group of scripts that go with their source. Any script may follow them, since only a migration refuses them. */
@@ -120,7 +122,6 @@ export class KeyLocks {
     const distinct = new Set(keys);
     const waiter: LockWaiter = { request, held: [], missing: distinct.size, isPaused, notedAt: undefined };
     request.lockWaiter = waiter;
-    const wanted = request.lock;
     for (const key of distinct) {
       const lock = this.locks.get(key) ?? {
         key,
@@ -132,6 +133,8 @@ export class KeyLocks {
       this.locks.set(key, lock);
       lock.queue ??= new Denque();
       const ahead = lock.queue.peekBack();
+      if (!isPaused) (ahead?.request ?? lock.holder)?.lock?.recruit?.(request);
+      const wanted = request.lock;
       if (wanted?.mayBeMissing && isBehindAnotherGroup(wanted, ahead, lock)) wanted.shareGroup = SENT_WHOLE;
       lock.queue.push(waiter);
       this.freed.push(lock);

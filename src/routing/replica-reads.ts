@@ -8,7 +8,7 @@ import { Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/reader';
 import type { Shard } from '../topology/topology';
 import { NO_SLOT, type Request } from './request';
-import { TO_PRIMARY, TO_REPLICA } from './route';
+import { ANY_ORDER, TO_PRIMARY, TO_REPLICA } from './route';
 
 /** A cursor holds for one server only, and `TOUCH` is for the primary's eviction. */
 const PRIMARY_ONLY = new Set(['HSCAN', 'SSCAN', 'ZSCAN', 'CLUSTERSCAN', 'TOUCH']);
@@ -63,14 +63,21 @@ function isNothing(reply: RawReply): boolean {
   return typeof reply === 'number' ? reply <= 0 : reply === null || (reply as string).length === 0;
 }
 
-/** Whether only counting its keys can show that one is missing on this node. Hooks have a check of their own. */
-export function needsExists({ spec: { word }, keys, hooks }: Request, { isReader, profile }: Node): boolean {
+/**
+ * Whether its keys are counted with it: because only that can show one of them missing on this node, or because it may
+ * be too slow to repeat on the primary for an empty result. Hooks have a check of their own.
+ */
+export function needsExists({ spec, keys, hooks }: Request, { isReader, profile }: Node): boolean {
   return (
-    isReader && !profile.missesAreReliable && word !== 'MGET' && Array.isArray(keys) && hooks === undefined
+    isReader &&
+    !profile.missesAreReliable &&
+    spec.word !== 'MGET' &&
+    (Array.isArray(keys) || !spec.fast) &&
+    hooks === undefined
   );
 }
 
-/** Sends `EXISTS` behind a read, and makes the reply empty if a key was not there. */
+/** Sends `EXISTS` behind a read, and makes the reply empty if a key was not there. If all were, it needs no confirming. */
 export class ReadWithExists implements PendingCommand {
   readonly frame: Frame;
   replies = 2;
@@ -110,9 +117,15 @@ export class ReadWithExists implements PendingCommand {
   onReply(replies: RawReply, unsafeInteger: bigint | undefined): void {
     const [reply = null, count] = replies as RawReply[];
     const { request } = this;
+    const hasAll = count === request.keyList.length;
+    if (hasAll && !(reply instanceof Error)) request.route = ANY_ORDER;
     // What the node knows may have been learned since. An empty reply would then be believed.
-    const stands = count === request.keyList.length || request.node?.profile.missesAreReliable;
+    const stands = hasAll || !Array.isArray(request.keys) || request.node?.profile.missesAreReliable;
     request.onReply(stands ? reply : null, unsafeInteger);
+  }
+
+  onShed(isGuess: boolean): void {
+    this.request.onShed(isGuess);
   }
 
   onLost(error: SlotwiseError): void {

@@ -8,6 +8,7 @@ import type { PendingCommand } from '../connection/matcher';
 import type { Node, NodeBacklog } from '../nodes/node';
 import { type Field, Frame } from '../protocol/encode';
 import type { RawReply } from '../protocol/reader';
+import { keyIdentity } from '../protocol/slot';
 import type { Interruption, Waiter } from './backlog';
 import type { BatchWindow } from './batch-window';
 import type { Completion } from './completion';
@@ -159,6 +160,15 @@ export class Request implements PendingCommand, Waiter {
     return Array.isArray(keys) ? keys : keys === undefined ? [] : [keys as Field];
   }
 
+  /** Whether another command that its connection carries is a request on one of its keys, and has yet to settle. */
+  sharesAKeyWith(other: PendingCommand): other is Request {
+    if (!(other instanceof Request) || other.slot !== this.slot || other.settled) return false;
+    const { keys } = this;
+    if (typeof keys === 'string' && typeof other.keys === 'string') return keys === other.keys;
+    const own = new Set(this.keyList.map(keyIdentity));
+    return other.keyList.some((key) => own.has(keyIdentity(key)));
+  }
+
   sendOn(connection: Connection, eager = false): void {
     if (this.hooks?.carry?.(this, connection, eager) !== true) connection.send(this, eager);
   }
@@ -171,8 +181,8 @@ export class Request implements PendingCommand, Waiter {
     (this.completion as Completion).onLost(this, error);
   }
 
-  onShed(): void {
-    (this.completion as Completion).onShed(this);
+  onShed(isGuess = false): void {
+    (this.completion as Completion).onShed(this, isGuess);
   }
 
   interrupt(why: Interruption): void {

@@ -13,7 +13,7 @@ import { connectionFailed, endsConnections } from './errors';
 import { Isolation } from './isolation';
 import { NO_SLOT, type Request, Resend, RetryState } from './request';
 import { HalfMigrated, type Redirect, type RetryableError, retryableErrorIn } from './retry-table';
-import { TO_REPLICA, toNode } from './route';
+import { ANY_ORDER, TO_REPLICA } from './route';
 
 /** A move and a migration in its wake need this many redirects. More suggest a loop, and back off. */
 const PROMPT_ATTEMPTS = 3;
@@ -23,9 +23,6 @@ const MOST_LOSSES_ALONE = 6;
 
 /** The most nodes outside the slot map that redirects may have the client hold at once. */
 const MOST_STRANGERS = 64;
-
-/** A read that was meant for a replica, and so has no place in its slot's order, goes on to the primary. */
-const ANY_ORDER = toNode(undefined);
 
 /** The only code that sends a request a second time. */
 export class Retries {

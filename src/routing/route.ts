@@ -53,3 +53,6 @@ export function toNode(address: Address | undefined): Route {
 export function onLease(lease: Lease): LeaseRoute {
   return { kind: 'lease', keepsOrder: false, address: lease.node.address, lease, wasRefused: false };
 }
+
+/** Its slot's primary, with no place in the slot's order. */
+export const ANY_ORDER = toNode(undefined);

@@ -48,6 +48,23 @@ describe.each(['replies', 'requests'] as const)('when %s are lost', (cargo) => {
     expect(await losing(cargo, key, calls)).toEqual([2, '2', 3, 4]);
   });
 
+  test('a read does not see the write that was issued after it', async () => {
+    const { redis, losing } = await start();
+    const plain = redis.with({ exactlyOnce: false });
+    const calls = () => Promise.all([plain.get(key), redis.del(key), plain.get(key), redis.incr(key)]);
+    expect(await losing(cargo, key, calls)).toEqual(['1', 1, null, 1]);
+  });
+
+  test('a transaction that then waits out its deadline is proven not applied', async () => {
+    const { redis, losing } = await start();
+    await holdSlotOf(cluster, key, []);
+    const call = () => redis.with({ timeoutMs: 1500 }).multi().del(key).incr(key).exec();
+    expect(await failureOf(losing(cargo, key, call))).toMatchObject({
+      code: 'TIMEOUT',
+      outcome: 'not-applied',
+    });
+  });
+
   test('del gives its real count, and a pipeline its real replies', async () => {
     const { redis, losing } = await start();
     expect(await losing(cargo, key, () => redis.del(key, `${key}absent`, 'absent'))).toBe(1);
@@ -153,6 +170,13 @@ describe('a write in doubt', () => {
     const error = await failureOf(losing('requests', key, () => redis.incr(key), moveAndRestart));
     expect(error).toMatchObject({ ...UNKNOWN, message: expect.stringContaining('may have lost writes') });
     expect(await redis.get(key)).toBe('1');
+  });
+
+  test("is run, though its node's replication id changed as it gained a replica", async () => {
+    const { redis, losing, ledger } = await start();
+    const replica = await cluster.addNode({ replicaOf: ledger.node });
+    expect(await losing('requests', key, () => redis.incr(key), moveAway)).toBe(2);
+    await cluster.removeNode(replica);
   });
 
   test('is not run again if it migrated away, and its node then restarted from an older file', async () => {

@@ -211,6 +211,23 @@ describe('ledgers', () => {
 });
 
 describe('the writes of one group', () => {
+  test('may be on one key, with reads among them, or be transactions on the same keys', async () => {
+    const redis = await connect(cluster, { exactlyOnce: true });
+    await redis.del('{n}');
+    await resetCounts(cluster);
+    const alternating = await Promise.all(upTo(20).flatMap(() => [redis.incr('n'), redis.get('n')]));
+    expect(alternating).toEqual(upTo(20).flatMap((count) => [count, String(count)]));
+    const both = await Promise.all(upTo(20).map(() => redis.multi().incr('{n}a').decr('{n}b').exec()));
+    expect(both).toEqual(upTo(20).map((count) => [count, -count]));
+    expect(await timesRun(cluster.nodes, 'evalsha')).toBe(2);
+  });
+
+  test('may have more keys than Lua can pass at once', async () => {
+    const redis = await connect(cluster, { exactlyOnce: true });
+    const entries = new Map(numbered('{n}', 9000).map((key) => [key, 'value']));
+    expect(await Promise.all([redis.incr('n'), redis.mset(entries, { ttlMs: 60_000 })])).toEqual([1, 'OK']);
+  });
+
   test('are not touched by one that fails, is denied, or is a script that is broken or changes the protocol', async () => {
     await onEveryPrimary(
       cluster,
@@ -261,7 +278,7 @@ describe('a server that refuses', () => {
     }
     const burst = await Promise.all(upTo(300).map(() => failureOf(redis.incr('n'))));
     expect.soft(new Set(burst.map(({ code }) => code))).toEqual(new Set(['OOM']));
-    expect(await redis.get('n')).toBe('1');
+    expect((await Promise.allSettled([redis.incr('n'), redis.get('n')]))[1].value).toBe('1');
     expect(await redis.with({ exactlyOnce: false }).del('n')).toBe(1);
   });
 

@@ -58,6 +58,36 @@ test('writes that are shed never run, and the others keep their order', async ()
   expect(errors.slice(-250).filter((error) => error === undefined).length).toBeGreaterThan(10);
 });
 
+test('so it is with callers who each wait for their call, and with deadlines that are signals', async () => {
+  const redis = await onThinLink();
+  for (let i = 0; i < 5; i++) await redis.get('value');
+  const hasty = redis.with({ timeoutMs: 600 });
+  const rounds = async () => {
+    const served = [];
+    for (let i = 0; i < 5; i++) served.push(await hasty.get('value').then(Boolean, () => false));
+    return served.at(-1);
+  };
+  expect((await Promise.all(Array.from({ length: 150 }, rounds))).filter(Boolean).length).toBeGreaterThan(10);
+  const late = (await overload(() => redis.with({ signal: AbortSignal.timeout(300) }).get('value'))).slice(
+    -250,
+  );
+  expect(late.filter((error) => error === undefined).length).toBeGreaterThan(10);
+});
+
+test('an outage is not taken for an overload, which would shed the calls that waited it out', async () => {
+  const redis = await connect(cluster);
+  const { heal } = await cluster.partition(cluster.nodes[0], { from: 'clients' });
+  const first = redis
+    .with({ timeoutMs: 30 })
+    .incr('outage')
+    .catch(() => {});
+  await first;
+  await sleep(50);
+  const waiting = Array.from({ length: 20 }, () => redis.with({ timeoutMs: 3000 }).incr('outage'));
+  await sleep(1800).then(heal);
+  expect((await Promise.all(waiting)).at(-1)).toBe(21);
+});
+
 test('a burst of reads that have all timed out does not hold up the next call', async () => {
   const redis = await onThinLink();
   const hasty = redis.with({ timeoutMs: 10 });

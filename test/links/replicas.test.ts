@@ -35,6 +35,12 @@ test('a read that may be what keeps a replica busy stays there, and quick ones g
   await until(async () => (await redis.llen('list')) === 1 && timesRun([replica], 'llen'));
 });
 
+test('nor is one repeated there because its result is empty', async () => {
+  const { redis, primary } = await readingFromReplica();
+  expect([await redis.lrange('list', 5, 9), await redis.lrange('none', 0, -1)]).toEqual([[], []]);
+  expect(await timesRun([primary], 'lrange')).toBe(cluster.server.name === 'valkey' ? 0 : 1);
+});
+
 test('it goes to the primary if only its socket is dead, or once half its time has passed', async () => {
   const { redis, primary, replica } = await readingFromReplica();
   await cluster.silenceConnections(replica);

@@ -37,6 +37,15 @@ test('reports each shard, names one that is frozen or dead, and follows its fail
   ]);
 });
 
+test("does not blame a migration's source for its dead target", async () => {
+  const cluster = await ownCluster({ ...PARTIAL, nodeTimeoutMs: 15_000 });
+  const redis = await connect(cluster);
+  const target = await cluster.ownerOf(16_383);
+  await cluster.holdSlot(0, target);
+  await cluster.kill(target);
+  expect(sick(await redis.health())).toEqual([target.address]);
+});
+
 test('counts slots that have just lost their owner, and sees that the cluster is then down', async () => {
   const cluster = await ownCluster({ primaries: 1 });
   const redis = await connect(cluster);

@@ -3,9 +3,10 @@ import { preciseNow } from '../../base/timers';
 import { type CommandSpec, lookup } from '../../commands';
 import type { Node } from '../../nodes/node';
 import { Frame } from '../../protocol/encode';
+import { errorCode } from '../../protocol/reader';
 import { SLOT_COUNT, tagFor } from '../../protocol/slot';
 import { Request } from '../../routing/request';
-import { toNode } from '../../routing/route';
+import { ANY_ORDER } from '../../routing/route';
 import type { Shard } from '../../topology/topology';
 import { type CallContext, Deferred, forward, mapLoaded, withDeadline, withOptions } from '../context';
 import { sendToNode } from '../node-call';
@@ -84,7 +85,11 @@ async function ask(context: CallContext, { primary, slots }: Shard): Promise<Ans
     0,
   );
   const start = preciseNow();
-  request.route = toNode(undefined);
+  request.route = ANY_ORDER;
+  // Only a primary that serves sends a read on to a migration's target.
+  request.hooks = {
+    afterReply: (reply) => (reply instanceof Error && errorCode(reply) === 'ASK' ? 0 : reply),
+  };
   context.router.submit(request);
   try {
     await answer.promise.catch((error: SlotwiseError) => {

@@ -2,6 +2,7 @@ import { detached, now } from '../../base/timers';
 import { type Connection, sendDirect } from '../../connection/connection';
 import type { Node } from '../../nodes/node';
 import type { Field } from '../../protocol/encode';
+import type { RawReply } from '../../protocol/reader';
 import { keySlot } from '../../protocol/slot';
 import type { Request } from '../../routing/request';
 import type { Topology } from '../../topology/topology';
@@ -9,8 +10,8 @@ import type { Channels } from './channels';
 import { Group } from './group';
 import { Ledger } from './ledger';
 import { groupScript } from './lua';
-import { opening, proofFor, randomSlot } from './opening';
-import { infoField, Recovery } from './recovery';
+import { opening, proofFor, randomSlots } from './opening';
+import { Recovery } from './recovery';
 import type { Write } from './write';
 
 /** In place of a slot: the ledger that serves them all. */
@@ -23,8 +24,8 @@ const CONGESTED_SPAN_MS = 5;
 /** The exactly-once writes of one connection: it gathers them into groups, and keeps a ledger open for those. */
 export class Channel {
   readonly topology: Topology;
-  /** The id of the node's history of writes as this connection began to write, if it would say. */
-  history: Promise<string | undefined> | undefined = undefined;
+  /** The node's `INFO` as this connection began to write, if it would give that. */
+  firstInfo: Promise<RawReply> | undefined = undefined;
   private readonly plainScript = groupScript([]);
   private readonly ledgers = new Map<number, Ledger>();
   private cannotSpanSlots = false;
@@ -56,7 +57,9 @@ export class Channel {
     const { connection } = this;
     const ledger = this.ledgerFor(write);
     const script =
-      ledger.state === 'open' && !this.isBarred(write) ? (write.work?.script ?? this.plainScript) : undefined;
+      ledger.state === 'open' && !write.awaitsRead && !this.isBarred(write)
+        ? (write.work?.script ?? this.plainScript)
+        : undefined;
     const { asking, buffers, expiresAt } = write.request;
     let group: Group | undefined;
     for (const one of this.filling) {
@@ -161,7 +164,7 @@ export class Channel {
     if (present?.admits(request)) return present;
     for (const former of spans ? [...ledgers.values()] : present ? [present] : []) this.abandon(former);
     const ledger = new Ledger(
-      (spans ? randomSlot(topology, (owner) => owner === node) : slot) ?? slot,
+      (spans ? randomSlots(topology, 1, (owner) => owner === node)[0] : slot) ?? slot,
       settings.timeoutMs,
     );
     ledgers.set(key, ledger);
@@ -173,11 +176,7 @@ export class Channel {
   private open(ledger: Ledger, spans: boolean, asking: boolean): void {
     const { connection, channels, topology, node } = this;
     const proof = spans && !channels.spanSlots ? proofFor(topology, node, ledger) : undefined;
-    // A restart and a promotion each give a server a new id for its history.
-    this.history ??= sendDirect(connection, ['INFO', 'replication']).then(
-      (info) => infoField(info, 'master_replid'),
-      () => undefined,
-    );
+    this.firstInfo ??= sendDirect(connection, ['INFO']).catch(() => null);
     const onAnswer = (answer: Error | boolean): void => {
       if (answer instanceof Error) ledger.refusal = answer;
       this.cannotSpanSlots ||= answer === false;

@@ -117,10 +117,10 @@ export class Group implements PendingCommand {
     channel.onWritten(this);
   }
 
-  onShed(): void {
+  onShed(isGuess: boolean): void {
     this.isFull = true;
     this.channel.forgetEnded();
-    for (const { request } of this.writes) request.onShed();
+    for (const { request } of this.writes) request.onShed(isGuess);
   }
 
   onReply(replies: RawReply): void {
@@ -163,9 +163,14 @@ export class Group implements PendingCommand {
 
   /** The write did not run. It follows the server's answer about its keys, or else asks for that with its next attempt. */
   private sendOn(write: Write, answer: RawReply | undefined): void {
+    write.hasNotRun();
     write.wantsRedirect = true;
     this.channel.noteMoving(write.request.slot);
-    write.end(answer instanceof Error ? answer : Resend.Here);
+    // A write on several keys would otherwise wait alone, and let later ones on its keys by.
+    const isApart = answer instanceof Error && errorCode(answer) === 'TRYAGAIN' && write.guard === undefined;
+    write.end(
+      isApart ? new HalfMigrated(write.request.slot) : answer instanceof Error ? answer : Resend.Here,
+    );
   }
 
   /** The group did not run, for this reason if any is known. */

@@ -60,7 +60,11 @@ local function judge(value, name, at)
   return ${KIND_ERROR}, 'INTEGER_RANGE The command ran, but Lua rounded its reply.'
 end
 local function isElsewhere(from, to)
-  return not KEYS[2] and type(call('EXISTS', unpack(ARGV, from, to))) == 'table'
+  if KEYS[2] then return false end
+  -- In parts that fit the stack. They overlap, since the server judges one key more leniently than several.
+  for first = from, math.max(from, to - 1), 1000 do
+    if type(call('EXISTS', unpack(ARGV, first, math.min(first + 1000, to)))) == 'table' then return true end
+  end
 end`;
 
 /**

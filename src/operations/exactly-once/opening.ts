@@ -10,18 +10,19 @@ import { type Ledger, nameIn } from './ledger';
 import { LEDGER_SCRIPT, OPEN, refusalIn, SURVEY } from './lua';
 
 /** Several, since a slot that is being migrated is served as if it were another node's. */
-const SAMPLES = 4;
+const SAMPLES = 8;
 
-/** A slot whose owner passes the test, at random so that one which is on its way out is not picked again and again. */
-export function randomSlot({ owners }: Topology, test: (owner: Node) => boolean): number | undefined {
+/** Slots whose owner passes the test, at random so that one which is on its way out is not picked again and again. */
+export function randomSlots({ owners }: Topology, count: number, test: (owner: Node) => boolean): number[] {
   const start = Math.floor(Math.random() * SLOT_COUNT);
-  for (let i = 0; i < SLOT_COUNT; i++) {
+  const slots: number[] = [];
+  for (let i = 0; i < SLOT_COUNT && slots.length < count; i++) {
     // An odd stride visits every slot, and does not favour the first of a range.
     const slot = (start + i * 6151) % SLOT_COUNT;
     const owner = owners[slot];
-    if (owner !== undefined && test(owner)) return slot;
+    if (owner !== undefined && test(owner)) slots.push(slot);
   }
-  return undefined;
+  return slots;
 }
 
 /** Commands whose replies show whether one script may write to many slots on a node. */
@@ -41,7 +42,7 @@ export function proofFor(topology: Topology, node: Node, { name, slot }: Ledger)
       holds: ([one]) => one === 1,
     };
   const sample = (test: (owner: Node) => boolean): string[] =>
-    Array.from({ length: SAMPLES }, () => randomSlot(topology, test) ?? slot)
+    randomSlots(topology, SAMPLES, test)
       .filter((one) => one !== slot)
       .map((one) => nameIn(one));
   const own = sample((owner) => owner === node);

@@ -24,8 +24,20 @@ type Finding = RawReply[] | Absence | { reason: string; cause?: SlotwiseError };
 const FULL_BACKLOG_RETRY_MS = 50;
 
 /** A field of `INFO`. */
-export function infoField(info: unknown, name: string): string | undefined {
+function infoField(info: unknown, name: string): string | undefined {
   return new RegExp(`^${name}:(\\S+)`, 'm').exec(String(info))?.[1];
+}
+
+/** Whether two answers to `INFO` are from one process, which has been a primary all the while. */
+function isUnbroken(before: unknown, after: unknown): boolean {
+  const isSame = (name: string): boolean => infoField(after, name) === infoField(before, name);
+  const wasPromoted = !isSame('master_replid2') && infoField(after, 'second_repl_offset') !== '-1';
+  return (
+    infoField(after, 'run_id') !== undefined &&
+    isSame('run_id') &&
+    infoField(after, 'role') === 'master' &&
+    !wasPromoted
+  );
 }
 
 /** Finds out what became of the groups on a lost connection, and then ends their writes' attempts, in order. */
@@ -97,7 +109,7 @@ export class Recovery {
       return;
     }
     if (finding === 'not on its shard') write.onlyShard ??= shardId ?? {};
-    if (request.retry) request.retry.inDoubt = write.onlyShard !== undefined;
+    write.hasNotRun();
     // One that is lost again may be what ends the connections, and the router tries such a write apart from the rest.
     request.written = number > 0 && write.wasLost;
     write.wasLost ||= number > 0;
@@ -149,13 +161,13 @@ export class Recovery {
 
   /** A server that has lost writes, in a failover or a restart, may have a ledger from before the group ran. */
   private async judgeAbsence({ shardId, primaries, writtenAt }: Group, source: Node): Promise<Finding> {
-    const { node, history, topology } = this.channel;
+    const { node, firstInfo, topology } = this.channel;
     const isSuccessor = (other: Node): boolean =>
       other !== node && shardId !== undefined && other.shardId === shardId;
     if (isSuccessor(source)) return 'not on its shard';
     const isReplaced = [...topology.shards.keys()].some(isSuccessor);
     const [before, own, its] = await Promise.all([
-      history,
+      firstInfo,
       !isReplaced && this.infoOf(node),
       source !== node && this.infoOf(source),
     ]);
@@ -164,9 +176,7 @@ export class Recovery {
     const hasStayedUp = (Number(infoField(its, 'uptime_in_seconds')) - 1) * 1000 > now() - writtenAt;
     if (source !== node && !(wasNeverPromoted && hasStayedUp))
       return { reason: 'its ledger has migrated to a node that may have lost writes' };
-    return before !== undefined && before === infoField(own, 'master_replid')
-      ? 'not run'
-      : 'not on its shard';
+    return isUnbroken(before, own) ? 'not run' : 'not on its shard';
   }
 
   private infoOf({ address }: Node): Promise<RawReply> {

@@ -1,10 +1,10 @@
 import { type CallSettings, callSettings, DEFAULT_CALL_SETTINGS } from '../../base/options';
-import { now, sleep } from '../../base/timers';
+import { now } from '../../base/timers';
 import { type CommandSpec, lookup } from '../../commands';
 import { Frame } from '../../protocol/encode';
 import type { RawReply } from '../../protocol/reader';
 import { Request, type RequestHooks } from '../../routing/request';
-import { toNode } from '../../routing/route';
+import { ANY_ORDER } from '../../routing/route';
 import type { Router } from '../../routing/router';
 import { Deferred } from '../context';
 import type { Ledger } from './ledger';
@@ -15,25 +15,26 @@ const RETRY_MS = 1000;
 
 /** Deletes the ledgers that are of no more use. */
 export class Sweeper {
-  private readonly due = new Set<Ledger>();
+  /** Each with the time before which it is not tried again. */
+  private readonly due = new Map<Ledger, number>();
 
   constructor(private readonly router: Router) {}
 
   add(ledger: Ledger): void {
-    if (!ledger.isSwept) this.due.add(ledger);
+    if (!ledger.isSwept) this.due.set(ledger, 0);
     ledger.isSwept = true;
   }
 
   sweep(): void {
-    for (const ledger of this.due) {
-      sendToLedger(this.router, DELETION, ledger, new Frame('PEXPIRE', [ledger.name, '0'])).catch(
-        async () => {
-          await sleep(RETRY_MS);
-          if (now() < ledger.safeUntil) this.due.add(ledger);
-        },
-      );
+    const { due, router } = this;
+    const time = now();
+    for (const [ledger, dueAt] of due) {
+      if (dueAt > time && !router.shutdown.begun) continue;
+      due.delete(ledger);
+      sendToLedger(router, DELETION, ledger, new Frame('PEXPIRE', [ledger.name, '0'])).catch(() => {
+        if (now() < ledger.safeUntil) due.set(ledger, now() + RETRY_MS);
+      });
     }
-    this.due.clear();
   }
 }
 
@@ -52,7 +53,7 @@ export function sendToLedger(
 ): Promise<RawReply> {
   const deferred = new Deferred<RawReply>();
   const request = new Request(ownSpec(frame.word), slot, name, frame, settings, deferred, 0);
-  request.route = toNode(undefined);
+  request.route = ANY_ORDER;
   request.hooks = hooks;
   router.submit(request);
   return deferred.promise;

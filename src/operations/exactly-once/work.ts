@@ -33,14 +33,15 @@ export function checkCovered({ spec, route, keys }: Request, command: Command): 
   );
 }
 
-function obstacleIn(command: Command, hasKeys: boolean): string | undefined {
+export function obstacleIn(command: Command, hasKeys: boolean): string | undefined {
   const isScript = command instanceof DefinedCall;
   if ((isScript ? command.keys.length + command.args.length + 2 : command.fields.length) > MOST_ARGUMENTS)
     return `it has more than ${MOST_ARGUMENTS} arguments`;
   if (isScript) return hasKeys ? undefined : 'it has no key, and so no primary to keep a receipt';
   const { word, fields } = command;
   if (runsLua(word)) return 'of scripts, it covers only those from defineScript';
-  const isWide = word === 'BITFIELD' && fields.some((field, i) => i > 0 && WIDE_BITFIELD.test(String(field)));
+  const isWide =
+    word.startsWith('BITFIELD') && fields.some((field, i) => i > 0 && WIDE_BITFIELD.test(String(field)));
   return isWide || word === 'INCREX' ? 'Lua would round its integers' : undefined;
 }
 
