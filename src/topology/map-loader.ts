@@ -25,7 +25,9 @@ const POLL_GAP_MS_FOR_EACH_RANGE = 0.2;
 export class MapLoader implements MapSource, PromotionListener {
   /** Requests for the map are numbered. This is the latest. */
   version = 0;
+  /** Those whose maps were last applied, and last changed anything. */
   private appliedVersion = 0;
+  private changedVersion = 0;
   private polledUntil = 0;
   private rangeCount = 0;
   private isArbitrating = false;
@@ -120,6 +122,8 @@ export class MapLoader implements MapSource, PromotionListener {
         const doubt = this.arbiter.doubtIn(node, ranges);
         if (doubt && !(await this.arbiter.confirm(node, doubt)))
           throw noMap(node, 'has a map that the other nodes contradict');
+        // While the vote went on, a node that is cut off may have repeated the old map.
+        if (doubt && this.changedVersion < version) this.appliedVersion = this.changedVersion;
         const isNews = this.adopt(node, ranges, version);
         if (topology.standalone) this.checkup.askRole(node);
         // By then a connection that was made only for the map has been closed.
@@ -228,7 +232,9 @@ export class MapLoader implements MapSource, PromotionListener {
     this.rangeCount = ranges.length;
     this.arbiter.onAdopted(source, ranges);
     this.loneConnection = isStandalone(ranges) && !ranges[0]?.hidesCluster ? source.open : undefined;
-    return this.topology.apply(ranges, version);
+    const isNews = this.topology.apply(ranges, version);
+    if (isNews) this.changedVersion = version;
+    return isNews;
   }
 
   /** Settles whose map holds, and returns whether this one has turned out to be the cluster's. */

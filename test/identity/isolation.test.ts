@@ -3,7 +3,7 @@ import type { ClusterOptions } from '../../src';
 import type { TestCluster, TestNode } from '../../src/testing';
 import { hasShardedChannels, inbox } from '../pubsub/listening';
 import { record, until } from '../support/observe';
-import { connectionsNamed, infoCount, open, ownCluster } from '../support/real-cluster';
+import { connect, connectionsNamed, infoCount, open, ownCluster } from '../support/real-cluster';
 import { promotionOf, timeUntil } from './partition';
 
 const PROMISED_MS = 2000;
@@ -51,6 +51,22 @@ async function expectPrompt(checks: Record<string, () => unknown>) {
   );
   expect(Object.keys(checks).filter((_, i) => times[i] > PROMISED_MS)).toEqual([]);
 }
+
+test('a failover is followed though the vote on it is slow, and the old primary keeps repeating its map', async () => {
+  const config = { 'cluster-require-full-coverage': 'no' };
+  const cluster = await ownCluster({ nodeTimeoutMs: 1000, config, proxy: true });
+  const [primary, slow] = [await cluster.ownerOf('k'), await cluster.ownerOf('b')];
+  const replica = await cluster.addNode({ replicaOf: primary });
+  await cluster.healthy();
+  const redis = await connect(cluster);
+  await cluster.partition(primary, { from: 'peers' });
+  await promotionOf(replica);
+  await until(async () => String(await primary.call('CLUSTER', 'INFO')).includes('cluster_state:fail'));
+  await cluster.partition(slow, { from: 'clients' });
+  await cluster.partition(replica, { from: 'clients' });
+  redis.incr('k').catch(() => {});
+  await until(async () => (await redis.nodes('primary')).some(({ id }) => id === replica.id));
+});
 
 test.for([
   { coverage: 'yes', primaries: 3, rights: [] },
