@@ -1,11 +1,11 @@
 /** `\s` covers the byte order mark, but not the spaces of no width that web pages hold. */
 const BLANK_ENDS = /^[\s\u200b\u2060]+|[\s\u200b\u2060]+$/g;
-const QUOTED = /^(?:"(.*)"|'(.*)'|`(.*)`|“(.*)”|‘(.*)’)$/s;
+const QUOTED = /^(?:"(.*)"|'(.*)'|`(.*)`|“(.*)”|‘(.*)’|<(\w+:\/\/.*)>)$/s;
 
 /** A variable that nothing has expanded, or a placeholder from a console's example. */
 export const UNFILLED = /\$[{(]|\{\{|^\$[A-Z_]+$|^%\w+%$|<[\w -]+>|^\*{3,}$/;
 
-/** Text without the blanks and quotes that a file or a shell has left around it. */
+/** Text without the blanks, quotes or a URL's angle brackets that a file, a shell or a mail has left around it. */
 export function unwrap(text: string): string {
   const trimmed = text.replace(BLANK_ENDS, '');
   return QUOTED.test(trimmed) ? unwrap(trimmed.slice(1, -1)) : trimmed;

@@ -23,8 +23,6 @@ const TICK_MS = 200;
 const POLL_TICKS = 5;
 /** Past this many, callers that share a miss count toward the backlog. */
 const FREE_WAITERS = 64;
-/** Writes with no key that can change any. */
-const SWEEPING = /^(FLUSH|SWAPDB|EVAL|FCALL)/;
 
 /** The read cache: what is stored, what is on its way, and everything that makes either void. */
 export class Cache implements MissListener {
@@ -35,7 +33,7 @@ export class Cache implements MissListener {
   readonly held: HeldReads;
   private readonly pending = new PendingMisses();
   private readonly trackers = new Map<Node, Tracker>();
-  /** The writes with no key that have yet to settle. */
+  /** The writes that can change any key, and have yet to settle. */
   private readonly sweeps = new Set<Request>();
   private timer: NodeJS.Timeout | undefined = undefined;
   private ticks = 0;
@@ -174,14 +172,14 @@ export class Cache implements MissListener {
   /** Called as a write is issued and again as it settles: the server's word comes on another connection, and may be later. */
   private onWrite(request: Request): void {
     const { keys, keyList, spec, settled } = request;
-    if (keys !== undefined) {
-      if (!settled) for (const key of keyList) this.held.flush(keyIdentity(key));
-      this.invalidate(keyList);
-    } else if (SWEEPING.test(spec.word)) {
+    if (keys === undefined ? spec.changesAnyKey : spec.changesAnyKey === 'always') {
       if (settled) this.sweeps.delete(request);
       else this.held.flush();
       if (!settled && request.completion) this.sweeps.add(request);
       this.invalidate(null);
+    } else {
+      if (!settled) for (const key of keyList) this.held.flush(keyIdentity(key));
+      this.invalidate(keyList);
     }
   }
 

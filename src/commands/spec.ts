@@ -20,6 +20,8 @@ export interface CommandSpec {
   readonly atomic: boolean;
   /** The server may keep its connection waiting, and serve others meanwhile, while it works in the background. */
   readonly runsInBackground: boolean;
+  /** Set on a write that can change keys which it does not name. */
+  readonly changesAnyKey: 'always' | 'if it names none' | undefined;
   /** This spec is a guess: the command is not in the table, and the server has not been asked. */
   readonly assumed: boolean;
   /** A replica may serve it. */
@@ -55,6 +57,7 @@ const SHAPES: Readonly<Record<string, CommandSpec['shape']>> = {
 };
 
 const POPS = /^(B[LR]POP|BZPOPM(IN|AX)|B?[LZ]MPOP)$/;
+const SCRIPTS = /^(EVAL|EVALSHA|FCALL)$/;
 const FLUSHES = new Set(['FLUSHALL', 'FLUSHDB']);
 const FAILS_MIDWAY = new Set(['EVAL', 'EVALSHA', 'FCALL', 'MIGRATE']);
 
@@ -121,6 +124,8 @@ function derive(word: string, subcommand: string | undefined, row: Row): Command
     retryable: isRetryable(word, subcommand, row),
     atomic: row.readOnly === true || (word in table && !FAILS_MIDWAY.has(word)),
     runsInBackground: row.admin === true || row.module === true || !(word in table) || FLUSHES.has(word),
+    changesAnyKey:
+      FLUSHES.has(word) || word === 'SWAPDB' ? 'always' : SCRIPTS.test(word) ? 'if it names none' : undefined,
     assumed: false,
     readOnly: row.readOnly === true,
     fast: row.fast === true,

@@ -72,9 +72,12 @@ export async function handshake(
   return serverId;
 }
 
-/** For a push connection. It stays with RESP2 if the server refuses. */
+/** For a push connection. It stays with RESP2 if the server refuses, unless that is only for now. */
 export async function askForResp3(connection: Connection): Promise<undefined> {
-  connection.speaksResp3 = Array.isArray(await sendDirect(connection, ['HELLO', 3]).catch(() => undefined));
+  const reply = await sendDirect(connection, ['HELLO', 3]).catch((error: SlotwiseError) => {
+    if (isOccupied(error)) throw connection.lost(error.message, error);
+  });
+  connection.speaksResp3 = Array.isArray(reply);
 }
 
 export function loginCommand({ username, password }: Credentials): Argument[] {

@@ -2,7 +2,7 @@ import type { Address } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
 import { Events } from '../base/events';
 import type { Connection } from '../connection/connection';
-import type { RawReply } from '../protocol/reader';
+import { errorCode, type RawReply } from '../protocol/reader';
 import { Node, type NodeContext } from './node';
 
 export interface PushListener {
@@ -31,7 +31,7 @@ export class PushConnection {
       }
       if (open && open !== this.connection) {
         this.connection = open;
-        open.onPush = (reply) => owner.onPush(reply, open);
+        open.onPush = (reply) => endIfLoggedOut(open, reply) || owner.onPush(reply, open);
       }
       owner.onConnectionChange(error);
     };
@@ -85,4 +85,11 @@ export class PushConnection {
     if (pushConnections.get(node.label)?.size === 0) pushConnections.delete(node.label);
     node.close();
   }
+}
+
+/** A connection whose login has lapsed may be told nothing more. Its successor logs in, or shows why it cannot. */
+function endIfLoggedOut(connection: Connection, reply: RawReply): boolean {
+  if (!(reply instanceof Error) || errorCode(reply) !== 'NOAUTH') return false;
+  connection.destroy(connection.lost('its login has lapsed'));
+  return true;
 }

@@ -22,6 +22,7 @@ const SAME: Record<string, unknown[]> = {
     'redis://a:7000?family=0',
     '\ufeff"redis://a:7000"\r\n',
     '“a:7000”\u200b',
+    '<redis://a:7000>',
     'export REDIS_URL="redis://a:7000" # staging',
     'REDIS_URL: redis://a:7000',
     'redis://a\n:7000\n/0',

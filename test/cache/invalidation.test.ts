@@ -47,6 +47,8 @@ describe("a caller reads its own client's write, with no word from the server", 
     eval: (redis) => redis.eval(SET, 1, key),
     defineScript: (redis) => redis.defineScript(SET)([key], []),
     'a script in multi': (redis) => redis.multi().get(other).run(redis.defineScript(SET), [key], []).exec(),
+    'a script in multi that names no key': (redis) =>
+      redis.multi().get(other).eval("redis.call('SET', ARGV[1], 'new')", 0, key).exec(),
     exactlyOnce: (redis) => once(redis).set(key, 'new'),
     'exactlyOnce multi': (redis) => once(redis).multi().get(other).set(key, 'new').exec(),
     'exactlyOnce mset': (redis) => once(redis).mset({ [other]: 1, [key]: 'new' }),

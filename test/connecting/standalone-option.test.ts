@@ -103,6 +103,13 @@ test('on a cluster, a redirect says to remove the option, and CROSSSLOT does not
       message: expect.stringMatching(/node of a cluster. Remove the option standalone/),
     });
   }
+  const mistaken = open(address, { standalone: true });
+  for (const call of [
+    mistaken.flushall(),
+    mistaken.dbsize(),
+    mistaken.scanKeys()[Symbol.asyncIterator]().next(),
+  ].map(failureOf))
+    expect((await call).message).toMatch(/Remove the option standalone/);
   expect((await failureOf(open(address).rename('a', 'b'))).message).not.toContain('standalone');
 });
 

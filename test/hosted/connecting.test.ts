@@ -106,6 +106,19 @@ describe('a login', () => {
     }
   });
 
+  test('that has lapsed is made again for cached reads and for subscriptions', async () => {
+    const lapsed = new Set<Visit>();
+    const lapsing = refusing('NOAUTH Authentication required.', (_, visit) => lapsed.has(visit));
+    await using service = await imitate({ servers: 'shard', plain: true, others: [lapsing] });
+    const redis = service.open({ cache: true, timeoutMs: 5000 });
+    await redis.mset('a', 1, 'b', 2);
+    await Promise.all([redis.get('a'), redis.subscribe('old', () => {})]);
+    for (const visit of service.relay.visits) lapsed.add(visit);
+    expect(await redis.get('b')).toBe('2');
+    await redis.subscribe('new', () => {});
+    await until(async () => (await redis.publish('old', 'm')) + (await redis.publish('new', 'm')) >= 2);
+  });
+
   test('that the server comes to demand is given by the adapter', async () => {
     const server = await serve();
     await using relay = await Relay.before([server]);

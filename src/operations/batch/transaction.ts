@@ -22,6 +22,10 @@ import { type QueuedCommand, TransactionHooks } from './transaction-hooks';
 
 const AS_BIGINTS = { bigints: true };
 
+const MULTI: CommandSpec = { ...(lookup('MULTI') as CommandSpec), retryable: false };
+const MULTI_OF_READS: CommandSpec = { ...MULTI, retryable: true };
+const SWEEPING_MULTI: CommandSpec = { ...MULTI, changesAnyKey: 'always' };
+
 /** One of the caller's commands. It is one on the wire, but for an `mset` with an expiry, or an empty list. */
 interface Entry {
   spec: CommandSpec;
@@ -49,6 +53,12 @@ export class Transaction implements BatchPlan {
 
   get size(): number {
     return this.entries.length;
+  }
+
+  private get spec(): CommandSpec {
+    const { entries } = this;
+    if (entries.every(({ spec }) => spec.retryable)) return MULTI_OF_READS;
+    return entries.some(({ spec, keys }) => keys.length === 0 && spec.changesAnyKey) ? SWEEPING_MULTI : MULTI;
   }
 
   add(named: CommandSpec, given: unknown[]): void {
@@ -128,7 +138,7 @@ export class Transaction implements BatchPlan {
     const keys = this.entries.flatMap(({ spec, keys, commands }) =>
       spec.assumed ? (commands[0] as Frame).fields.map((field) => prefixed(settings.keyPrefix, field)) : keys,
     );
-    const like = { spec: multiSpec(false), slot: NO_SLOT, frame: NO_FRAME, settings, receiver, index: 0 };
+    const like = { spec: this.spec, slot: NO_SLOT, frame: NO_FRAME, settings, receiver, index: 0 };
     return placeholder(
       like,
       keys,
@@ -157,12 +167,11 @@ export class Transaction implements BatchPlan {
         );
       }
     }
-    const spec = multiSpec(entries.every((entry) => entry.spec.retryable));
     // Unsafe integers are judged command by command, once the replies are apart.
     const settings = callSettings(context.settings, AS_BIGINTS);
     const slot = commonSlot(context.router.topology, 'A transaction', keys);
     const hooks = new TransactionHooks(queued, context.state.scripts);
-    const request = new Request(spec, slot, distinctKeys(keys), hooks.frame, settings, receiver, 0);
+    const request = new Request(this.spec, slot, distinctKeys(keys), hooks.frame, settings, receiver, 0);
     this.hooks = hooks;
     if (hooks.hasScripts && keys.length > 0) request.lock = { keys, shareGroup: SENT_WHOLE };
     const isGuarded = hooks.hasScripts || commands.length > 1;
@@ -209,11 +218,4 @@ export class Transaction implements BatchPlan {
       node: this.hooks?.node,
     });
   }
-}
-
-const MULTI_SPECS: CommandSpec[] = [];
-
-function multiSpec(retryable: boolean): CommandSpec {
-  MULTI_SPECS[Number(retryable)] ??= { ...(lookup('MULTI') as CommandSpec), retryable };
-  return MULTI_SPECS[Number(retryable)] as CommandSpec;
 }

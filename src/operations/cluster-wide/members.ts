@@ -4,16 +4,18 @@ import type { SlotwiseError } from '../../base/errors';
 import { clearTimeout, setTimeout } from '../../base/timers';
 import { type CommandSpec, lookup, resolve } from '../../commands';
 import type { Node } from '../../nodes/node';
-import { Frame } from '../../protocol/encode';
-import type { RawReply } from '../../protocol/reader';
+import { chain, Frame } from '../../protocol/encode';
+import { errorCode, type RawReply } from '../../protocol/reader';
+import { SLOT_COUNT, tagFor } from '../../protocol/slot';
 import { type NodeEntry, NodeList } from '../../topology/cluster-nodes';
-import { mapWithheld } from '../../topology/fetch-map';
+import { mapWithheld, notStandalone } from '../../topology/fetch-map';
 import { unsupported } from '../command';
 import { type CallContext, mapLoaded, type withDeadline } from '../context';
 import { sendToNode } from '../node-call';
 
 /** How long an answer may take before the cluster is asked again who its nodes are. */
 const RECHECK_MS = 250;
+const SAMPLED_SLOTS = 8;
 const ABSENT = ['fail', 'fail?', 'handshake', 'noaddr'];
 
 /** `CLUSTER NODES` from this node or from any primary, on behalf of `command`. Nothing if the server has no cluster. */
@@ -23,7 +25,8 @@ export async function fetchNodeList(
   node?: Address,
 ): Promise<NodeList | undefined> {
   const { topology } = context.router;
-  if (topology.standalone || topology.hasOneSlot) return mapLoaded(context, command).then(() => undefined);
+  if (topology.hasOneSlot) return checkAlone(context, command);
+  if (topology.standalone) return mapLoaded(context, command).then(() => undefined);
   const spec = { ...resolve(lookup('CLUSTER') as CommandSpec, ['NODES']), name: command };
   let list: NodeList | undefined;
   // Read as it arrives, so that what is no list fails the call as any unreadable reply does.
@@ -39,6 +42,19 @@ export async function fetchNodeList(
     if (code === 'ERR' ? topology.loaded : code === 'NOPERM' && topology.standalone) return undefined;
     throw error;
   }
+}
+
+/** Throws if the server that the option `standalone` names serves only some slots, and so cannot answer for all keys. */
+async function checkAlone(context: CallContext, command: string): Promise<undefined> {
+  const spec = { ...(lookup('EXISTS') as CommandSpec), name: command };
+  const [first, ...rest] = Array.from(
+    { length: SAMPLED_SLOTS },
+    (_, i) => new Frame('EXISTS', [`{${tagFor(Math.floor((i * (SLOT_COUNT - 1)) / (SAMPLED_SLOTS - 1)))}}`]),
+  );
+  const afterReply = (replies: RawReply): RawReply =>
+    Number((replies as RawReply[]).some((reply) => reply instanceof Error && errorCode(reply) === 'MOVED'));
+  if (await sendToNode(context, undefined, spec, chain(first as Frame, rest), { afterReply }))
+    throw notStandalone(context.router.topology.seeds[0] as Node);
 }
 
 /** Whether a node holds data, or may. A failed one counts only while it has slots. */
