@@ -12,6 +12,7 @@ function deal(cluster: ScriptedCluster, nodeOf: (slot: number) => number) {
   cluster.script = ({ name, args: [first] }) => {
     if (name === 'CLUSTER') return map;
     if (name.endsWith('SUBSCRIBE')) return [name.toLowerCase(), first, 1];
+    if (name === 'HELLO') return rawBytes('%1\r\n+proto\r\n:3\r\n');
     if (name === 'PTTL') return -1;
     return name === 'CLIENT' && first === 'ID' ? 1 : undefined;
   };
