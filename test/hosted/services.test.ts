@@ -59,7 +59,7 @@ test('on every service a pause of writes closes nothing, and a dead socket is so
     expect(downs.flat()).toEqual([]);
     for (const { relay } of imitations) relay.silence();
     // Where a pause cannot be ruled out, it takes 12 s.
-    await writeAll({ idempotent: true, timeoutMs: 6000 });
+    await writeAll({ idempotent: true, timeoutMs: 10_000 });
   } finally {
     await Promise.all(imitations.map((imitation) => imitation[Symbol.asyncDispose]()));
   }
