@@ -14,6 +14,8 @@ export class Checkup {
   private wasOutageReported = false;
   private isRefused = false;
   private wasPrimary = false;
+  /** The commands that tell a role, and have not been refused. `HELLO` needs no permission, but a service may lack it. */
+  private readonly roleQuestions = new Set(['HELLO', 'ROLE']);
 
   constructor(private readonly topology: Topology) {}
 
@@ -53,15 +55,20 @@ export class Checkup {
     }
   }
 
-  /** The name of a standalone server that has been demoted passes to its successor. `HELLO` needs no permission. */
+  /** The name of a standalone server that has been demoted passes to its successor. */
   askRole(node: Node): void {
-    node.sendDirect('HELLO').then(
-      (hello) => {
-        const role = fieldsOf(hello).get('role');
-        if (role === 'replica' && this.wasPrimary) node.endpoint.reconnect();
+    const [question] = this.roleQuestions;
+    if (question === undefined) return;
+    node.sendDirect(question).then(
+      (reply) => {
+        const role = question === 'ROLE' ? (reply as unknown[] | null)?.[0] : fieldsOf(reply).get('role');
+        if ((role === 'replica' || role === 'slave') && this.wasPrimary) node.endpoint.reconnect();
         this.wasPrimary ||= role === 'master';
       },
-      () => {},
+      (error: SlotwiseError) => {
+        if (!isWithheld(error) || !this.roleQuestions.delete(question)) return;
+        this.askRole(node);
+      },
     );
   }
 }

@@ -134,20 +134,27 @@ describe('a login', () => {
   });
 });
 
-test("clients that only publish, or whose write is hung up on, follow a demoted server's name", async () => {
-  const [old, successor] = await Promise.all([serve(), serve()]);
-  await using relay = await Relay.before([old, successor], SERVICES['ElastiCache, cluster mode off']);
-  const endpoint = await Tunnel.to({ port: relay.ports.get(old.port) });
-  const publishers = [false, true].map((standalone) => open(endpoint.address, { standalone }));
-  const writer = open(endpoint.address);
-  await open(successor.url).subscribe('news', inbox());
-  await Promise.all([writer.incr('k'), ...publishers.map((redis) => redis.publish('news', 'before'))]);
-  await old.call('REPLICAOF', successor.host, successor.port);
-  endpoint.target = { port: relay.ports.get(successor.port) };
-  expect(await failureOf(writer.incr('k'))).toMatchObject({ code: 'CONNECTION_LOST', outcome: 'unknown' });
-  expect(await writer.incr('k')).toBe(1);
-  for (const redis of publishers) await until(async () => (await redis.publish('news', 'after')) === 1);
-});
+test.for([{ withheld: [] }, { withheld: ['HELLO'] }])(
+  "clients that only publish, or whose write is hung up on, follow a demoted server's name, with $withheld withheld",
+  async ({ withheld }) => {
+    const [old, successor] = await Promise.all([serve(), serve()]);
+    const habits = SERVICES['ElastiCache, cluster mode off'];
+    await using relay = await Relay.before([old, successor], {
+      ...habits,
+      withheld: [...habits.withheld, ...withheld],
+    });
+    const endpoint = await Tunnel.to({ port: relay.ports.get(old.port) });
+    const publishers = [false, true].map((standalone) => open(endpoint.address, { standalone }));
+    const writer = open(endpoint.address);
+    await open(successor.url).subscribe('news', inbox());
+    await Promise.all([writer.incr('k'), ...publishers.map((redis) => redis.publish('news', 'before'))]);
+    await old.call('REPLICAOF', successor.host, successor.port);
+    endpoint.target = { port: relay.ports.get(successor.port) };
+    expect(await failureOf(writer.incr('k'))).toMatchObject({ code: 'CONNECTION_LOST', outcome: 'unknown' });
+    expect(await writer.incr('k')).toBe(1);
+    for (const redis of publishers) await until(async () => (await redis.publish('news', 'after')) === 1);
+  },
+);
 
 test('where nodes share an address, what must reach them all is refused before it is sent', async () => {
   await using service = await imitate({ servers: 'shards' });
