@@ -55,6 +55,17 @@ function queueingOf(timeline: Timeline, call: Call): Span[] {
     .map((other) => timeline.spanOf(other));
 }
 
+/** A `watch` that a fault sends round again joins the end of the queue for a lease, behind those that came meanwhile. */
+function requeueingOf(timeline: Timeline, call: Call, faults: Span[]): Span[] {
+  if (call.work !== 'watch') return [];
+  const span = timeline.spanOf(call);
+  const rejoinedAt = Math.max(...faults.filter((fault) => overlaps(fault, span)).map(({ until }) => until));
+  return timeline.history.calls
+    .filter((other) => other.client === call.client && other.needs?.includes('lease') && hasResolved(other))
+    .map((other) => timeline.spanOf(other))
+    .filter(({ from, until }) => from <= rejoinedAt && until < span.until);
+}
+
 /** No call goes on waiting while its shard is well: neither a bystander's, nor one whose trouble has ended. */
 export function* checkService(timeline: Timeline): Iterable<Breach> {
   const { callMs, recoveryMs } = timeline.allowance;
@@ -70,6 +81,7 @@ export function* checkService(timeline: Timeline): Iterable<Breach> {
       ...obstacles,
       ...timeline.stallsOf(call.client),
       ...queueingOf(timeline, call),
+      ...requeueingOf(timeline, call, [...obstacles, ...breaks]),
       ...hungDialsFor(timeline, call),
     ];
     const idleMs = lengthOf(longestGap(span, excuses)) - blockOf(call);
