@@ -3,7 +3,7 @@ import type { Address } from '../base/address';
 import type { SlotwiseError } from '../base/errors';
 import { clearTimeout, detached, setImmediate, setTimeout } from '../base/timers';
 import { Connection, sendDirect } from '../connection/connection';
-import { handshake } from '../connection/handshake';
+import { handshake, isOccupied } from '../connection/handshake';
 import type { ConnectionSettings } from '../connection/socket';
 import type { Reply } from '../protocol/reader';
 import type { Lease } from './lease';
@@ -18,7 +18,7 @@ export interface PoolSettings {
 export interface PooledConnection {
   readonly connection: Connection;
   /** The server's id for it, by which a blocked command is interrupted. Null if the user may not ask. */
-  readonly clientId: Promise<Reply>;
+  clientId: Promise<Reply>;
   /** Gives the id of the server that it reached. */
   readonly ready: Promise<string | undefined>;
   idleTimer?: NodeJS.Timeout;
@@ -43,6 +43,8 @@ export class ConnectionPool {
   private readonly idle: PooledConnection[] = [];
   private shelving: NodeJS.Timeout | undefined = undefined;
   private readonly expired = new WeakSet<Connection>();
+  /** Those whose server was too busy to give their id. It is asked again when they are next lent. */
+  private readonly unidentified = new WeakSet<Connection>();
   private blockingHolders = 0;
   /** The connections beyond the limit, which the pool does not know. */
   private readonly extra = new Set<PooledConnection>();
@@ -110,6 +112,7 @@ export class ConnectionPool {
       lease.onFailed(error as SlotwiseError);
       return;
     }
+    if (this.unidentified.delete(pooled.connection)) pooled.clientId = this.askForId(pooled.connection);
     lease.onConnected(pooled);
     if (!isTrial) return;
     this.trial = undefined;
@@ -185,15 +188,21 @@ export class ConnectionPool {
     return pooled;
   }
 
+  private askForId(connection: Connection): Promise<Reply> {
+    return sendDirect(connection, ['CLIENT', 'ID']).catch((error: SlotwiseError) => {
+      if (isOccupied(error)) this.unidentified.add(connection);
+      return null;
+    });
+  }
+
   private dial(): PooledConnection {
     const connection = new Connection(this.address, this.connectionSettings);
     this.open.add(connection);
     connection.onClose = () => this.open.delete(connection);
     let id: Reply = null;
-    const askForId = async (): Promise<void> => {
-      id = await sendDirect(connection, ['CLIENT', 'ID']).catch(() => null);
-    };
-    const ready = handshake(connection, this.connectionSettings, askForId);
+    const ready = handshake(connection, this.connectionSettings, async () => {
+      id = await this.askForId(connection);
+    });
     const clientId = ready
       .then((serverId) => {
         this.serverIds.set(connection, serverId);

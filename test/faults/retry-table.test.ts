@@ -171,3 +171,23 @@ test('an argument that throws halfway through a batch leaves every other caller 
   ]);
   expect(cluster.executed.map(({ name }) => name)).toEqual(['GET', 'GET']);
 });
+
+test('a blocking call is withdrawn by its id, though the server was too busy to give that at first', async () => {
+  const { cluster, redis } = await startScripted(1);
+  const ids = [new Error('BUSY not now'), 7];
+  const pops = [new Error('BUSY not now')];
+  const unblocked = () => cluster.received('CLIENT').find(({ args }) => args[0] === 'UNBLOCK');
+  cluster.script = ({ name, args: [first] }) => {
+    if (name === 'CLIENT') return first === 'ID' ? ids.shift() : first === 'UNBLOCK' ? 1 : undefined;
+    if (name !== 'BLPOP') return undefined;
+    return (
+      pops.shift() ?? until(unblocked).then(() => new Error('UNBLOCKED client unblocked via CLIENT UNBLOCK'))
+    );
+  };
+  const controller = new AbortController();
+  const pop = failureOf(redis.with({ signal: controller.signal }).blpop('jobs', 0));
+  await until(() => cluster.received('BLPOP').length === 2);
+  controller.abort();
+  expect(await pop).toMatchObject({ code: 'ABORTED', outcome: 'not-applied' });
+  expect(unblocked().args).toEqual(['UNBLOCK', '7', 'ERROR']);
+});
