@@ -13,6 +13,8 @@ const TICK_MS = 100;
 const SILENT_MS = 400;
 /** How long a probe has to show that the node lives, before a replaced node is given up. */
 const PROBE_MS = 600;
+/** How long a probe that has logged in has to answer. It may be waiting out a pause, or have died as well. */
+const ANSWER_MS = 1500;
 /** How long the old connection has to follow an answered probe. */
 const GRACE_MS = 400;
 /** How long replies that nobody waits for any more may hold up the others. */
@@ -139,12 +141,11 @@ export class Watchdog {
   }
 
   private currentProbe(): Probe {
-    const { connectTimeoutMs } = this.settings;
     const progress = this.probe?.connection.progress ?? 0;
     const isHeard = progress !== this.probeSeen && this.probe?.hasFailed === false;
     this.probeQuietMs = isHeard || this.probe === undefined ? 0 : this.probeQuietMs + TICK_MS;
     // A probe may have died in silence too.
-    const patienceMs = this.probe?.hasFailed ? SILENT_MS : Math.ceil(connectTimeoutMs / TICK_MS) * TICK_MS;
+    const patienceMs = Math.ceil(this.patienceWith(this.probe) / TICK_MS) * TICK_MS;
     const isAwaited = this.probe?.hasFailed || (this.probe?.isAsking && !this.probe.connection.failure);
     if (isAwaited && this.probeQuietMs > 0 && this.probeQuietMs % patienceMs === 0) this.endProbe();
     const owed = Math.min(this.connection.congestion.oldestBytes, KERNEL_BUFFER);
@@ -152,6 +153,14 @@ export class Watchdog {
     this.probe ??= new Probe(this.target.address, this.settings, this.connection, this.identity, mustCarry);
     this.probeSeen = this.probe.connection.progress;
     return this.probe;
+  }
+
+  /** How long a probe may go unheard before another is dialled. */
+  private patienceWith(probe: Probe | undefined): number {
+    if (probe?.hasFailed) return SILENT_MS;
+    return probe?.isAlive && probe.mustCarry === 0
+      ? this.limit(ANSWER_MS, 4)
+      : this.settings.connectTimeoutMs;
   }
 
   /** Has the probe ask again when that is due. The node must be idle both before and after the grace. */

@@ -69,3 +69,14 @@ test('an abort and close() end blocked commands on dead sockets', async () => {
   await redis.close();
   expect(kindsOf(await Promise.all(pops))).toEqual(['ABORTED unknown', 'CLOSED unknown']);
 });
+
+test('so is one whose probe dies with it, during a pause of writes', async () => {
+  const redis = await connect(cluster, { connectTimeoutMs: 60_000 });
+  const [node] = cluster.nodes;
+  await node.call('CLIENT', 'PAUSE', 60_000, 'WRITE');
+  const write = redis.with({ idempotent: true }).set('paused', 1);
+  await until(async () => (await infoCount(node, 'blocked_clients:')) === 2);
+  await cluster.silenceConnections(node);
+  await node.call('CLIENT', 'UNPAUSE');
+  expect(await write).toBe('OK');
+});
