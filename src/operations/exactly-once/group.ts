@@ -141,6 +141,9 @@ export class Group implements PendingCommand {
       for (const write of this.writes)
         write.failed(refusal ?? new Error(`ERR ${LEDGER_SCRIPT} failed midway`), true);
     } else this.refuse(refusal, redirects);
+    // A busy Set keeps its deleted entries until the next full collection, and they must not keep the requests.
+    this.writes = [];
+    this.frame = NO_FRAME;
   }
 
   onLost(): void {
