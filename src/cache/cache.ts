@@ -8,7 +8,7 @@ import { type CallContext, mapLoaded, withoutSignal } from '../operations/contex
 import type { Field } from '../protocol/encode';
 import type { RawReply } from '../protocol/reader';
 import { keyIdentity } from '../protocol/slot';
-import { NO_FRAME, NO_SLOT, type Receiver, Request } from '../routing/request';
+import { NO_FRAME, type Receiver, Request } from '../routing/request';
 import type { Router } from '../routing/router';
 import { cacheTime } from './clock';
 import { HeldReads } from './held-reads';
@@ -69,18 +69,21 @@ export class Cache implements MissListener {
     const running = this.pending.find(read);
     const isCurrent = running?.isAsNewAs(time) || (this.held.isFresh(time) && !running?.mayBeBehind(time));
     const miss =
-      isCurrent && running?.suits(context.settings) ? running : new Miss(this, read, context.settings);
+      isCurrent && running?.suits(context.settings) ? running : new Miss(this, read, context.settings, time);
     const isCounted =
       signal !== undefined || miss.settings.timeoutMs !== timeoutMs || miss.waiters.length >= FREE_WAITERS;
-    const terms = {
-      command: read.spec.name,
-      slot: isCounted ? this.router.topology.slotOf(read.fields[0] as Field) : NO_SLOT,
-    };
-    const wait = isCounted ? this.router.wait(terms, context.settings, receiver, index) : undefined;
+    const wait = isCounted
+      ? this.router.wait(
+          { command: read.spec.name, slot: this.slotOf(read) },
+          context.settings,
+          receiver,
+          index,
+        )
+      : undefined;
     if (wait?.settled) return undefined;
     miss.waiters.push({ receiver: wait ?? receiver, index });
     if (miss === running) return undefined;
-    this.pending.add(miss);
+    this.pending.add(miss, running);
     // Others may come to share it, so no one caller's signal ends it.
     return this.request(signal ? withoutSignal(context) : context, miss);
   }
@@ -121,11 +124,11 @@ export class Cache implements MissListener {
   private request(context: CallContext, miss: Miss): Request {
     const { topology } = this.router;
     const { spec, fields, keys } = miss.read;
-    const slot = topology.slotOf(fields[0] as Field);
+    const slot = this.slotOf(miss.read);
     const request = new Request(
       untransformed(spec),
       slot,
-      distinctKeys(fields.slice(0, keys.length)),
+      keys.length === 1 ? fields[0] : distinctKeys(fields.slice(0, keys.length)),
       NO_FRAME,
       context.settings,
       miss,
@@ -134,18 +137,19 @@ export class Cache implements MissListener {
     request.hooks = miss;
     // It goes on another connection than what follows it on its keys.
     request.lock = { keys: request.keyList, shareGroup: this };
-    const starting = (): Promise<void> | undefined => {
-      const owner = topology.owners[slot];
-      return owner && !owner.failure ? this.trackerAt(owner).starting : undefined;
-    };
-    const ready = topology.loaded ? starting() : this.mapLoaded(context).then(starting);
-    if (ready === undefined) return request;
-    return placeholder(
-      request,
-      [...request.keyList],
-      () => ready.catch(() => {}),
-      () => request,
-    );
+    const ready = topology.loaded
+      ? this.startingFor(slot)
+      : this.mapLoaded(context).then(() => this.startingFor(slot));
+    return ready === undefined ? request : after(ready, request);
+  }
+
+  private slotOf({ fields }: Read): number {
+    return this.router.topology.slotOf(fields[0] as Field);
+  }
+
+  private startingFor(slot: number): Promise<void> | undefined {
+    const owner = this.router.topology.owners[slot];
+    return owner && !owner.failure ? this.trackerAt(owner).starting : undefined;
   }
 
   private mapLoaded(context: CallContext): Promise<unknown> {
@@ -222,4 +226,14 @@ export class Cache implements MissListener {
     this.trackers.clear();
     this.store.clear();
   }
+}
+
+/** Keeps a request's place until it is ready. */
+function after(ready: Promise<unknown>, request: Request): Request {
+  return placeholder(
+    request,
+    [...request.keyList],
+    () => ready.catch(() => {}),
+    () => request,
+  );
 }

@@ -61,7 +61,10 @@ export class Lru<Value extends { readonly size: number }> {
     this.newest = item;
   }
 
-  private unlink({ older, newer }: Item<Value>): void {
+  private unlink(item: Item<Value>): void {
+    const { older, newer } = item;
+    // A dead item in the old generation would keep every newer one alive through each minor collection.
+    item.older = item.newer = undefined;
     if (older) older.newer = newer;
     else this.oldest = newer;
     if (newer) newer.older = older;

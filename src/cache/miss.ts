@@ -2,7 +2,7 @@ import type { SlotwiseError } from '../base/errors';
 import type { CallSettings } from '../base/options';
 import type { Connection } from '../connection/connection';
 import type { Node } from '../nodes/node';
-import { chain, Frame } from '../protocol/encode';
+import { type Field, Frame } from '../protocol/encode';
 import { errorCode, type RawReply } from '../protocol/reader';
 import { type Receiver, type Request, type RequestHooks, Resend } from '../routing/request';
 import { differsInResp3, inResp2Shape } from './cacheable';
@@ -15,6 +15,13 @@ import type { Tracking } from './tracker';
 /** When a slot migrates, nothing says that a missing key has been created on the other side. */
 const MISSING_KEY_MS = 1000;
 const MISSING = -2;
+
+interface Waiter {
+  readonly receiver: Receiver;
+  readonly index: number;
+}
+
+const NOBODY: Waiter[] = [];
 
 export interface MissListener {
   readonly ttlMs: number;
@@ -29,9 +36,8 @@ export interface MissListener {
 
 /** One read that went to the server, for every caller that wants it meanwhile. */
 export class Miss implements RequestHooks, Receiver {
-  readonly waiters: { receiver: Receiver; index: number }[] = [];
+  waiters: Waiter[] = [];
   private tracking: Tracking | undefined = undefined;
-  private readonly startedAt = cacheTime();
   private request: Request | undefined = undefined;
   private sentAt = 0;
   private moves = 0;
@@ -43,6 +49,7 @@ export class Miss implements RequestHooks, Receiver {
     private readonly listener: MissListener,
     readonly read: Read,
     readonly settings: CallSettings,
+    private readonly startedAt: number,
   ) {}
 
   /** Whether its reply will be as good as that of a read made at this time, whatever became of the key. */
@@ -70,11 +77,10 @@ export class Miss implements RequestHooks, Receiver {
     this.moves = this.listener.movesOf(request.slot);
     if (request.asking || !this.isKeyTracked) this.validity = undefined;
     const command = new Frame(spec.word, fields);
-    if (this.tracking === undefined) request.frame = command;
-    else {
-      const expiries = fields.slice(0, keys.length).map((key) => new Frame('PTTL', [key]));
-      request.frame = chain(differsInResp3(this.read) ? new Frame('PING', []) : command, expiries);
-    }
+    request.frame = this.tracking && differsInResp3(this.read) ? new Frame('PING', []) : command;
+    if (this.tracking === undefined) return false;
+    for (let i = 0, last = request.frame; i < keys.length; i++, last = last.next)
+      last.next = new Frame('PTTL', [fields[i] as Field]);
     return false;
   }
 
@@ -104,12 +110,20 @@ export class Miss implements RequestHooks, Receiver {
 
   resolve(reply: unknown): void {
     this.listener.onEnded(this, reply as RawReply, this.validity);
-    for (const { receiver, index } of this.waiters) receiver.resolve(reply, index);
+    for (const { receiver, index } of this.release()) receiver.resolve(reply, index);
   }
 
   reject(error: SlotwiseError): void {
     this.listener.onEnded(this, null, undefined);
-    for (const { receiver, index } of this.waiters) receiver.reject(error, index);
+    for (const { receiver, index } of this.release()) receiver.reject(error, index);
+  }
+
+  /** Gives the waiters. A busy Map keeps its deleted entries until the next full collection, so this must keep little. */
+  private release(): Waiter[] {
+    const { waiters } = this;
+    this.waiters = NOBODY;
+    this.request = this.validity = undefined;
+    return waiters;
   }
 }
 
