@@ -12,6 +12,9 @@ const ONCE = [
   'test/stores/*.test.ts',
 ];
 
+/** These hold many clients to a promised time, so no other test may compete with them for the cores. */
+const ALONE = ['test/identity/isolation.test.ts'];
+
 /** These build and install the package, and have a command of their own: `npm run test:package`. */
 const PACKAGE = 'test/package/**';
 
@@ -25,8 +28,9 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: 'server', include: ['test/**/*.test.ts'], exclude: [...ONCE, PACKAGE] },
+        test: { name: 'server', include: ['test/**/*.test.ts'], exclude: [...ONCE, ...ALONE, PACKAGE] },
       },
+      { extends: true, test: { name: 'server-alone', include: ALONE, sequence: { groupOrder: 1 } } },
       {
         extends: true,
         test: {

@@ -2,7 +2,7 @@
 import { packageProgram, run, stop } from './programs.mjs';
 import { condaServer, SERVERS } from './servers.mjs';
 
-const USAGE = `Usage: npm run test:matrix -- [SERVER...] [test/PATH...] [--project=server|once]\nServers: ${Object.keys(SERVERS).join(', ')}`;
+const USAGE = `Usage: npm run test:matrix -- [SERVER...] [test/PATH...] [--project=server*|once]\nServers: ${Object.keys(SERVERS).join(', ')}`;
 
 const args = process.argv.slice(2);
 const forVitest = args.filter((arg) => arg.startsWith('test/') || arg.startsWith('--project='));
@@ -22,7 +22,7 @@ const servers = (named.length > 0 ? named : Object.keys(SERVERS)).map((name) => 
 
 const results = servers.map(({ name, program }, index) => {
   console.log(`\nTesting on ${name}.`);
-  const projects = index === 0 ? [] : ['--project', 'server'];
+  const projects = index === 0 ? [] : ['--project', 'server*'];
   const status = run(packageProgram('vitest'), ['run', ...projects, ...forVitest], {
     SLOTWISE_SERVER: program,
   });
