@@ -23,6 +23,8 @@ export default defineConfig({
   // bundled as ESM. `dependencies` lists it all the same, so that a service's audit sees it.
   noExternal: Object.keys(manifest.dependencies),
   esbuildPlugins: [importBuiltins, keepLicences],
+  // Names and lines stay, for stack traces.
+  minifySyntax: true,
   removeNodeProtocol: false,
   // `npm run typecheck` checks the types. Here they are only written out.
   dts: { entry: libraries, compilerOptions: { noCheck: true } },
