@@ -112,7 +112,8 @@ export class ConnectionPool {
       lease.onFailed(error as SlotwiseError);
       return;
     }
-    if (this.unidentified.delete(pooled.connection)) pooled.clientId = this.askForId(pooled.connection);
+    if (this.unidentified.delete(pooled.connection))
+      pooled.clientId = detached(() => this.askForId(pooled.connection));
     lease.onConnected(pooled);
     if (!isTrial) return;
     this.trial = undefined;
