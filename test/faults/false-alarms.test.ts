@@ -3,20 +3,13 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import type { TestCluster } from '../../src/testing';
 import { record, until } from '../support/observe';
-import { connect, SPIN, shareCluster } from '../support/real-cluster';
+import { SPIN, shareCluster } from '../support/real-cluster';
+import { connectSteadily } from '../support/steady-client';
 
 let cluster: TestCluster;
 shareCluster((started) => (cluster = started), { primaries: 1, nodeTimeoutMs: 15_000 });
 
-/** A client that fails its test if it loses its connection. */
-async function steadyClient(options?) {
-  const redis = await connect(cluster, { timeoutMs: 30_000, ...options });
-  const downs = record(redis, 'nodeDown');
-  onTestFinished(() =>
-    expect({ downs, connects: redis.stats().connects }).toEqual({ downs: [], connects: 1 }),
-  );
-  return redis;
-}
+const steadyClient = (options?) => connectSteadily(cluster, options);
 
 const heldBack = (redis) => until(() => !redis.stats().nodes[cluster.seeds[0]].connected);
 

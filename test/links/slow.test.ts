@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import type { TestCluster } from '../../src/testing';
-import { failureOf, record, until } from '../support/observe';
+import { failureOf, until } from '../support/observe';
 import { connect, infoCount, open, shareCluster } from '../support/real-cluster';
+import { connectSteadily } from '../support/steady-client';
 
 let cluster: TestCluster;
 shareCluster((started) => (cluster = started), { primaries: 1, proxy: true, nodeTimeoutMs: 15_000 });
@@ -14,15 +15,7 @@ beforeAll(async () => {
 });
 afterEach(() => cluster.shapeLink(cluster.nodes[0], {}));
 
-/** A client that fails its test if it loses its connection. */
-async function steadyClient(options?) {
-  const redis = await connect(cluster, { timeoutMs: 30_000, ...options });
-  const downs = record(redis, 'nodeDown');
-  onTestFinished(() =>
-    expect({ downs, connects: redis.stats().connects }).toEqual({ downs: [], connects: 1 }),
-  );
-  return redis;
-}
+const steadyClient = (options?) => connectSteadily(cluster, options);
 
 describe('a thin link', () => {
   test.each([
